@@ -1,0 +1,99 @@
+"""Checks format, the direction of includes, clang-tidy, ruff and mypy. Usage: lint.py BUILD_FOLDER [FOLDER...]"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+LIBRARIES = Path("lib/tapdbg")
+
+
+def passes(*command: str | Path) -> bool:
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        print(done.stdout, flush=True)
+    return done.returncode == 0
+
+
+def reachable(library: str) -> set[str]:
+    """The library itself, and all that its CMakeLists.txt says it uses, directly or not."""
+    uses = re.search(r"USES((?:\s+[a-z]+\b)+)", (LIBRARIES / library / "CMakeLists.txt").read_text())
+    return {library}.union(*map(reachable, uses[1].split() if uses else []))
+
+
+def includes_go_one_way(files: list[Path]) -> bool:
+    faults = [
+        f"{file}: includes tapdbg/{other}, which {file.parent.name} does not use"
+        for file in files
+        if LIBRARIES in file.parents
+        for other in set(re.findall(r'#include "tapdbg/(\w+)/', file.read_text())) - reachable(file.parent.name)
+    ]
+    print(*faults, sep="\n", end="\n" if faults else "")
+    return not faults
+
+
+def compiler_flags(build: Path) -> list[str]:
+    """Every include folder and definition of the build."""
+    flags = {"-std=c++20": None, "-Itests": None}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
+        flags.update(dict.fromkeys(word for word in words if word.startswith(("-I", "-isystem", "-D"))))
+    return list(flags)
+
+
+def tidy_units(files: list[Path], build: Path) -> list[tuple[Path, Path]]:
+    """Joins each folder's sources into one unit, since most of clang-tidy's time goes on headers that they share.
+
+    The static analyzer follows included sources only from a file with "UnifiedSource" in its name. Files that must
+    be compiled alone (they define main, or Highway includes them once for each target) stay alone.
+    """
+    units: list[tuple[Path, Path]] = []
+    folders = defaultdict(list)
+    for file in files:
+        if re.search(r"HWY_TARGET_INCLUDE|CATCH_CONFIG_MAIN|LLVMFuzzerTestOneInput|int main\(", file.read_text()):
+            units.append((file.parent, file))
+        else:
+            folders[file.parent].append(file)
+    for folder, sources in folders.items():
+        unit = build / f"UnifiedSource-{'-'.join(folder.parts)}.cpp"
+        unit.write_text("".join(f'#include "{s.resolve()}"  // NOLINT(bugprone-suspicious-include)\n' for s in sources))
+        units.append((folder, unit))
+    return units
+
+
+def tidy(files: list[Path], build: Path) -> bool:
+    flags = compiler_flags(build)
+
+    def check(folder: Path, unit: Path) -> bool:
+        analyzer = [] if LIBRARIES in folder.parents else ["--checks=-clang-analyzer-*"]
+        return passes("clang-tidy", "--quiet", "--config-file=.clang-tidy", *analyzer, unit, "--", *flags)
+
+    with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:
+        return all(list(pool.map(lambda unit: check(*unit), tidy_units(files, build))))
+
+
+def main() -> int:
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *sys.argv[2:]]
+    files = [file for name in subprocess.check_output(listing, text=True).splitlines() if (file := Path(name)).exists()]
+    cpp = [file for file in files if file.suffix in (".cpp", ".h")]
+    python = [file for file in files if file.suffix == ".py"]
+    typed = [file for file in python if file.parts[0] != "tests"]
+    results = {
+        "clang-format": not cpp or passes("clang-format", "--dry-run", "--Werror", *cpp),
+        "includes": includes_go_one_way(cpp),
+        "ruff": not python or (passes("ruff", "check", *python) and passes("ruff", "format", "--check", *python)),
+        "mypy": not typed or passes(sys.executable, "-m", "mypy", *typed),
+        "clang-tidy": tidy([file for file in cpp if file.suffix == ".cpp"], Path(sys.argv[1])),
+    }
+    for name, passed in results.items():
+        print(f"{name}: {'ok' if passed else 'FAILED'}")
+    return 0 if all(results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

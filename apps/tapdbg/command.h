@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace tapdbg {
+
+enum class ExitStatus { done = 0, check_failed = 1, bad_input = 2, environment_failed = 3 };
+
+// A flag, or a positional argument if its name has no dash. Commands describe their flags as data, so that one file
+// pays for CLI11's headers, and help, the man page and shell completion cannot disagree.
+struct Flag {
+  using Target = std::variant<bool*, std::optional<std::string>*, std::optional<int64_t>*, std::vector<std::string>*>;
+
+  std::string_view names;       // "--out", "-o,--output" or "CONFIG".
+  std::string_view value_name;  // "FILE"; "text|jsonl" lists the only choices. Empty for a switch or a positional.
+  std::string_view help;
+  Target target;  // A vector makes it repeatable.
+  bool required = false;
+};
+
+// One subcommand: flags in, library calls, status out.
+class Command {
+ public:
+  struct About {
+    std::string_view name;
+    std::string_view summary;
+    std::vector<std::string_view> examples;  // Whole command lines.
+  };
+
+  virtual ~Command() = default;
+  virtual About about() const = 0;
+  virtual std::vector<Flag> flags() = 0;
+  // Called once the flags have been stored in their targets.
+  virtual ExitStatus run() = 0;
+};
+
+}  // namespace tapdbg

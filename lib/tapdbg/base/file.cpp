@@ -1,0 +1,123 @@
+#include "tapdbg/base/file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+
+#include "tapdbg/base/embedded.h"
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/text.h"
+
+namespace tapdbg {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string_view> embedded_content(std::string_view path) {
+  if (!path.starts_with(kExampleFolder)) return std::nullopt;
+  for (const EmbeddedFile& file : example_files())
+    if (file.name == path.substr(kExampleFolder.size())) return file.content;
+  return std::nullopt;
+}
+
+std::string read_file(const std::string& path, uint64_t limit) {
+  if (const auto content = embedded_content(path)) return std::string(*content);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) throw InputError("{}: cannot be read: {}", path, std::strerror(errno));
+  std::string content;
+  std::array<char, 1 << 16> block;
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    content.append(block.data(), count);
+    if (content.size() > limit) throw InputError("{}: is larger than the limit of {}", path, format_bytes(limit));
+  }
+  check_interrupt();
+  if (std::ferror(file.get())) throw InputError("{}: cannot be read: {}", path, std::strerror(errno));
+  return content;
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+  std::error_code error;
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {  // A device or a pipe cannot be renamed over.
+    OutputFile(path).write(content);
+    return;
+  }
+  const std::string target = fs::is_symlink(path, error) ? fs::weakly_canonical(path, error).string() : path;
+  const std::string draft = fmt::format("{}.{}.tmp", target, getpid());
+  try {
+    OutputFile file(draft);
+    file.write(content);
+    file.sync();
+    if (std::rename(draft.c_str(), target.c_str()) != 0)
+      throw EnvironmentError("{}: cannot be written: {}", path, std::strerror(errno));
+  } catch (...) {
+    std::remove(draft.c_str());
+    throw;
+  }
+}
+
+void require_writable(const std::string& path) {
+  std::error_code error;
+  if (path.empty() || fs::is_directory(path, error)) throw InputError("'{}' is a folder; expected a file name", path);
+  const fs::path checked = fs::exists(path, error) ? fs::path(path) : fs::absolute(path).parent_path() / ".";
+  if (access(checked.c_str(), W_OK) != 0) throw InputError("{}: cannot be written: {}", path, std::strerror(errno));
+}
+
+void refuse_overwriting(const std::string& output, std::span<const std::string> inputs) {
+  std::error_code error;
+  if (!fs::is_regular_file(output, error)) return;
+  for (const std::string& input : inputs)
+    if (fs::equivalent(output, input, error))
+      throw InputError("{}: is an input of this command, and would be overwritten; choose another name", output);
+}
+
+OutputFile::OutputFile(std::string path, Mode mode)
+    : path_(std::move(path)),
+      descriptor_(
+          open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
+  if (descriptor_ < 0) throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
+}
+
+OutputFile OutputFile::standard_output() { return {"standard output", fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)}; }
+
+OutputFile::OutputFile(OutputFile&& other) noexcept : path_(std::move(other.path_)), descriptor_(other.descriptor_) {
+  other.descriptor_ = -1;
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+bool OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (errno == EPIPE) {
+      return false;
+    } else if (errno == EAGAIN) {  // The reader made the pipe non-blocking.
+      pollfd ready{descriptor_, POLLOUT, 0};
+      poll(&ready, 1, -1);
+    } else if (errno != EINTR) {
+      throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
+    }
+  }
+  return true;
+}
+
+void OutputFile::cut_to(uint64_t size) const {
+  if (ftruncate(descriptor_, static_cast<off_t>(size)) == 0) lseek(descriptor_, 0, SEEK_END);
+}
+
+void OutputFile::sync() {
+  if (fsync(descriptor_) != 0 && errno != EINVAL)
+    throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace tapdbg {
+
+// Thrown by check_interrupt. It is no std::exception, so that code which handles errors lets it pass.
+struct Interrupted {
+  int signal;
+};
+
+// From now on SIGINT and SIGTERM only leave a mark, and a closed pipe or a file-size limit is a failed write.
+// A signal that comes seconds after an unanswered one ends the process at once.
+void catch_interrupts();
+
+// Long loops call this wherever stopping leaves every file whole. Once marked, it throws in every thread that asks.
+void check_interrupt();
+bool interrupt_pending();
+void clear_interrupt();
+
+}  // namespace tapdbg

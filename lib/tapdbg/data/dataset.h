@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tapdbg/base/shape.h"
+
+namespace tapdbg {
+
+// Where a value came from.
+struct Source {
+  std::string file;
+  std::optional<int64_t> line;        // From 1; text files only.
+  std::optional<std::string> column;  // The header's name, else the position from 0.
+};
+
+// One element of a sample as it is stored: of its features or of its target.
+struct Cell {
+  bool in_target = false;
+  int64_t element = 0;
+};
+
+// The order of one pass over the rows. A shuffled one depends on the seed and the epoch alone.
+struct Order {
+  bool shuffled = false;
+  int64_t epoch = 0;
+};
+
+// Where read() puts a batch. A part that is not wanted is null.
+struct BatchBuffers {
+  float* x = nullptr;
+  float* y = nullptr;
+  int64_t* rows = nullptr;  // Each sample's position in its files, from 0, counting rows that were dropped.
+};
+
+// The rows of one split, as numbers, before any preprocessing. One thread reads it at a time.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual int64_t size() const = 0;
+  // The shapes of one sample. A table's target is [columns]; an array's is as it is stored.
+  virtual const Shape& x_shape() const = 0;
+  virtual const std::optional<Shape>& y_shape() const = 0;
+
+  // Copies samples [first, first + count) of a pass. Any position may be asked for; reading on from the last one is
+  // quickest, and allocates nothing when the data is in memory.
+  virtual void read(Order order, int64_t first, int64_t count, const BatchBuffers& out) = 0;
+
+  // `row` is a value that read() gave in `rows`. The column is filled in if a cell is given. May read files again.
+  virtual Source locate(int64_t row, std::optional<Cell> cell) const = 0;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,35 @@
+find_package(Catch2 REQUIRED)
+find_program(TAPDBG_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with pytest, NumPy and pandas")
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support})
+target_link_libraries(test_support PUBLIC Catch2::Catch2 tapdbg_base)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PUBLIC TAPDBG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_target_properties(test_support PROPERTIES UNITY_BUILD OFF)
+# Tests take longer to optimize than to run.
+add_compile_options(-O0)
+target_compile_options(test_support PRIVATE -O0)
+
+# One program for each folder that mirrors a library.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE test_support tapdbg_${folder} Eigen3::Eigen)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endforeach()
+
+# Tests of the binary, as users run it.
+file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  string(REPLACE test_ e2e_ name ${name})
+  add_test(NAME ${name} COMMAND ${TAPDBG_TEST_PYTHON} -B -m pytest -q ${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "TAPDBG=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg;TAPDBG_PYTHON=${TAPDBG_TEST_PYTHON};TAPDBG_SANITIZE=${TAPDBG_SANITIZE}")
+endforeach()
+
+tapdbg_add_subfolders(.)

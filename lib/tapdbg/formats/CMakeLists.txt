@@ -1,0 +1,8 @@
+find_package(ZLIB REQUIRED)
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
+
+tapdbg_library(USES base LIBRARIES ZLIB::ZLIB nlohmann_json::nlohmann_json)
+target_include_directories(tapdbg_formats SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})
+if(NOT TAPDBG_SANITIZE)
+  target_compile_options(tapdbg_formats PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endif()

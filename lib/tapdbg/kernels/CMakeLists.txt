@@ -1,0 +1,5 @@
+tapdbg_library(USES base)
+target_include_directories(tapdbg_kernels SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+# Highway includes this file once for each instruction set. It is optimized in every kind of build.
+set_source_files_properties(kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(tapdbg_kernels PRIVATE -O2)

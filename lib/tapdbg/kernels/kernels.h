@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "tapdbg/base/random.h"
+#include "tapdbg/base/shape.h"
+
+namespace tapdbg {
+
+// Every kernel gives the same bits on every instruction set: docs/numerics.md fixes the order of their arithmetic.
+// They may read a Buffer's padding, and those marked so may write to it.
+
+// Element-wise functions, ordered by their number of operands.
+// clang-format off
+enum class Map : uint8_t {
+  copy, negate, abs, square, sqrt, floor, sign, is_finite, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, softplus,
+  normal_cdf, relu,
+  add, subtract, multiply, divide, power, modulo, maximum, minimum, less, less_equal, equal, not_equal,
+  gate,    // b where a > 0, else 0
+  select,  // b where a is not 0, else c
+  lerp,    // a + (b - a) * c, with a fused multiply-add
+};
+// clang-format on
+
+constexpr int arity(Map map) { return 1 + (map >= Map::add ? 1 : 0) + (map >= Map::select ? 1 : 0); }
+
+// Computes `count` elements, and may fill `out` up to the next multiple of kWidestVector. `out` may be an operand.
+using MapKernel = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
+inline constexpr int64_t kWidestVector = 16;
+
+enum class Reduction : uint8_t { sum, max, min };
+
+// A tensor seen as [outer, length, inner], to work along its middle axis.
+struct Lines {
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+struct Matrix {
+  const float* data = nullptr;
+  int64_t row_stride = 0;  // One of the two strides is 1.
+  int64_t column_stride = 0;
+};
+
+// out[m, n] = a[m, k] @ b[k, n]
+struct Product {
+  Matrix a;
+  Matrix b;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+// Reads a tensor in another order: a transpose, a slice or, with a stride of 0, a broadcast. Has two axes or more.
+struct Walk {
+  Shape shape;
+  std::vector<int64_t> strides;
+};
+
+// Sums over values that are all finite; otherwise `squares` is not finite either.
+struct Moments {
+  double sum = 0;
+  double squares = 0;
+  float min = 0;
+  float max = 0;
+  int64_t zeros = 0;
+};
+
+// The kernels of one instruction set.
+struct Kernels {
+  std::string_view name;
+  // Bit i of `scalars` says that operand i is one value for all elements.
+  MapKernel (*map)(Map map, unsigned scalars);
+  // Elements [first, first + count) of a walk. May write a vector's worth past them.
+  void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);
+  // Reduces columns [first, last) of the `inner` ones.
+  void (*reduce)(Reduction reduction, const float* in, Lines lines, int64_t first, int64_t last, float* out);
+  void (*multiply)(const Product& product);
+  // Draws [first, first + count) of a step, from [0, 1). `first` is a multiple of kDrawsPerBlock. May write padding.
+  void (*uniform)(const RandomStream& stream, uint64_t step, int64_t first, int64_t count, float* out);
+  bool (*all_finite)(const float* in, int64_t count);
+  Moments (*moments)(const float* in, int64_t count);  // Reads no padding.
+};
+inline constexpr int64_t kDrawsPerBlock = 64;
+
+// Those that this machine can run, fastest first; the last is "portable".
+std::span<const Kernels> available_kernels();
+
+// The fastest, or the one that $TAPDBG_ISA names.
+const Kernels& active_kernels();
+
+}  // namespace tapdbg

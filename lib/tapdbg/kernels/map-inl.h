@@ -1,0 +1,118 @@
+// Element-wise kernels.
+
+HWY_INLINE Vec truth(hn::Mask<Floats> holds) { return hn::IfThenElseZero(holds, splat(1)); }
+
+HWY_INLINE Vec floor(Vec x) {
+  const Vec nearest = hn::CopySign((hn::Abs(x) + splat(0x1p23F)) - splat(0x1p23F), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0x1p23F), nearest - truth(nearest > x), x);
+}
+
+template <Map kMap>
+HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
+  // clang-format off
+  switch (kMap) {
+    case Map::negate: return hn::Neg(a);
+    case Map::abs: return hn::Abs(a);
+    case Map::square: return a * a;
+    case Map::sqrt: return hn::Sqrt(a);
+    case Map::floor: return floor(a);
+    case Map::sign: return hn::IfThenElse(hn::IsNaN(a), a, truth(a > splat(0)) - truth(a < splat(0)));
+    case Map::is_finite: return truth(hn::IsFinite(a));
+    case Map::exp: return exp(a);
+    case Map::expm1: return expm1(a);
+    case Map::log: return log(a);
+    case Map::log1p: return log1p(a);
+    case Map::sin: return sin(a);
+    case Map::cos: return cos(a);
+    case Map::tanh: return tanh(a);
+    case Map::sigmoid: return sigmoid(a);
+    case Map::softplus: return softplus(a);
+    case Map::normal_cdf: return normal_cdf(a);
+    case Map::relu: return relu(a);
+    case Map::add: return a + b;
+    case Map::subtract: return a - b;
+    case Map::multiply: return a * b;
+    case Map::divide: return a / b;
+    case Map::maximum: return maximum(a, b);
+    case Map::minimum: return minimum(a, b);
+    case Map::less: return truth(a < b);
+    case Map::less_equal: return truth(a <= b);
+    case Map::equal: return truth(a == b);
+    case Map::not_equal: return truth(hn::Not(a == b));
+    case Map::gate: return hn::IfThenElseZero(a > splat(0), b);
+    case Map::select: return hn::IfThenElse(a == splat(0), c, b);
+    case Map::lerp: return fused(b - a, c, a);
+    default: return a;
+  }
+  // clang-format on
+}
+
+template <Map kMap, unsigned kScalars>
+void map_elements(const float* a, const float* b, const float* c, float* out, int64_t count) {
+  if constexpr (kMap == Map::power || kMap == Map::modulo) {
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = (kMap == Map::power ? power : modulo)(a[kScalars & 1 ? 0 : i], b[kScalars & 2 ? 0 : i]);
+  } else {
+    const Vec same_a = splat(kScalars & 1 ? *a : 0);
+    const Vec same_b = splat(kScalars & 2 ? *b : 0);
+    const Vec same_c = splat(kScalars & 4 ? *c : 0);
+    const auto compute = [&](int64_t i) HWY_ATTR {
+      store(apply<kMap>(kScalars & 1 ? same_a : load(a + i), kScalars & 2 || arity(kMap) < 2 ? same_b : load(b + i),
+                        kScalars & 4 || arity(kMap) < 3 ? same_c : load(c + i)),
+            out + i);
+    };
+    int64_t i = 0;
+    if constexpr (kLanes > 1 && (kMap <= Map::square || kMap >= Map::relu)) {  // So cheap that the loop would show.
+      for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < 4; ++j) compute(i + j * kLanes);
+      }
+    }
+    for (; i < count; i += kLanes) compute(i);
+  }
+}
+
+// Eight entries for each function: one for each choice of scalar operands, of which the spare ones repeat.
+template <size_t... kEntry>
+constexpr std::array<MapKernel, sizeof...(kEntry)> map_table(std::index_sequence<kEntry...>) {
+  return {map_elements<static_cast<Map>(kEntry / 8), kEntry % (1U << arity(static_cast<Map>(kEntry / 8)))>...};
+}
+
+inline MapKernel map(Map map, unsigned scalars) {
+  static constexpr auto kTable = map_table(std::make_index_sequence<(static_cast<size_t>(Map::lerp) + 1) * 8>());
+  return kTable.at(static_cast<size_t>(map) * 8 + scalars);
+}
+
+// Copies `rows` runs of `count` elements, in order, since each may overwrite the start of the next.
+HWY_INLINE void copy_runs(const float* in, int64_t rows, int64_t row_stride, int64_t count, int64_t stride,
+                          float* out) {
+  if (stride == 0) {
+    for (; rows > 0; --rows, in += row_stride, out += count)
+      for (int64_t i = 0; i < count; i += kLanes) store(splat(*in), out + i);
+  } else if (stride == 1) {
+    for (; rows > 0; --rows, in += row_stride, out += count)
+      for (int64_t i = 0; i < count; i += kLanes) store(load(in + i), out + i);
+  } else {
+    for (; rows > 0; --rows, in += row_stride, out += count)
+      for (int64_t i = 0; i < count; ++i) out[i] = in[i * stride];
+  }
+}
+
+inline void walk(const float* in, const Walk& walk, int64_t first, int64_t count, float* out) {
+  const size_t last = walk.shape.size() - 1;
+  const int64_t width = walk.shape[last];
+  for (const int64_t end = first + count; first < end;) {
+    // Finish a row that is begun, or else take as many whole rows as follow each other.
+    const int64_t column = first % width;
+    int64_t row = first / width;
+    const int64_t run = std::min(width - column, end - first);
+    const int64_t rows_left = walk.shape[last - 1] - row % walk.shape[last - 1];
+    const int64_t rows = run == width ? std::min(rows_left, (end - first) / width) : 1;
+    int64_t offset = column * walk.strides[last];
+    for (size_t axis = last - 1; axis > 0; row /= walk.shape[axis--])
+      offset += row % walk.shape[axis] * walk.strides[axis];
+    copy_runs(in + offset + row * walk.strides[0], rows, walk.strides[last - 1], run, walk.strides[last], out);
+    first += rows * run;
+    out += rows * run;
+  }
+}

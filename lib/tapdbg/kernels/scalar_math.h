@@ -1,0 +1,15 @@
+#pragma once
+
+namespace tapdbg {
+
+// Functions too rare to vectorize. They use only operations that IEEE 754 rounds exactly, since the C library's
+// results change with its version and the processor.
+
+// As NumPy's `**` and `%`.
+float power(float base, float exponent);
+float modulo(float a, float b);
+
+// `angle` less a whole number of turns, in half turns, from -1 to 1. Exact enough for the largest float.
+double half_turns(float angle);
+
+}  // namespace tapdbg

@@ -1,0 +1,120 @@
+#include "tapdbg/kernels/thread_pool.h"
+
+#include <hwy/cache_control.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "tapdbg/base/buffer.h"
+#include "tapdbg/kernels/flush_subnormals.h"
+
+namespace tapdbg {
+namespace {
+
+// The next job is usually a microsecond away, so a waiting thread spins. After that it offers its core to others.
+constexpr int kSpinsBeforeYielding = 64;
+constexpr int kSpinsBeforeSleeping = 2000;
+
+void wait_a_moment(int spins) {
+  if (spins < kSpinsBeforeYielding) {
+    hwy::Pause();
+  } else {
+    std::this_thread::yield();
+  }
+}
+
+}  // namespace
+
+class ThreadPool::Worker {
+ public:
+  Worker() : thread_([this] { serve(); }) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() {
+    announce(State::dismissed);
+    thread_.join();
+  }
+
+  void offer(const Task& task) {
+    task_ = task;
+    announce(State::offered);
+  }
+
+  // A task that the worker has not begun is taken back, so a worker without a core holds nobody up.
+  void see_done() {
+    if (claim(State::idle)) return task_.run();
+    for (int spins = 0; state_.load(std::memory_order_acquire) != State::idle; spins += spins < kSpinsBeforeYielding)
+      wait_a_moment(spins);
+  }
+
+ private:
+  enum class State { idle, offered, running, dismissed };
+
+  bool claim(State next) {
+    State expected = State::offered;
+    return state_.load(std::memory_order_relaxed) == expected && state_.compare_exchange_strong(expected, next);
+  }
+
+  void announce(State state) {
+    state_ = state;
+    if (!asleep_) return;
+    const std::lock_guard lock(mutex_);
+    asleep_ = false;
+    alarm_.notify_one();
+  }
+
+  void sleep() {
+    std::unique_lock lock(mutex_);
+    asleep_ = true;
+    if (state_ == State::idle) alarm_.wait(lock, [this] { return !asleep_; });
+    asleep_ = false;
+  }
+
+  void serve() {
+    const FlushSubnormals flush;
+    for (int spins = 0; state_.load(std::memory_order_relaxed) != State::dismissed; ++spins) {
+      if (claim(State::running)) {
+        task_.run();
+        state_.store(State::idle, std::memory_order_release);
+        spins = 0;
+      } else if (spins < kSpinsBeforeSleeping) {
+        wait_a_moment(spins);
+      } else {
+        sleep();
+        spins = 0;
+      }
+    }
+  }
+
+  alignas(Buffer::kAlignment) std::atomic<State> state_{State::idle};
+  std::atomic<bool> asleep_{false};
+  Task task_{};
+  std::mutex mutex_;
+  std::condition_variable alarm_;
+  std::thread thread_;
+};
+
+ThreadPool::ThreadPool(int threads) : threads_(threads) {}
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
+  const int64_t grains = (whole.last + grain - 1) / grain;
+  parts = std::min(parts, grains);
+  while (std::ssize(workers_) < parts - 1) workers_.push_back(std::make_unique<Worker>());
+  const auto part = [&](int64_t i) {
+    const auto boundary = [&](int64_t j) { return std::min(whole.last, (grains * j + parts - 1) / parts * grain); };
+    return Task{whole.call, whole.work, boundary(i), boundary(i + 1)};
+  };
+  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->offer(part(i));
+  part(0).run();
+  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
+}
+
+float* thread_scratch() {
+  thread_local Buffer scratch(kScratchFloats * sizeof(float));
+  return reinterpret_cast<float*>(scratch.data());
+}
+
+}  // namespace tapdbg

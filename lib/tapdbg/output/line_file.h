@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tapdbg/base/file.h"
+
+namespace tapdbg {
+
+// A file of lines that ends on a whole one, even after a write has failed.
+class LineFile {
+ public:
+  // Standard output if there is no path.
+  explicit LineFile(const std::optional<std::string>& path);
+
+  // Returns false if the reader has gone. A line may be spread over several calls.
+  bool write(std::string_view text);
+  // Whether what is written may end up on a screen: a terminal, or a pipe to a program that prints.
+  bool may_reach_screen() const { return may_reach_screen_; }
+
+ private:
+  void drop_unfinished_line() const;
+
+  OutputFile file_;
+  std::string path_;
+  std::optional<int64_t> size_at_start_;  // Of a regular file. `>>` may have put us after other people's bytes.
+  bool may_reach_screen_ = false;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tapdbg/output/screen.h"
+#include "tapdbg/output/timeline.h"
+
+namespace tapdbg {
+
+// The loss of every step, in constant memory, for the picture at the end of a run.
+class LossCurve {
+ public:
+  explicit LossCurve(std::string_view name = "loss", int64_t first_step = 1) : name_(name), next_step_(first_step) {}
+
+  void add(double loss) {
+    losses_.add(next_step_, Envelope(next_step_, loss));
+    last_ = loss;
+    ++next_step_;
+  }
+
+  // To standard error, if that is a terminal and the run is not --quiet.
+  void print() const;
+  // Empty if there is too little to draw, or too little room.
+  std::string picture(const Screen& screen) const;
+
+ private:
+  std::string name_;
+  int64_t next_step_;
+  double last_ = 0;
+  Timeline<Envelope> losses_{1024};
+};
+
+}  // namespace tapdbg

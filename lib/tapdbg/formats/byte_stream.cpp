@@ -102,7 +102,8 @@ class ByteStream::Source {
   }
 
   size_t copy_some(std::span<char> out) {
-    if (pending_.empty()) return read_descriptor(out);
+    if (pending_.empty() && out.size() >= kStoredBlock / 4) return read_descriptor(out);
+    refill(kStoredBlock);
     const size_t count = pending_.copy(out.data(), out.size());
     pending_.remove_prefix(count);
     return count;

@@ -1,0 +1,153 @@
+#include "tapdbg/data/array_files.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/data/paths.h"
+#include "tapdbg/formats/array_reader.h"
+
+namespace tapdbg {
+namespace {
+
+// Copies a stretch of a series into one part of each row, opening its files as they are reached.
+class SeriesReader {
+ public:
+  SeriesReader(const ArraySeries& series, bool as_bytes)
+      : series_(series), as_bytes_(as_bytes), width_(element_count(series.sample_shape)) {}
+
+  void read(int64_t first, int64_t count, float* out, int64_t stride) {
+    const int64_t row_bytes = width_ * (as_bytes_ ? 1 : 4);
+    while (count > 0) {
+      const int64_t taken = std::min({count, seek(first), 1 + kBlockBytes / row_bytes});
+      block_.resize((taken * row_bytes + 3) / 4);
+      char* bytes = reinterpret_cast<char*>(block_.data());
+      if (as_bytes_) {
+        reader_->read_stored({bytes, static_cast<size_t>(taken * row_bytes)});
+      } else {
+        reader_->read(block_);
+      }
+      for (int64_t i = 0; i < taken; ++i, out += stride) std::memcpy(out, bytes + i * row_bytes, row_bytes);
+      next_ = first += taken;
+      count -= taken;
+    }
+  }
+
+ private:
+  static constexpr int64_t kBlockBytes = 256 << 10;
+
+  // Returns how many rows the file has from there on.
+  int64_t seek(int64_t row) {
+    const size_t file = series_.file_of(row);
+    if (!reader_ || file != file_) {
+      reader_.emplace(open_data_file(series_.paths[file]));
+      file_ = file;
+      next_ = series_.starts[file];
+      Shape shape = series_.sample_shape;
+      shape.insert(shape.begin(), series_.starts[file + 1] - next_);
+      if (reader_->header().shape != shape || (as_bytes_ && reader_->header().type != kUint8))
+        throw InputError("{}: changed while it was in use", shown_path(series_.paths[file]));
+    }
+    reader_->skip((row - next_) * width_);
+    return series_.starts[file + 1] - row;
+  }
+
+  const ArraySeries& series_;
+  bool as_bytes_;
+  int64_t width_;
+  std::optional<ArrayReader> reader_;
+  size_t file_ = 0;
+  int64_t next_ = 0;
+  std::vector<float> block_;
+};
+
+class ArrayCursor final : public RowCursor {
+ public:
+  ArrayCursor(const ArraySeries& x, const ArraySeries& y, RowFormat format, size_t file)
+      : x_(x, format.features_are_bytes),
+        y_(y, false),
+        format_(format),
+        row_(x.starts[file]),
+        end_(x.starts[file + 1]) {}
+
+  int64_t read(float* rows, int64_t count) override {
+    count = std::min(count, end_ - row_);
+    x_.read(row_, count, rows, format_.stride());
+    if (format_.targets > 0) y_.read(row_, count, rows + format_.target_offset(), format_.stride());
+    return skip(count);
+  }
+
+  int64_t skip(int64_t count) override {
+    count = std::min(count, end_ - row_);
+    row_ += count;
+    return count;
+  }
+
+ private:
+  SeriesReader x_;
+  SeriesReader y_;
+  RowFormat format_;
+  int64_t row_;
+  int64_t end_;
+};
+
+}  // namespace
+
+ArraySeries::ArraySeries(std::vector<std::string> files) : paths(std::move(files)) {
+  for (const std::string& path : paths) {
+    const ArrayHeader header = ArrayReader(open_data_file(path)).header();
+    const Shape sample(header.shape.begin() + (header.shape.empty() ? 0 : 1), header.shape.end());
+    if (header.shape.empty() || element_count(sample) == 0)
+      throw InputError("{}: has the shape {}; expected samples along the first axis, each with some values",
+                       shown_path(path), to_string(header.shape));
+    if (starts.size() > 1 && sample != sample_shape)
+      throw InputError("{}: its samples have the shape {}, and those of {} have {}; expected the same",
+                       shown_path(path), to_string(sample), shown_path(paths[0]), to_string(sample_shape));
+    sample_shape = sample;
+    all_bytes = all_bytes && header.type == kUint8;
+    starts.push_back(rows() + header.shape[0]);
+  }
+}
+
+size_t ArraySeries::file_of(int64_t row) const { return std::ranges::upper_bound(starts, row) - starts.begin() - 1; }
+
+ArrayFiles::ArrayFiles(std::vector<std::string> x, std::vector<std::string> y) : x_(std::move(x)), y_(std::move(y)) {
+  const auto named = [](const ArraySeries& series) {
+    return shown_path(series.paths[0]) + (series.paths.size() > 1 ? " and the files after it" : "");
+  };
+  if (!y_.paths.empty() && x_.rows() != y_.rows())
+    throw InputError("x has {} samples ({}) and y has {} ({}); expected a target for each sample", x_.rows(), named(x_),
+                     y_.rows(), named(y_));
+}
+
+RowFormat ArrayFiles::format() const {
+  return {element_count(x_.sample_shape), y_.paths.empty() ? 0 : element_count(y_.sample_shape), x_.all_bytes};
+}
+
+std::unique_ptr<RowCursor> ArrayFiles::open(size_t file) {
+  return std::make_unique<ArrayCursor>(x_, y_, format(), file);
+}
+
+Source ArrayFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {
+  const bool in_target = cell && cell->in_target && !y_.paths.empty();
+  Source source{shown_path(in_target ? y_.paths[y_.file_of(x_.starts[file] + row)] : x_.paths[file])};
+  if (cell) source.column = std::to_string(cell->element);
+  return source;
+}
+
+std::string ArrayFiles::place(size_t file, int64_t row, Cell cell) const {
+  const ArraySeries& series = cell.in_target ? y_ : x_;
+  const int64_t position = x_.starts[file] + row;
+  const size_t holder = series.file_of(position);
+  Index index = unravel(cell.element, series.sample_shape);
+  index.insert(index.begin(), position - series.starts[holder]);
+  return fmt::format("{}: element {}", shown_path(series.paths[holder]), to_string(index));
+}
+
+std::vector<std::string> ArrayFiles::paths() const {
+  std::vector<std::string> all = x_.paths;
+  all.insert(all.end(), y_.paths.begin(), y_.paths.end());
+  return all;
+}
+
+}  // namespace tapdbg

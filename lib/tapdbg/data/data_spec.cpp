@@ -1,0 +1,159 @@
+#include "tapdbg/data/data_spec.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
+
+namespace tapdbg {
+namespace {
+
+std::string one_or_more_of(std::string_view schema) {
+  return fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0},"minItems":1}}]}})", schema);
+}
+
+const std::string& paths_schema() {
+  static const std::string schema = one_or_more_of(R"({"type":"string","minLength":1})");
+  return schema;
+}
+
+std::string files_schema() {
+  return fmt::format(R"({0},{{"type":"object","properties":{{"x":{0},"y":{{"anyOf":[{0},{{"type":"null"}}]}}}},)"
+                     R"("required":["x"],"additionalProperties":false}})",
+                     paths_schema());
+}
+
+std::vector<std::string> read_paths(const Setting& setting) {
+  constexpr std::string_view kExpected = "a file, a glob or a list of them";
+  std::vector<std::string> paths;
+  for (const Setting& item : setting.one_or_more()) {
+    if (!item.is_text() || item.text().empty() || item.text().find('\0') != std::string::npos) item.reject(kExpected);
+    paths.push_back(item.text());
+  }
+  if (paths.empty()) setting.reject(kExpected);
+  return paths;
+}
+
+FileSpec read_files(const Setting& setting) {
+  if (!setting.is_object()) return {.key = setting.key(), .tables = read_paths(setting)};
+  Options arrays(setting);
+  FileSpec files{.key = setting.key(), .x = read_paths(arrays.required("x", paths_schema(), R"("x.npy")"))};
+  if (const auto y = arrays.optional("y", paths_schema())) files.y = read_paths(*y);
+  arrays.finish();
+  return files;
+}
+
+// A fraction of 0 holds nothing out, as in Keras.
+void read_validation(Options& options, DataSpec& spec) {
+  constexpr std::string_view kFraction = R"({"type":"number","minimum":0,"exclusiveMaximum":1})";
+  const auto setting =
+      options.optional("validation", fmt::format(R"({{"anyOf":[{0},{1},{{"type":"object","properties":{{"last":{1}}},)"
+                                                 R"("required":["last"],"additionalProperties":false}}]}})",
+                                                 files_schema(), kFraction));
+  if (!setting) return;
+  HoldOut hold_out;
+  if (setting->is_number()) {
+    hold_out = {setting->number(kZeroToBelowOne), false};
+  } else if (setting->has("last")) {
+    Options last(*setting);
+    hold_out = {last.number("last", std::nullopt, kZeroToBelowOne), true};
+    last.finish();
+  } else if (setting->is_text() || setting->is_list() || setting->has("x") || setting->has("y")) {
+    spec.validation = read_files(*setting);
+  } else {
+    setting->reject(R"(files as for train, a fraction such as 0.2, or {"last": 0.2})");
+  }
+  if (hold_out.fraction > 0) spec.hold_out = hold_out;
+}
+
+std::vector<ColumnSpec> read_columns(Options& options, std::string_view name, bool may_be_empty = false) {
+  constexpr int64_t kFarthest = int64_t{1} << 31;
+  constexpr std::string_view kColumn = R"({"type":["string","integer"]})";
+  const auto setting =
+      options.optional(name, may_be_empty ? fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", kColumn)
+                                          : one_or_more_of(kColumn));
+  std::vector<ColumnSpec> columns;
+  if (!setting) return columns;
+  for (const Setting& item : setting->one_or_more()) {
+    if (!item.is_text() && !item.is_number()) item.reject("a column's name, or its position from 0");
+    columns.push_back(item.is_text() ? ColumnSpec{item.key(), item.text()}
+                                     : ColumnSpec{item.key(), std::nullopt, item.integer(-kFarthest, kFarthest)});
+  }
+  if (columns.empty() && !may_be_empty) setting->reject("one column or more");
+  return columns;
+}
+
+std::optional<char> read_separator(Options& options) {
+  const auto setting = options.optional(
+      "separator",
+      R"({"anyOf":[{"type":"string","pattern":"^[\\t !#-/:-@\\[-`{-~]$"},{"enum":["tab","\\t","space"]}]})");
+  if (!setting) return std::nullopt;
+  const std::string text = setting->is_text() ? setting->text() : "";
+  if (text == "tab" || text == "\\t" || text == "\t") return '\t';
+  if (text == "space" || text == " ") return ' ';
+  if (text.size() != 1 || text == "\"" || std::ispunct(static_cast<unsigned char>(text[0])) == 0)
+    setting->reject(R"(one punctuation mark such as "," or ";", or "tab" or "space")");
+  return text[0];
+}
+
+uint64_t read_size(const Setting& setting) {
+  constexpr std::string_view kExpected = R"(a size such as "64MiB" or "2GB", or a number of bytes)";
+  if (setting.is_number()) return setting.integer(1);
+  if (!setting.is_text()) setting.reject(kExpected);
+  const std::string text = lower_case(setting.text());
+  double amount = 0;
+  const char* end = text.data() + text.size();
+  std::string_view unit = trim({std::from_chars(text.data(), end, amount, std::chars_format::fixed).ptr, end});
+  if (const size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]); power < 4) {
+    unit.remove_prefix(1);
+    for (size_t i = 0; i <= power; ++i) amount *= unit == "b" ? 1000 : 1024;
+    if (unit == "ib") unit = "";
+  }
+  if ((!unit.empty() && unit != "b") || !std::isfinite(amount) || amount < 1) setting.reject(kExpected);
+  return static_cast<uint64_t>(std::min(amount, 0x1p62));
+}
+
+// The choices are in the order of the enumeration.
+template <typename Enum>
+std::optional<Enum> read_choice(Options& options, std::string_view name, const std::vector<std::string>& choices) {
+  const auto choice = options.optional_choice(name, choices);
+  if (!choice) return std::nullopt;
+  return static_cast<Enum>(std::ranges::find(choices, *choice) - choices.begin());
+}
+
+}  // namespace
+
+DataSpec read_data_spec(Options& options) {
+  DataSpec spec;
+  spec.train = read_files(options.required("train", R"({"anyOf":[)" + files_schema() + "]}", R"("data.csv")"));
+  spec.target = read_columns(options, "target");
+  spec.features = read_columns(options, "features");
+  spec.labels = read_choice<LabelForm>(options, "labels", {"ids", "one_hot", "values"});
+  if (const auto header = options.optional("header", R"({"type":"boolean"})")) spec.header = header->flag();
+  spec.separator = read_separator(options);
+  if (const auto decimal = options.optional("decimal", R"({"enum":[".",","]})")) {
+    if (!decimal->is_text() || (decimal->text() != "." && decimal->text() != ",")) decimal->reject(R"("." or ",")");
+    spec.decimal = decimal->text()[0];
+  }
+  spec.categorical = read_columns(options, "categorical", /*may_be_empty=*/true);
+  spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);
+  read_validation(options, spec);
+  spec.normalize =
+      read_choice<Normalization>(options, "normalize", {"none", "standard", "minmax"}).value_or(Normalization::none);
+  if (const auto lines =
+          options.optional("preprocess", R"({"anyOf":[{"type":"string"},{"type":"array","items":{"type":"string"}}]})"))
+    spec.preprocess = lines->one_or_more();
+  for (const Setting& line : spec.preprocess)
+    if (!line.is_text()) line.reject(R"(an assignment such as "x = x / 255")");
+  spec.shuffle = options.flag("shuffle", true);
+  if (const auto memory =
+          options.optional("memory", R"({"anyOf":[{"type":"integer","minimum":1},{"type":"string","pattern":)"
+                                     R"("^[0-9.]+ *([KMGTkmgt]([Ii]?[Bb])?|[Bb])?$"}],"default":"1GiB"})"))
+    spec.memory = read_size(*memory);
+  return spec;
+}
+
+}  // namespace tapdbg

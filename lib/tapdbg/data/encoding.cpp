@@ -1,0 +1,76 @@
+#include "tapdbg/data/encoding.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/formats/element_type.h"
+
+namespace tapdbg {
+namespace {
+
+// Shuffled rows are far apart, which the processor cannot foresee. It does follow a row once that has begun.
+void prefetch_row(const float* row, int64_t stride) {
+  constexpr int64_t kLine = 16;
+  for (int64_t i = 0; i < std::min(stride, 16 * kLine); i += kLine) __builtin_prefetch(row + i);
+  __builtin_prefetch(row + stride - 1);
+}
+
+float* expand_row(const float* row, int64_t features, std::span<const Encoding::Category> categories, float* out) {
+  int64_t next = 0;
+  for (const auto& [element, ranks] : categories) {
+    out = std::copy(row + next, row + element, out);
+    const bool missing = std::isnan(row[element]);
+    std::fill_n(out, ranks.size(), missing ? NAN : 0);
+    if (!missing) out[ranks[static_cast<size_t>(row[element])]] = 1;
+    out += ranks.size();
+    next = element + 1;
+  }
+  return std::copy(row + next, row + features, out);
+}
+
+void fill_gaps(float* samples, size_t count, std::span<const float> means) {
+  for (size_t sample = 0; sample < count && !means.empty(); ++sample, samples += means.size())
+    for (size_t i = 0; i < means.size(); ++i) samples[i] = std::isnan(samples[i]) ? means[i] : samples[i];
+}
+
+}  // namespace
+
+void Encoding::encode(RowFormat format, const float* rows, std::span<const int64_t> slots,
+                      const BatchBuffers& out) const {
+  constexpr size_t kAhead = 6;
+  const int64_t stride = format.stride();
+  float* x = out.x;
+  for (size_t i = 0; i < slots.size() && x != nullptr; ++i) {
+    if (i + kAhead < slots.size()) prefetch_row(rows + slots[i + kAhead] * stride, stride);
+    const float* row = rows + slots[i] * stride;
+    if (format.features_are_bytes) {
+      decode_floats(kUint8, reinterpret_cast<const char*>(row), {x, static_cast<size_t>(format.features)});
+      x += format.features;
+    } else {
+      x = expand_row(row, format.features, categories, x);
+    }
+  }
+  if (out.x != nullptr) fill_gaps(out.x, slots.size(), x_means);
+
+  if (out.y == nullptr || format.targets == 0) return;
+  float* y = out.y;
+  for (const int64_t slot : slots) {
+    const float* target = rows + slot * stride + format.target_offset();
+    if (format.targets > 1) {
+      y = std::copy_n(target, format.targets, y);
+    } else {
+      *y++ = class_ids.empty() || std::isnan(*target) ? *target
+                                                      : static_cast<float>(class_ids[static_cast<size_t>(*target)]);
+    }
+  }
+  fill_gaps(out.y, slots.size(), y_means);
+}
+
+Cell Encoding::stored_cell(Cell cell) const {
+  if (cell.in_target) return cell;
+  for (const auto& [element, ranks] : categories)
+    if (cell.element > element) cell.element = std::max(element, cell.element - std::ssize(ranks) + 1);
+  return cell;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tapdbg/data/data_spec.h"
+#include "tapdbg/data/row_files.h"
+
+namespace tapdbg {
+
+// What a row costs in memory: itself, its position, and its place in a shuffled order.
+inline uint64_t bytes_per_row(RowFormat format) { return format.stride() * sizeof(float) + 2 * sizeof(int64_t); }
+
+// Floats that can grow without being held twice, which a vector cannot promise.
+class RowStore {
+ public:
+  float* data() const { return floats_.get(); }
+  void resize(size_t count);
+
+ private:
+  struct Free {
+    void operator()(float* floats) const { std::free(floats); }
+  };
+  std::unique_ptr<float, Free> floats_;
+};
+
+// One pass over some files. It checks every cell, counts the rows, and keeps them if they fit in `memory`.
+// Positions count rows across the files, dropped ones too.
+class Scan {
+ public:
+  Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory);
+
+  RowFiles& files() const { return *files_; }
+  int64_t rows() const { return starts_.back(); }
+  int64_t start_of(size_t file) const { return starts_[file]; }  // One past the last file gives the total.
+  const std::vector<bool>& usable() const { return usable_; }    // By position: false for a dropped row.
+  const float* stored() const { return store_.data(); }          // Null if the rows must be streamed.
+  Source locate(int64_t position, std::optional<Cell> cell) const;
+
+  // Of the usable rows' targets, missing ones aside.
+  float least_target = std::numeric_limits<float>::infinity();
+  float greatest_target = -std::numeric_limits<float>::infinity();
+  bool whole_targets = true;
+  // Where the first target is missing, if missing values are to be filled in.
+  std::optional<std::string> missing_target;
+
+ private:
+  void inspect(const float* row, size_t file);
+
+  std::shared_ptr<RowFiles> files_;
+  RowFormat format_;
+  Missing missing_;
+  std::vector<int64_t> starts_{0};
+  std::vector<bool> usable_;
+  RowStore store_;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,181 @@
+#include "tapdbg/data/table_files.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/tensor.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/data/paths.h"
+#include "tapdbg/formats/array_reader.h"
+#include "tapdbg/formats/csv_reader.h"
+
+namespace tapdbg {
+namespace {
+
+class TableCursor final : public RowCursor {
+ public:
+  TableCursor(const TableFile& file, TableSchema& schema, bool drops_incomplete)
+      : reader_(open_data_file(file.path), *file.layout),
+        schema_(schema),
+        style_(file.style),
+        width_(file.positions->size()),
+        drops_incomplete_(drops_incomplete) {
+    for (size_t element = 0; element < width_; ++element)
+      (schema.columns[element].vocabulary ? texts_ : numbers_).push_back({element, (*file.positions)[element]});
+  }
+
+  int64_t read(float* rows, int64_t count) override {
+    int64_t done = 0;
+    for (; done < count && reader_.next(); ++done) {
+      float* row = rows + done * width_;
+      const auto cells = reader_.cells();
+      for (const Slot slot : numbers_) {
+        double value = 0;
+        if (!parse_bare_number(cells[slot.column], style_.decimal, value)) value = unusual_number(slot);
+        row[slot.element] = static_cast<float>(value);
+      }
+      if (!texts_.empty()) read_texts(row);
+    }
+    flush_subnormals({rows, done * width_});
+    return done;
+  }
+
+  int64_t skip(int64_t count) override {
+    int64_t done = 0;
+    while (done < count && reader_.next()) ++done;
+    return done;
+  }
+
+ private:
+  struct Slot {
+    size_t element;
+    size_t column;
+  };
+
+  double unusual_number(Slot slot) const {
+    const std::string_view cell = trim_cell(reader_.cells()[slot.column]);
+    if (const auto value = parse_number(cell, style_)) return *value;
+    std::string advice = "if the column holds categories list it in data.categorical, or leave it out of data.features";
+    if (slot.element >= schema_.features)
+      advice = "if the targets are class names, list the column in data.categorical";
+    if (kind_of_cell(cell) == CellKind::number)
+      advice = fmt::format(R"(the decimal mark seems to be '{}'; set data.decimal to "." or ",", and the other mark )"
+                           "may then group thousands",
+                           style_.decimal);
+    throw InputError("{}: found {}, expected a number; {}", reader_.place(slot.column), quote_cell(cell), advice);
+  }
+
+  void read_texts(float* row) {
+    for (const Slot slot : texts_)
+      row[slot.element] = is_missing_text(trim_cell(reader_.cells()[slot.column])) ? NAN : 0;
+    // A text that only dropped rows have is no category.
+    if (drops_incomplete_ && std::any_of(row, row + width_, [](float value) { return std::isnan(value); })) return;
+    for (const Slot slot : texts_)
+      if (!std::isnan(row[slot.element])) row[slot.element] = static_cast<float>(number_of_text(slot));
+  }
+
+  int32_t number_of_text(Slot slot) {
+    Vocabulary& vocabulary = *schema_.columns[slot.element].vocabulary;
+    const std::string_view cell = trim_cell(reader_.cells()[slot.column]);
+    if (const auto number = vocabulary.number_of(cell, style_)) return *number;
+    if (!vocabulary.closed())
+      throw InputError("{}: has more different values than the limit of {}; leave the column out with data.features",
+                       reader_.place(slot.column), kMaxCategories);
+    throw InputError("{}: found the {} {}, which the training data does not have; {}", reader_.place(slot.column),
+                     slot.element < schema_.features ? "category" : "label", quote_cell(cell),
+                     suggest(cell, vocabulary.sorted()));
+  }
+
+  CsvReader reader_;
+  TableSchema& schema_;
+  NumberStyle style_;
+  size_t width_;
+  bool drops_incomplete_;
+  std::vector<Slot> numbers_;
+  std::vector<Slot> texts_;
+};
+
+// Thousands of files with one header keep one copy of it.
+template <typename Value>
+std::shared_ptr<const Value> shared_if_equal(Value value, const std::shared_ptr<const Value>& earlier) {
+  return earlier && *earlier == value ? earlier : std::make_shared<const Value>(std::move(value));
+}
+
+CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::vector<std::string> names) {
+  ByteStream stream = open_data_file(path);
+  if (is_array(stream))
+    throw InputError(R"({}: is an array, not a table; name arrays as in "train": {{"x": "x.npy", "y": "y.npy"}})",
+                     stream.name());
+  return survey_csv(std::move(stream), {spec.header, spec.separator, std::move(names)});
+}
+
+// A later file's header is known by the first one's words. Numbers among those could be a row's.
+std::vector<std::string> telling_names(const TableSchema& schema, bool lenient) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < (lenient ? schema.features : schema.columns.size()) && !schema.layout.names.empty(); ++i)
+    names.push_back(schema.layout.names[schema.columns[i].position]);
+  const bool has_word = std::ranges::count(names, CellKind::text, kind_of_cell) > 0;
+  return has_word || names.size() > 2 ? names : std::vector<std::string>();
+}
+
+}  // namespace
+
+CsvSurvey survey_table(const std::string& path, const DataSpec& spec) {
+  std::vector<std::string> names;
+  for (const auto* list : {&spec.target, &spec.features, &spec.categorical})
+    for (const ColumnSpec& column : *list)
+      if (column.name) names.push_back(*column.name);
+  return survey_with_names(path, spec, std::move(names));
+}
+
+TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
+                       bool lenient)
+    : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
+  for (const std::string& path : paths) {
+    CsvSurvey survey =
+        schema_ ? survey_with_names(path, spec, telling_names(*schema_, lenient)) : survey_table(path, spec);
+    if (!schema_) schema_ = std::make_shared<TableSchema>(spec, survey, shown_path(path));
+    std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), lenient);
+    const NumberStyle style = number_style(survey, positions, spec.decimal);
+    const TableFile earlier = files_.empty() ? TableFile() : files_.back();
+    if (earlier.positions && earlier.positions->size() != positions.size())
+      throw InputError("{} and {}: only one has the target; expected both or neither", shown_path(earlier.path),
+                       shown_path(path));
+    files_.push_back({path, shared_if_equal(std::move(survey.layout), earlier.layout), style,
+                      shared_if_equal(std::move(positions), earlier.positions)});
+  }
+}
+
+RowFormat TableFiles::format() const {
+  const auto features = static_cast<int64_t>(schema_->features);
+  return {features, std::ssize(*files_[0].positions) - features};
+}
+
+std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
+  return std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_);
+}
+
+Source TableFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {
+  const TableFile& table = files_[file];
+  CsvReader reader(open_data_file(table.path), *table.layout);
+  for (int64_t i = 0; i <= row; ++i)
+    if (!reader.next()) throw InputError("{}: changed while it was in use", shown_path(table.path));
+  Source source{shown_path(table.path), reader.line()};
+  const size_t element = cell ? cell->element + (cell->in_target ? schema_->features : 0) : 0;
+  if (cell && element < table.positions->size()) source.column = table.layout->name_of((*table.positions)[element]);
+  return source;
+}
+
+std::string TableFiles::place(size_t file, int64_t row, Cell cell) const {
+  const Source source = locate(file, row, cell);
+  return place_in_table(source.file, source.line.value_or(0), source.column.value_or(""));
+}
+
+std::vector<std::string> TableFiles::paths() const {
+  std::vector<std::string> all(files_.size());
+  std::ranges::transform(files_, all.begin(), &TableFile::path);
+  return all;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tapdbg/data/row_files.h"
+#include "tapdbg/data/table_schema.h"
+
+namespace tapdbg {
+
+// Reads the start of a table with the help of what the config says.
+CsvSurvey survey_table(const std::string& path, const DataSpec& spec);
+
+// One file's own way of writing the schema's columns.
+struct TableFile {
+  std::string path;
+  std::shared_ptr<const CsvLayout> layout;
+  NumberStyle style;
+  std::shared_ptr<const std::vector<size_t>> positions;  // For each element of a row.
+};
+
+// Rows from CSV and TSV files. Reading them fills the schema's vocabularies, until those are closed.
+class TableFiles final : public RowFiles {
+ public:
+  // Without a schema, the first file settles it. For `lenient`, see TableSchema::positions_in.
+  TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
+             bool lenient);
+
+  const std::shared_ptr<TableSchema>& schema() const { return schema_; }
+
+  RowFormat format() const override;
+  size_t file_count() const override { return files_.size(); }
+  std::unique_ptr<RowCursor> open(size_t file) override;
+  Source locate(size_t file, int64_t row, std::optional<Cell> cell) const override;
+  std::string place(size_t file, int64_t row, Cell cell) const override;
+  std::vector<std::string> paths() const override;
+
+ private:
+  std::shared_ptr<TableSchema> schema_;
+  std::vector<TableFile> files_;
+  bool drops_incomplete_;
+};
+
+}  // namespace tapdbg

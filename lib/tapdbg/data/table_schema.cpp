@@ -1,0 +1,178 @@
+#include "tapdbg/data/table_schema.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/formats/csv_reader.h"
+#include "tapdbg/formats/csv_sample.h"
+#include "tapdbg/formats/unicode.h"
+
+namespace tapdbg {
+namespace {
+
+// Looks names up in a header, in a time that does not grow with its width.
+class NameIndex {
+ public:
+  NameIndex(const CsvLayout& layout, const std::string& file) : layout_(layout), file_(file) {
+    for (size_t column = 0; column < layout.names.size(); ++column) {
+      exact_.emplace(layout.names[column], column);
+      folded_.emplace(fold_name(layout.names[column]), column);
+    }
+  }
+
+  std::optional<size_t> find(const std::string& name) const {
+    auto [first, last] = exact_.equal_range(name);
+    if (first == last) std::tie(first, last) = folded_.equal_range(fold_name(normalize_text(name)));
+    if (first == last) return std::nullopt;
+    if (std::next(first) != last)
+      throw InputError("{}:{}: columns {} and {} are both called {}; rename one, or give a position", file_,
+                       layout_.first_line - 1, first->second, std::next(first)->second, quote_cell(name));
+    return first->second;
+  }
+
+  size_t resolve(const ColumnSpec& column) const {
+    const auto count = static_cast<int64_t>(layout_.columns);
+    if (!column.name) {
+      if (column.position >= -count && column.position < count) return (column.position + count) % count;
+      if (const auto named = find(std::to_string(column.position)))
+        return *named;  // --set cannot tell 2020 from "2020".
+      throw InputError("{}: found {}, and {} has {} column{} separated by {}; expected a position from {} to {}",
+                       column.key, column.position, file_, count, count == 1 ? "" : "s",
+                       separator_name(layout_.separator), -count, count - 1);
+    }
+    if (const auto position = find(*column.name)) return *position;
+    if (layout_.names.empty())
+      throw InputError(
+          "{}: found the name {}, and {}:{} is a row, not a header; give a position from 0 to {}, or set "
+          "data.header to true",
+          column.key, quote_cell(*column.name), file_, layout_.first_line, count - 1);
+    throw InputError("{}: {}:{} has no column {}; {}", column.key, file_, layout_.first_line - 1,
+                     quote_cell(*column.name), suggest(*column.name, layout_.names));
+  }
+
+  std::vector<size_t> resolve_all(const std::vector<ColumnSpec>& columns) const {
+    std::vector<size_t> positions;
+    std::vector<bool> seen(layout_.columns);
+    for (const ColumnSpec& column : columns) {
+      const size_t position = positions.emplace_back(resolve(column));
+      if (seen[position])
+        throw InputError("{}: the column {} is listed twice; keep one", column.key,
+                         quote_cell(layout_.name_of(position)));
+      seen[position] = true;
+    }
+    return positions;
+  }
+
+ private:
+  const CsvLayout& layout_;
+  const std::string& file_;
+  std::multimap<std::string, size_t> exact_;
+  std::multimap<std::string, size_t> folded_;
+};
+
+// A stray word among numbers is a mistake, and a number among words is a label.
+bool is_mostly_text(const CsvSurvey& survey, size_t column) {
+  int64_t lead = 0;
+  for (const auto& row : survey.first_rows) {
+    if (is_missing_text(row[column])) continue;
+    const CellKind kind = kind_of_cell(row[column]);
+    lead += (kind == CellKind::text ? 1 : 0) - (kind == CellKind::number ? 1 : 0);
+  }
+  return lead > 0;
+}
+
+}  // namespace
+
+size_t find_column(const ColumnSpec& column, const CsvLayout& layout, const std::string& file) {
+  return NameIndex(layout, file).resolve(column);
+}
+
+NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal) {
+  if (decimal) return {.decimal = *decimal, .grouped = true};
+  size_t points = 0;
+  size_t commas = 0;
+  for (const auto& row : survey.first_rows) {
+    for (const size_t column : columns) {
+      const std::string& cell = row[column];
+      if (cell.find('.') != std::string::npos && parse_number(cell, {.decimal = '.'})) ++points;
+      if (cell.find(',') != std::string::npos && !could_be_grouped(cell, ',') && parse_number(cell, {.decimal = ','}))
+        ++commas;
+    }
+  }
+  return {.decimal = commas > points ? ',' : '.', .either_mark = points + commas == 0};
+}
+
+TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::string first_file)
+    : file(std::move(first_file)), layout(first.layout), takes_every_column(spec.features.empty()) {
+  const NameIndex index(layout, file);
+  const std::vector<size_t> targets = index.resolve_all(spec.target);
+  std::vector<size_t> inputs = index.resolve_all(spec.features);
+  std::vector<bool> used(layout.columns);
+  for (const size_t position : targets) used[position] = true;
+  for (size_t position = 0; position < layout.columns && takes_every_column; ++position)
+    if (!used[position]) inputs.push_back(position);
+  if (inputs.empty())
+    throw InputError("{}: has no column besides the target; if its cells are not separated by {}, set data.separator",
+                     file, separator_name(layout.separator));
+  for (const size_t position : inputs) used[position] = true;
+
+  std::vector<bool> categorical(layout.columns);
+  for (const ColumnSpec& column : spec.categorical) {
+    const size_t position = index.resolve(column);
+    if (!used[position])
+      throw InputError("{}: {} is not a feature; add it to data.features, or leave it out here", column.key,
+                       quote_cell(layout.name_of(position)));
+    categorical[position] = true;
+  }
+
+  features = inputs.size();
+  const auto add = [&](size_t position, bool text) {
+    columns.push_back({position, text ? std::optional(Vocabulary()) : std::nullopt});
+  };
+  for (const size_t position : inputs) add(position, categorical[position]);
+  for (const size_t position : targets) {
+    add(position, categorical[position] || is_mostly_text(first, position));
+    if (columns.back().vocabulary && targets.size() > 1)
+      throw InputError("data.target: the column {} of {} holds text labels, so it must be the only target",
+                       quote_cell(layout.name_of(position)), file);
+  }
+}
+
+std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std::string& other_file,
+                                              bool lenient) const {
+  std::vector<size_t> positions;
+  positions.reserve(columns.size());
+  if (other.names.empty() || layout.names.empty() || other.names == layout.names) {
+    for (const Column& column : columns) positions.push_back(column.position);
+    if (other.columns == layout.columns) return positions;
+    if (!lenient || other.columns != features)
+      throw InputError("{}:{}: found {} columns, and {} has {}; without a header in both, they must be the same",
+                       other_file, other.first_line, other.columns, file, layout.columns);
+    positions.resize(features);
+    std::iota(positions.begin(), positions.end(), 0);
+    return positions;
+  }
+
+  const NameIndex index(other, other_file);
+  std::vector<bool> unclaimed(other.columns, true);
+  for (const Column& column : columns) {
+    const std::string& name = layout.names[column.position];
+    const auto position = index.find(name);
+    if (!position && lenient && positions.size() >= features) return {positions.begin(), positions.begin() + features};
+    if (!position)
+      throw InputError("{}:{}: has no column {}, which {} has; {}", other_file, other.first_line - 1, quote_cell(name),
+                       file, suggest(name, other.names));
+    positions.push_back(*position);
+    unclaimed[*position] = false;
+  }
+  const size_t spare = std::find(unclaimed.begin(), unclaimed.end(), true) - unclaimed.begin();
+  if (spare < other.columns && takes_every_column && !lenient)
+    throw InputError("{}: is not in {}; list the columns to use in data.features",
+                     place_in_table(other_file, other.first_line - 1, other.name_of(spare)), file);
+  return positions;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tapdbg/data/data_spec.h"
+#include "tapdbg/data/vocabulary.h"
+#include "tapdbg/formats/csv_layout.h"
+
+namespace tapdbg {
+
+// The position of a column in a table. Names match exactly if they can, and else whatever their case and spacing.
+size_t find_column(const ColumnSpec& column, const CsvLayout& layout, const std::string& file);
+
+// The decimal mark of a file, going by the cells of some columns.
+NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal);
+
+// Which columns make a row, as the config and the first training file settle it.
+struct TableSchema {
+  struct Column {
+    size_t position = 0;  // In the first file.
+    std::optional<Vocabulary> vocabulary;
+  };
+
+  TableSchema(const DataSpec& spec, const CsvSurvey& first, std::string first_file);
+
+  // Where another file has the features, and then the target. Rows that are only looked at (`lenient`) may come
+  // without the target, and with columns to spare.
+  std::vector<size_t> positions_in(const CsvLayout& other, const std::string& other_file, bool lenient) const;
+
+  std::string file;
+  CsvLayout layout;
+  std::vector<Column> columns;  // The features, and then the target.
+  size_t features = 0;
+  bool takes_every_column = false;
+};
+
+}  // namespace tapdbg

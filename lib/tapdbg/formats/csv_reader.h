@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tapdbg/formats/csv_layout.h"
+#include "tapdbg/formats/csv_splitter.h"
+
+namespace tapdbg {
+
+// The rows of a table. It passes over titles, the header, comments and blank rows, and refuses a row of another width.
+class CsvReader {
+ public:
+  // `layout` must outlive the reader.
+  CsvReader(ByteStream stream, const CsvLayout& layout)
+      : splitter_(TextStream(std::move(stream)), layout.separator), layout_(layout) {}
+
+  bool next();
+  std::span<const std::string_view> cells() const {
+    return splitter_.cells().subspan(layout_.index_columns, layout_.columns);
+  }
+  int64_t line() const { return splitter_.line(); }
+  // "iris.csv:7: column 'species'", to start an error with.
+  std::string place(size_t column) const;
+
+ private:
+  bool fits() const;
+  bool is_comment() const;
+  bool repeats_header() const;
+
+  CsvSplitter splitter_;
+  const CsvLayout& layout_;
+};
+
+// "iris.csv:7: column 'species'", or "column 4" for a column that goes by its position.
+std::string place_in_table(const std::string& file, int64_t line, const std::string& column);
+
+// The separator that would give these cells the right width.
+std::optional<char> other_separator(std::span<const std::string> cells, size_t width, char separator);
+
+[[noreturn]] void reject_row_width(std::span<const std::string> cells, const CsvLayout& layout, const std::string& file,
+                                   int64_t line);
+
+}  // namespace tapdbg

@@ -64,6 +64,15 @@ class Timeline {
     ++samples_;
   }
 
+  void limit_spans(size_t most) {
+    while (spans_.size() > std::max<size_t>(most, 1)) coarsen();
+  }
+
+  const std::vector<Span>& spans() const { return spans_; }
+
+ private:
+  bool starts_span() const { return (samples_ & (samples_per_span_ - 1)) == 0; }
+
   // Halves the number of spans.
   void coarsen() {
     for (size_t i = 0; i < spans_.size(); i += 2) {
@@ -73,12 +82,6 @@ class Timeline {
     spans_.erase(spans_.begin() + (spans_.size() + 1) / 2, spans_.end());
     samples_per_span_ *= 2;
   }
-
-  const std::vector<Span>& spans() const { return spans_; }
-  int64_t samples() const { return samples_; }
-
- private:
-  bool starts_span() const { return (samples_ & (samples_per_span_ - 1)) == 0; }
 
   static void absorb(Span& span, int64_t last_step, const Summary& later) {
     span.last_step = last_step;

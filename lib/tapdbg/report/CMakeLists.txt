@@ -1,0 +1,2 @@
+tapdbg_library(USES output)
+tapdbg_embed(tapdbg_report report_page_files ${CMAKE_CURRENT_SOURCE_DIR}/page *.html *.css *.js)

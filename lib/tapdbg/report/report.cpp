@@ -1,0 +1,156 @@
+#include "tapdbg/report/report.h"
+
+#include <algorithm>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/output/record_text.h"
+#include "tapdbg/report/page.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr size_t kMostTracks = 2000;
+constexpr int kMostUnitMaps = 64;
+constexpr size_t kMostStops = 100;
+constexpr size_t kLargestPage = 4'500'000;
+constexpr std::string_view kUpdateSuffix = ".update";
+
+// An epoch mean such as val_loss is one series, whatever phase it carries.
+Phase plotted_phase(const Moment& moment) {
+  return moment.phase == Phase::validation && moment.batch == 0 ? Phase::train : moment.phase;
+}
+
+JsonLine stop_json(const Stop& stop) {
+  JsonLine json;
+  json.add_raw("record", stop_record(stop));
+  if (const auto* blame = std::get_if<NonFinite>(&stop)) json.add("excerpt", blame->excerpt);
+  return json;
+}
+
+}  // namespace
+
+Report::Track* Report::track_for(const TensorEvent& event) {
+  const Phase phase = plotted_phase(event.moment);
+  auto& numbers = numbers_[phase];
+  if (const auto found = numbers.find(event.name); found != numbers.end()) return &tracks_[found->second];
+  if (tracks_.size() == kMostTracks) {
+    add_note(fmt::format("Only the first {} names are plotted.", kMostTracks));
+    return nullptr;
+  }
+  const auto number = static_cast<int64_t>(tracks_.size());
+  const Shape shape(event.tensor.shape.begin(), event.tensor.shape.end());
+  tracks_.push_back({std::string(event.name), phase, place_by_name(event.name, shape.empty()).role, shape});
+  numbers.emplace(event.name, number);
+  find_partner(number);
+  return &tracks_.back();
+}
+
+void Report::find_partner(int64_t number) {
+  Track& track = tracks_[number];
+  if (track.role != Role::weights && track.role != Role::update) return;
+  const bool is_weight = track.role == Role::weights;
+  const auto& numbers = numbers_[track.phase];
+  const auto found = numbers.find(is_weight ? track.name + std::string(kUpdateSuffix)
+                                            : track.name.substr(0, track.name.size() - kUpdateSuffix.size()));
+  if (found == numbers.end() || tracks_[found->second].role != (is_weight ? Role::update : Role::weights)) return;
+  track.partner = found->second;
+  tracks_[found->second].partner = number;
+}
+
+// Whichever of a weight and its update comes second completes the step's ratio.
+void Report::add_ratio(Track& track) {
+  Track& partner = tracks_[track.partner];
+  Track& update = track.role == Role::update ? track : partner;
+  const Track& weight = track.role == Role::update ? partner : track;
+  if (partner.last_step == track.last_step && weight.last_value > 0)
+    update.ratio.add_number(track.last_step, update.last_value / weight.last_value);
+}
+
+void Report::map_units(Track& track, const TensorEvent& event) {
+  const TensorView& tensor = event.tensor;
+  if (tensor.dtype != DType::float32 || tensor.shape.size() < 2 || tensor.size == 0) return;
+  if (!track.units && unit_maps_ == kMostUnitMaps) {
+    add_note(fmt::format("Only the first {} layers have a map of their units.", kMostUnitMaps));
+    return;
+  }
+  if (!track.units) {
+    track.units.emplace(tensor.shape.back());
+    ++unit_maps_;
+  }
+  track.units->add(event.moment.step, tensor);
+}
+
+void Report::write(const TensorEvent& event) {
+  if (!event.show.values && !event.show.stats) {
+    add_note("Records with neither stats nor values are left out.");
+    return;
+  }
+  Track* const track = track_for(event);
+  if (track == nullptr) return;
+  const int64_t step = event.moment.step;
+  if (step < track->last_step)
+    throw InputError("found step {} of '{}' after step {}; expected the records of one run, in order", step, event.name,
+                     track->last_step);
+  track->last_step = step;
+  last_epoch_ = std::max(last_epoch_, event.moment.epoch);
+
+  if (track->role == Role::curve && event.show.values && event.tensor.size == 1) {
+    track->series.add_number(step, track->last_value = event.tensor.at(0));
+    return;
+  }
+  const Stats stats = event.show.stats ? event.stats : compute_stats(event.tensor);
+  const double number = track->role == Role::curve ? stats.mean : stats.norm;
+  track->last_value = stats.finite > 0 || event.tensor.size == 0 ? number : std::nan("");
+  if (track->role == Role::curve || track->role == Role::gradient || track->role == Role::update) {
+    track->series.add_number(step, track->last_value, stats.nan + stats.inf > 0);
+  } else {
+    track->series.add_elements(step, stats);
+  }
+  if (track->partner >= 0) add_ratio(*track);
+  if (track->role == Role::activations && event.show.values) map_units(*track, event);
+}
+
+void Report::write(const Stop& stop) {
+  last_epoch_ = std::max(last_epoch_, std::visit([](const auto& event) { return event.moment.epoch; }, stop));
+  if (stops_.size() < kMostStops) stops_.push_back(stop);
+}
+
+std::string Report::data() const {
+  std::vector<JsonLine> tracks;
+  for (const Track& track : tracks_) {
+    const auto describe = [&](Role role, const Series& series) {
+      return JsonLine()
+          .add("name", track.name)
+          .add("phase", to_string(track.phase))
+          .add("role", to_string(role))
+          .add("group", place_by_name(track.name, track.shape.empty()).group)
+          .add("shape", track.shape)
+          .add("last", static_cast<float>(track.last_value))
+          .add_raw("spans", series.json());
+    };
+    const bool has_ratio = track.role == Role::update && track.partner >= 0;
+    tracks.push_back(describe(track.role, track.series));
+    if (track.units) tracks.back().add("units", track.units->json());
+    if (has_ratio) tracks.push_back(describe(Role::ratio, track.ratio));
+  }
+  std::vector<JsonLine> stops(stops_.size());
+  std::transform(stops_.begin(), stops_.end(), stops.begin(), stop_json);
+  JsonLine json;
+  json.add("title", title_).add("recording", recording_).add("epochs", last_epoch_).add("notes", notes_);
+  return json.add("stops", stops).add("tracks", tracks).str();
+}
+
+std::string Report::page() {
+  std::string html = page_around(data());
+  for (size_t spans = Series::kMostSpans / 2; html.size() > kLargestPage && spans > 0; spans /= 2) {
+    for (Track& track : tracks_) {
+      track.series.limit_spans(track.role == Role::curve ? 4 * spans : spans);  // Curves get the widest charts.
+      track.ratio.limit_spans(spans);
+      if (track.units) track.units->limit_spans(spans / 4);
+    }
+    html = page_around(data());
+  }
+  return html;
+}
+
+}  // namespace tapdbg

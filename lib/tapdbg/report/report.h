@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tapdbg/report/role.h"
+#include "tapdbg/report/series.h"
+#include "tapdbg/report/unit_map.h"
+#include "tapdbg/watch/event.h"
+
+namespace tapdbg {
+
+// Folds the events of a run of any length into bounded summaries, and makes one page of plots from them.
+class Report : public Sink {
+ public:
+  // `recording` is the folder that the page's `replay` commands name, if the run has one.
+  Report(std::string title, std::optional<std::string> recording)
+      : title_(std::move(title)), recording_(std::move(recording)) {}
+
+  // Throws an InputError if a name's steps go backward.
+  void write(const TensorEvent& event) override;
+  void write(const Stop& stop) override;
+  void flush() override {}
+
+  // A remark at the top of the page.
+  void add_note(std::string note) { notes_.insert(std::move(note)); }
+  bool empty() const { return tracks_.empty() && stops_.empty(); }
+
+  // One HTML file that needs no other. Summaries are made coarser until it is under 5 MB.
+  std::string page();
+
+ private:
+  // All that is kept of one name in one phase.
+  struct Track {
+    std::string name;
+    Phase phase;
+    Role role;
+    Shape shape;
+    int64_t last_step = 0;
+    double last_value = 0;  // A number, or a tensor's norm.
+    Series series;
+    std::optional<UnitMap> units;
+    int64_t partner = -1;  // Of a weight, the track of its update, and the other way round.
+    Series ratio;          // Of an update: its norm over the weight's.
+  };
+
+  Track* track_for(const TensorEvent& event);
+  void find_partner(int64_t number);
+  void add_ratio(Track& track);
+  void map_units(Track& track, const TensorEvent& event);
+  std::string data() const;
+
+  std::string title_;
+  std::optional<std::string> recording_;
+  std::set<std::string> notes_;
+  std::vector<Track> tracks_;  // In order of appearance.
+  std::map<Phase, std::map<std::string, int64_t, std::less<>>> numbers_;
+  int unit_maps_ = 0;
+  int64_t last_epoch_ = 0;
+  std::vector<Stop> stops_;
+};
+
+}  // namespace tapdbg

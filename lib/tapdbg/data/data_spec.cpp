@@ -1,12 +1,13 @@
 #include "tapdbg/data/data_spec.h"
 
 #include <algorithm>
-#include <cctype>
+
 #include <charconv>
 #include <cmath>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/formats/csv_sample.h"
 
 namespace tapdbg {
 namespace {
@@ -89,12 +90,12 @@ std::vector<ColumnSpec> read_columns(Options& options, std::string_view name, bo
 std::optional<char> read_separator(Options& options) {
   const auto setting = options.optional(
       "separator",
-      R"({"anyOf":[{"type":"string","pattern":"^[\\t !#-/:-@\\[-`{-~]$"},{"enum":["tab","\\t","space"]}]})");
+      R"({"anyOf":[{"type":"string","pattern":"^[\\t !$-,./:-@\\[-`{-~]$"},{"enum":["tab","\\t","space"]}]})");
   if (!setting) return std::nullopt;
   const std::string text = setting->is_text() ? setting->text() : "";
   if (text == "tab" || text == "\\t" || text == "\t") return '\t';
   if (text == "space" || text == " ") return ' ';
-  if (text.size() != 1 || text == "\"" || std::ispunct(static_cast<unsigned char>(text[0])) == 0)
+  if (text.size() != 1 || !can_separate(text[0]))
     setting->reject(R"(one punctuation mark such as "," or ";", or "tab" or "space")");
   return text[0];
 }

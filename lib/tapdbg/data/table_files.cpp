@@ -16,7 +16,7 @@ namespace {
 class TableCursor final : public RowCursor {
  public:
   TableCursor(const TableFile& file, TableSchema& schema, bool drops_incomplete)
-      : reader_(open_data_file(file.path), *file.layout),
+      : reader_(open_data_file(file.path), *file.layout, file.style.decimal),
         schema_(schema),
         style_(file.style),
         width_(file.positions->size()),
@@ -29,15 +29,12 @@ class TableCursor final : public RowCursor {
     int64_t done = 0;
     for (; done < count && reader_.next(); ++done) {
       float* row = rows + done * width_;
-      const auto cells = reader_.cells();
-      for (const Slot slot : numbers_) {
-        double value = 0;
-        if (!parse_bare_number(cells[slot.column], style_.decimal, value)) value = unusual_number(slot);
-        row[slot.element] = static_cast<float>(value);
-      }
+      const auto numbers = reader_.numbers();
+      for (const Slot slot : numbers_)
+        row[slot.element] = std::isnan(numbers[slot.column]) ? parse_float(slot) : numbers[slot.column];
       if (!texts_.empty()) read_texts(row);
     }
-    flush_subnormals({rows, done * width_});
+    
     return done;
   }
 
@@ -53,8 +50,15 @@ class TableCursor final : public RowCursor {
     size_t column;
   };
 
-  double unusual_number(Slot slot) const {
-    const std::string_view cell = trim_cell(reader_.cells()[slot.column]);
+  float parse_float(Slot slot) const {
+    auto value = static_cast<float>(parse(slot));
+    flush_subnormals({&value, 1});
+    return value;
+  }
+
+  double parse(Slot slot) const {
+    if (double value = 0; parse_bare_number(reader_.cells()[slot.column], style_.decimal, value)) return value;
+    const std::string_view cell = text_at(slot);
     if (const auto value = parse_number(cell, style_)) return *value;
     std::string advice = "if the column holds categories list it in data.categorical, or leave it out of data.features";
     if (slot.element >= schema_.features)
@@ -67,17 +71,22 @@ class TableCursor final : public RowCursor {
   }
 
   void read_texts(float* row) {
-    for (const Slot slot : texts_)
-      row[slot.element] = is_missing_text(trim_cell(reader_.cells()[slot.column])) ? NAN : 0;
     // A text that only dropped rows have is no category.
-    if (drops_incomplete_ && std::any_of(row, row + width_, [](float value) { return std::isnan(value); })) return;
-    for (const Slot slot : texts_)
-      if (!std::isnan(row[slot.element])) row[slot.element] = static_cast<float>(number_of_text(slot));
+    bool dropped = false;
+    if (drops_incomplete_) {
+      dropped = std::ranges::any_of(numbers_, [&](Slot slot) { return std::isnan(row[slot.element]); }) ||
+                std::ranges::any_of(texts_, [&](Slot slot) { return is_missing_text(text_at(slot)); });
+    }
+    for (const Slot slot : texts_) {
+      const std::string_view cell = text_at(slot);
+      row[slot.element] = dropped || is_missing_text(cell) ? NAN : static_cast<float>(number_of_text(slot, cell));
+    }
   }
 
-  int32_t number_of_text(Slot slot) {
+  std::string_view text_at(Slot slot) const { return trim_cell(reader_.cells()[slot.column]); }
+
+  int32_t number_of_text(Slot slot, std::string_view cell) {
     Vocabulary& vocabulary = *schema_.columns[slot.element].vocabulary;
-    const std::string_view cell = trim_cell(reader_.cells()[slot.column]);
     if (const auto number = vocabulary.number_of(cell, style_)) return *number;
     if (!vocabulary.closed())
       throw InputError("{}: has more different values than the limit of {}; leave the column out with data.features",
@@ -119,22 +128,21 @@ std::vector<std::string> telling_names(const TableSchema& schema, bool lenient) 
   return has_word || names.size() > 2 ? names : std::vector<std::string>();
 }
 
-}  // namespace
-
-CsvSurvey survey_table(const std::string& path, const DataSpec& spec) {
+std::vector<std::string> names_in(const DataSpec& spec) {
   std::vector<std::string> names;
   for (const auto* list : {&spec.target, &spec.features, &spec.categorical})
     for (const ColumnSpec& column : *list)
       if (column.name) names.push_back(*column.name);
-  return survey_with_names(path, spec, std::move(names));
+  return names;
 }
+
+}  // namespace
 
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
                        bool lenient)
     : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
   for (const std::string& path : paths) {
-    CsvSurvey survey =
-        schema_ ? survey_with_names(path, spec, telling_names(*schema_, lenient)) : survey_table(path, spec);
+    CsvSurvey survey = survey_with_names(path, spec, schema_ ? telling_names(*schema_, lenient) : names_in(spec));
     if (!schema_) schema_ = std::make_shared<TableSchema>(spec, survey, shown_path(path));
     std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), lenient);
     const NumberStyle style = number_style(survey, positions, spec.decimal);

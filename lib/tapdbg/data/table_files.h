@@ -9,8 +9,7 @@
 
 namespace tapdbg {
 
-// Reads the start of a table with the help of what the config says.
-CsvSurvey survey_table(const std::string& path, const DataSpec& spec);
+
 
 // One file's own way of writing the schema's columns.
 struct TableFile {
@@ -28,6 +27,7 @@ class TableFiles final : public RowFiles {
              bool lenient);
 
   const std::shared_ptr<TableSchema>& schema() const { return schema_; }
+  const std::vector<TableFile>& files() const { return files_; }
 
   RowFormat format() const override;
   size_t file_count() const override { return files_.size(); }

@@ -13,7 +13,7 @@
 namespace tapdbg {
 namespace {
 
-// Looks names up in a header, in a time that does not grow with its width.
+// Looks names up in a header: exactly if it can, and else whatever their case and spacing.
 class NameIndex {
  public:
   NameIndex(const CsvLayout& layout, const std::string& file) : layout_(layout), file_(file) {
@@ -86,9 +86,7 @@ bool is_mostly_text(const CsvSurvey& survey, size_t column) {
 
 }  // namespace
 
-size_t find_column(const ColumnSpec& column, const CsvLayout& layout, const std::string& file) {
-  return NameIndex(layout, file).resolve(column);
-}
+
 
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal) {
   if (decimal) return {.decimal = *decimal, .grouped = true};

@@ -10,8 +10,7 @@
 
 namespace tapdbg {
 
-// The position of a column in a table. Names match exactly if they can, and else whatever their case and spacing.
-size_t find_column(const ColumnSpec& column, const CsvLayout& layout, const std::string& file);
+
 
 // The decimal mark of a file, going by the cells of some columns.
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal);

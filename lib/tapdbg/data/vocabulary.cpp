@@ -25,6 +25,9 @@ std::string usual_spelling(std::string_view cell, NumberStyle style) {
 }  // namespace
 
 std::optional<int32_t> Vocabulary::number_of(std::string_view cell, NumberStyle style) {
+  // Comparing with a few texts is quicker than hashing.
+  if (texts_.size() <= 8)
+    if (const auto known = std::ranges::find(texts_, cell); known != texts_.end()) return known - texts_.begin();
   if (const auto known = numbers_.find(cell); known != numbers_.end()) return known->second;
   const std::string text = usual_spelling(cell, style);
   const auto known = numbers_.find(text);

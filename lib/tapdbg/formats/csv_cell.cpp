@@ -45,6 +45,8 @@ std::optional<double> parse_unsigned(std::string_view cell, NumberStyle style) {
 
 std::string_view trim_cell(std::string_view cell) {
   constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  const auto is_plain = [](char c) { return static_cast<signed char>(c) > ' '; };
+  if (!cell.empty() && is_plain(cell.front()) && is_plain(cell.back())) return cell;
   // Fixed-width exports pad with NULs, and DOS ends a file with Ctrl-Z.
   const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r') || c == 0 || c == 0x1a; };
   while (!cell.empty() && (is_space(cell.front()) || cell.starts_with(kNoBreakSpace)))

@@ -46,7 +46,7 @@ bool CsvReader::is_comment() const {
 
 // As it does where files were joined with `cat`. A row can look like a header of numbers, so that is never assumed.
 bool CsvReader::repeats_header() const {
-  if (layout_.names.empty() || trim_cell(cells().back()) != layout_.names.back()) return false;
+  if (layout_.names.empty() || !cells().back().starts_with(layout_.names.back())) return false;
   return std::ranges::equal(
              cells(), layout_.names,
              [](std::string_view cell, const std::string& name) {

@@ -15,13 +15,17 @@ namespace tapdbg {
 class CsvReader {
  public:
   // `layout` must outlive the reader.
-  CsvReader(ByteStream stream, const CsvLayout& layout)
-      : splitter_(TextStream(std::move(stream)), layout.separator), layout_(layout) {}
+  CsvReader(ByteStream stream, const CsvLayout& layout, char decimal = '.')
+      : splitter_(TextStream(std::move(stream)), layout.separator), layout_(layout) {
+    splitter_.set_decimal(decimal);
+  }
 
   bool next();
   std::span<const std::string_view> cells() const {
     return splitter_.cells().subspan(layout_.index_columns, layout_.columns);
   }
+  // The cells that were short decimals with the mark given, as numbers; NaN for the others.
+  std::span<const float> numbers() const { return splitter_.numbers().subspan(layout_.index_columns, layout_.columns); }
   int64_t line() const { return splitter_.line(); }
   // "iris.csv:7: column 'species'", to start an error with.
   std::string place(size_t column) const;

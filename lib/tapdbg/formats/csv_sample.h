@@ -13,6 +13,9 @@ namespace tapdbg {
 
 inline constexpr std::string_view kCsvSeparators = "\t;,| ";  // A tie goes to the first.
 
+// Any punctuation mark that starts no number, quote or comment; a tab; or a space.
+bool can_separate(char c);
+
 // "commas", "spaces"...
 std::string separator_name(char separator);
 

@@ -1,6 +1,8 @@
 #include "tapdbg/formats/csv_splitter.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
@@ -10,6 +12,35 @@ namespace tapdbg {
 namespace {
 
 bool is_line_break(char c) { return c == '\n' || c == '\r'; }
+
+constexpr int kNoMark = 256;
+
+// Passes over a sign, digits and a decimal mark. Up to 15 digits are exact as a double, and so is the power of ten, so
+// one division rounds as a full parser does. `number` is left alone for anything longer.
+const char* scan_short_decimal(const char* at, int decimal, float& number) {
+  static constexpr std::array<double, 16> kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                  1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const uint32_t negative = *at == '-' ? 1 : 0;
+  at += negative;
+  uint64_t digits = 0;
+  const auto take_digits = [&] {
+    const char* first = at;
+    for (unsigned digit = 0; (digit = static_cast<unsigned char>(*at) - unsigned{'0'}) < 10; ++at)
+      digits = digits * 10 + digit;
+    return static_cast<size_t>(at - first);
+  };
+  const size_t whole = take_digits();
+  size_t places = 0;
+  if (*at == decimal) {
+    ++at;
+    places = take_digits();
+    if (places == 0) return at;
+  }
+  if (whole + places - 1 >= kPowers.size() - 1) return at;
+  const auto size = static_cast<float>(static_cast<double>(static_cast<int64_t>(digits)) / kPowers[places]);
+  number = std::bit_cast<float>(std::bit_cast<uint32_t>(size) | negative << 31);
+  return at;
+}
 
 }  // namespace
 
@@ -38,7 +69,8 @@ bool CsvSplitter::next() {
     line_ = next_line_;
     next_line_ += 1 + inner_line_breaks_;
     undouble_quotes();
-    if (fault_ != Fault::none || !std::ranges::all_of(cells_, [](auto cell) { return trim_cell(cell).empty(); }))
+    if (count_ > 0 && !std::isnan(numbers_[0])) return true;
+    if (fault_ != Fault::none || !std::ranges::all_of(cells(), [](auto cell) { return trim_cell(cell).empty(); }))
       return true;
   }
   return false;
@@ -65,36 +97,50 @@ const char* CsvSplitter::cell_end(const char* at) const {
 
 // Returns false if the record may go on in text that is yet to be read.
 bool CsvSplitter::split() {
-  cells_.clear();
   with_doubled_quotes_.clear();
   inner_line_breaks_ = 0;
   fault_ = Fault::none;
   const char* at = skip_padding(text_.data() + position_);
   starts_with_hash_ = *at == '#';
+  const int decimal = decimal_ == separator_ ? kNoMark : decimal_;
+  size_t count = 0;
   for (;; ++at) {
+    if (count == numbers_.size()) make_room();
     if (static_cast<unsigned char>(*at) <= '"') {  // One test keeps spaces and quotes off the common path.
       at = skip_padding(at);
       if (separator_ == ' ' && is_line_break(*at)) break;
     }
+    float number = NAN;
     if (*at == '"') {
-      at = split_quoted(at);
+      at = split_quoted(at, count);
     } else {
       const char* start = at;
-      at = cell_end(at);
-      cells_.emplace_back(start, at - start);
+      at = scan_short_decimal(at, decimal, number);
+      if (!ends_cell_[static_cast<unsigned char>(*at)]) {
+        number = NAN;
+        at = cell_end(at);
+      }
+      cells_[count] = {start, at};
     }
+    numbers_[count++] = number;
     if (is_line_break(*at)) break;
-    if (cells_.size() > kMaxColumns)
-      throw InputError("{}:{}: the row has more columns than the limit of {}", name_, next_line_, kMaxColumns);
   }
+  count_ = count;
   if (stream_ && end() - at < 2) return false;
   if (at[0] == '\r' && at[1] == '\n') ++at;
   position_ = std::min(at + 1, end()) - text_.data();
   return true;
 }
 
-// Adds the cell that `quote` opens, and returns where it ends.
-const char* CsvSplitter::split_quoted(const char* quote) {
+void CsvSplitter::make_room() {
+  if (cells_.size() == kMaxColumns)
+    throw InputError("{}:{}: the row has more columns than the limit of {}", name_, next_line_, kMaxColumns);
+  cells_.resize(std::clamp<size_t>(2 * cells_.size(), 16, kMaxColumns));
+  numbers_.resize(cells_.size());
+}
+
+// Sets the cell that `quote` opens, and returns where it ends.
+const char* CsvSplitter::split_quoted(const char* quote, size_t cell) {
   const char* at = quote + 1;
   bool doubled = false;
   for (; at[0] != '"' || at[1] == '"'; ++at) {
@@ -102,8 +148,8 @@ const char* CsvSplitter::split_quoted(const char* quote) {
       doubled = true;
       ++at;
     } else if (at == end() || (starts_with_hash_ && is_line_break(*at))) {  // A comment ends with its line.
-      note(Fault::open_quote);
-      cells_.emplace_back(quote, at - quote);
+      note(Fault::open_quote, cell);
+      cells_[cell] = {quote, at};
       return at;
     } else if (*at == '\n' || (*at == '\r' && at[1] != '\n')) {
       ++inner_line_breaks_;
@@ -111,16 +157,16 @@ const char* CsvSplitter::split_quoted(const char* quote) {
   }
   const char* after = separator_ == ' ' ? at + 1 : skip_padding(at + 1);
   const char* stop = cell_end(after);
-  if (stop != after) note(Fault::text_after_quote);
-  if (doubled) with_doubled_quotes_.push_back(cells_.size());
-  cells_.emplace_back(quote + 1, at - quote - 1);
+  if (stop != after) note(Fault::text_after_quote, cell);
+  if (doubled) with_doubled_quotes_.push_back(cell);
+  cells_[cell] = {quote + 1, at};
   return stop;
 }
 
-void CsvSplitter::note(Fault fault) {
+void CsvSplitter::note(Fault fault, size_t cell) {
   if (fault_ != Fault::none) return;
   fault_ = fault;
-  faulty_cell_ = cells_.size();
+  faulty_cell_ = cell;
 }
 
 void CsvSplitter::undouble_quotes() {

@@ -88,10 +88,21 @@ std::optional<std::string> Options::optional_choice(std::string_view name, const
   return value ? std::optional(value->choice(choices)) : std::nullopt;
 }
 
+std::vector<std::string> Options::declared_names() const {
+  std::vector<std::string> names;
+  names.reserve(declared_.size());
+  for (const Declaration& option : declared_) names.push_back(option.name);
+  return names;
+}
+
+std::vector<std::string> Options::names(const std::function<void(Options&)>& reader) {
+  Options options(Setting::parse("{}", ""));
+  reader(options);
+  return options.declared_names();
+}
+
 void Options::finish() const {
-  std::vector<std::string> known;
-  known.reserve(declared_.size());
-  for (const Declaration& option : declared_) known.push_back(option.name);
+  const std::vector<std::string> known = declared_names();
   for (const auto& [name, value] : members_)
     if (std::ranges::find(known, name) == known.end())
       throw InputError("{}: unknown key; {}", value.key(), suggest(name, known));

@@ -18,6 +18,8 @@ class Options {
   explicit Options(const Setting& object);
   // The JSON Schema of the objects that `reader` accepts.
   static std::string describe(const std::function<void(Options&)>& reader);
+  // The options that `reader` asks for, in order.
+  static std::vector<std::string> names(const std::function<void(Options&)>& reader);
 
   const std::string& key() const { return object_.key(); }
   std::string key_of(std::string_view name) const { return object_.key_of(name); }
@@ -43,6 +45,7 @@ class Options {
     std::string schema;
     std::optional<std::string> example;  // Only for a required option.
   };
+  std::vector<std::string> declared_names() const;
   std::optional<Setting> declare(Declaration declaration);
 
   Setting object_;

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/integers.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+// A node's operands a, b and c, its result y, and the gradient g that reaches it.
+struct Point {
+  Expr a, b, c, y, g;
+};
+using Derivative = Expr (*)(const Point&);
+
+struct Function {
+  Map map;
+  std::string_view name;
+  std::array<Derivative, 3> derivatives;  // Null for an operand that gets no gradient.
+};
+
+Expr gate(Expr condition, Expr a) { return apply(Map::gate, {condition, a}); }
+
+// At a tie or a kink, these do as TensorFlow does.
+// clang-format off
+constexpr std::array<Function, 34> kFunctions{{
+    {Map::copy, "broadcast", {[](const Point& p) { return p.g; }}},
+    {Map::negate, "negate", {[](const Point& p) { return -p.g; }}},
+    {Map::abs, "abs", {[](const Point& p) { return p.g * sign(p.a); }}},
+    {Map::square, "square", {[](const Point& p) { return p.g * (2 * p.a); }}},
+    {Map::sqrt, "sqrt", {[](const Point& p) { return 0.5 * p.g / p.y; }}},
+    {Map::floor, "floor", {}},
+    {Map::sign, "sign", {}},
+    {Map::is_finite, "is_finite", {}},
+    {Map::exp, "exp", {[](const Point& p) { return p.g * p.y; }}},
+    {Map::expm1, "expm1", {[](const Point& p) { return p.g * (p.y + 1); }}},
+    {Map::log, "log", {[](const Point& p) { return p.g / p.a; }}},
+    {Map::log1p, "log1p", {[](const Point& p) { return p.g / (1 + p.a); }}},
+    {Map::sin, "sin", {[](const Point& p) { return p.g * cos(p.a); }}},
+    {Map::cos, "cos", {[](const Point& p) { return -(p.g * sin(p.a)); }}},
+    {Map::tanh, "tanh", {[](const Point& p) { return p.g * (1 - square(p.y)); }}},
+    {Map::sigmoid, "sigmoid", {[](const Point& p) { return p.g * (p.y * (1 - p.y)); }}},
+    {Map::softplus, "softplus", {[](const Point& p) { return p.g * sigmoid(p.a); }}},
+    {Map::normal_cdf, "normal_cdf", {[](const Point& p) {
+      return p.g * (exp(-0.5 * square(clip(p.a, -20, 20))) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2)); }}},
+    {Map::relu, "relu", {[](const Point& p) { return gate(p.y, p.g); }}},
+    {Map::add, "add", {[](const Point& p) { return p.g; }, [](const Point& p) { return p.g; }}},
+    {Map::subtract, "subtract", {[](const Point& p) { return p.g; }, [](const Point& p) { return -p.g; }}},
+    {Map::multiply, "multiply", {[](const Point& p) { return p.g * p.b; }, [](const Point& p) { return p.g * p.a; }}},
+    {Map::divide, "divide", {[](const Point& p) { return p.g / p.b; },
+                             [](const Point& p) { return -(p.g * (p.y / p.b)); }}},
+    {Map::power, "power", {[](const Point& p) { return p.g * (p.b * pow(p.a, p.b - 1)); },
+                           [](const Point& p) { return p.g * (p.y * log(where(p.a > 0, p.a, 1))); }}},
+    {Map::modulo, "modulo", {[](const Point& p) { return p.g; },
+                             [](const Point& p) { return -(p.g * floor(p.a / p.b)); }}},
+    {Map::maximum, "maximum", {[](const Point& p) { return where(p.a >= p.b, p.g, 0); },
+                               [](const Point& p) { return where(p.a >= p.b, 0, p.g); }}},
+    {Map::minimum, "minimum", {[](const Point& p) { return where(p.a <= p.b, p.g, 0); },
+                               [](const Point& p) { return where(p.a <= p.b, 0, p.g); }}},
+    {Map::less, "less", {}},
+    {Map::less_equal, "less_equal", {}},
+    {Map::equal, "equal", {}},
+    {Map::not_equal, "not_equal", {}},
+    {Map::gate, "gate", {nullptr, [](const Point& p) { return gate(p.a, p.g); }}},
+    {Map::select, "select", {nullptr, [](const Point& p) { return where(p.a, p.g, 0); },
+                             [](const Point& p) { return where(p.a, 0, p.g); }}},
+    {Map::lerp, "lerp", {[](const Point& p) { return p.g * (1 - p.c); }, [](const Point& p) { return p.g * p.c; },
+                         [](const Point& p) { return p.g * (p.b - p.a); }}},
+}};
+// clang-format on
+static_assert(std::ranges::all_of(kFunctions,
+                                  [](const Function& f) { return &f == &kFunctions.at(static_cast<size_t>(f.map)); }));
+
+class Elementwise : public Op {
+ public:
+  explicit Elementwise(Map map) : function_(kFunctions.at(static_cast<size_t>(map))) {}
+
+  std::string describe() const override { return std::string(function_.name); }
+  std::optional<Map> map() const override { return function_.map; }
+  bool passes_gradient(size_t input) const override { return function_.derivatives.at(input) != nullptr; }
+
+  Expr gradient(Expr node, Expr upstream, size_t input) const override {
+    std::array<Expr, 3> operands;
+    std::ranges::copy(node->inputs, operands.begin());
+    const Shape& shape = operands.at(input).shape();
+    // Summing first leaves less to negate.
+    if (function_.map == Map::subtract) upstream = sum_to(upstream, shape);
+    return sum_to(function_.derivatives.at(input)({operands[0], operands[1], operands[2], node, upstream}), shape);
+  }
+
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
+    const auto source = [&](size_t i) { return broadcast_source(node->inputs[i].shape(), node.shape(), element); };
+    if (function_.map == Map::select || function_.map == Map::gate) {  // Only the value that was chosen.
+      const double condition = values(node->inputs[0]).at(source(0));
+      const bool holds = function_.map == Map::select ? condition != 0 : condition > 0;
+      if (input != (holds ? 1 : 2)) return {};
+    }
+    return {source(input)};
+  }
+
+ private:
+  const Function& function_;
+};
+
+DType result_type(Map map, const std::vector<Expr>& operands) {
+  const auto is_bool = [](Expr a) { return a.dtype() == DType::boolean; };
+  const bool chooses = map == Map::copy || map == Map::maximum || map == Map::minimum || map == Map::select;
+  const bool keeps_bools =
+      chooses && std::all_of(operands.begin() + (map == Map::select ? 1 : 0), operands.end(), is_bool);
+  return is_comparison(map) || map == Map::is_finite || keeps_bools ? DType::boolean : DType::float32;
+}
+
+Graph& graph_of(const std::vector<Operand>& operands) {
+  return std::ranges::find_if(operands, [](const Operand& a) { return static_cast<bool>(a.expr()); })->expr().graph();
+}
+
+Expr add_elementwise(Map map, std::vector<Expr> operands, Shape shape) {
+  if (const Expr exact = apply_to_integers(map, operands, shape)) return exact;
+  const DType dtype = result_type(map, operands);
+  for (Expr& operand : operands)
+    if (operand.dtype() == DType::int64) operand = to_float(operand);
+  Graph& graph = operands[0].graph();
+  return graph.add(std::make_shared<Elementwise>(map), std::move(operands), std::move(shape), dtype);
+}
+
+}  // namespace
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape shape = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    int64_t& size = shape[shape.size() - shorter.size() + i];
+    if (size == 1) size = shorter[i];
+    if (shorter[i] != 1 && shorter[i] != size)
+      throw InputError("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
+  }
+  return shape;
+}
+
+Expr apply(Map map, const std::vector<Operand>& operands) {
+  Graph& graph = graph_of(operands);
+  std::vector<Expr> exprs;
+  Shape shape;
+  for (const Operand& operand : operands)
+    shape = broadcast_shapes(shape, exprs.emplace_back(operand.in(graph)).shape());
+  return add_elementwise(map, std::move(exprs), std::move(shape));
+}
+
+Expr broadcast_to(Expr a, const Shape& shape) {
+  if (broadcast_shapes(a.shape(), shape) != shape)
+    throw InputError("the shape {} does not broadcast to {}", to_string(a.shape()), to_string(shape));
+  return a.size() == element_count(shape) ? reshape(a, shape) : add_elementwise(Map::copy, {a}, shape);
+}
+
+Expr to_bool(Expr a) { return a.dtype() == DType::boolean ? a : not_equal(a, 0); }
+
+Expr pow(Operand base, Operand exponent) {
+  Graph& graph = graph_of({base, exponent});
+  const Expr a = to_float(base.in(graph));
+  const Expr b = exponent.in(graph);
+  // The common exponents stay on the vector kernels, and have derivatives of every order at 0.
+  const double n = literal_of(b).value_or(0);
+  if (n == 0.5) return sqrt(a);
+  if (n == 1) return a * 1;
+  if (n == 2) return square(a);
+  if (n == 3) return square(a) * a;
+  if (n == 4) return square(square(a));
+  return apply(Map::power, {a, b});
+}
+
+}  // namespace tapdbg

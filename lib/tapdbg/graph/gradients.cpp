@@ -1,0 +1,73 @@
+#include "tapdbg/graph/gradients.h"
+
+#include <algorithm>
+#include <queue>
+#include <utility>
+
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+
+Gradients::Gradients(Expr result, Expr seed) : result_(result) {
+  Graph& graph = result.graph();
+  const OriginScope scope(result);
+  entries_[result->id] = {.gradient = seed ? seed : full(graph, result.shape(), 1), .queued = true};
+  // Latest first, which fixes the order of every node's uses.
+  std::priority_queue<size_t> pending;
+  pending.push(result->id);
+  while (!pending.empty()) {
+    const Expr node = graph[pending.top()];
+    pending.pop();
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const Expr input = node->inputs[i];
+      if (input.dtype() != DType::float32 || !node->op->passes_gradient(i)) continue;
+      std::vector<Use>& uses = entries_[input->id].uses;
+      if (uses.empty()) pending.push(input->id);
+      uses.push_back({node, i});
+    }
+  }
+}
+
+bool Gradients::reaches(Expr a) const {
+  return entries_.contains(a->id) || std::ranges::any_of(a.graph().bypasses, [&](const Bypass& bypass) {
+           return bypass.probabilities == a && entries_.contains(bypass.result->id);
+         });
+}
+
+void Gradients::prepare(std::span<const Expr> wanted) {
+  std::vector<Expr> needed;
+  const auto need = [&](Expr node) {
+    const auto entry = entries_.find(node->id);
+    if (entry != entries_.end() && !std::exchange(entry->second.queued, true)) needed.push_back(node);
+  };
+  std::ranges::for_each(wanted, need);
+  for (size_t done = 0; done < needed.size();)
+    for (const Use& use : entries_.at(needed[done++]->id).uses) need(use.consumer);
+  for (const Expr node : needed) entries_.at(node->id).queued = false;  // A rule below may throw.
+  std::ranges::sort(needed, [](Expr a, Expr b) { return a->id > b->id; });
+  for (const Expr node : needed) {
+    Entry& entry = entries_.at(node->id);
+    Expr total;
+    for (const auto& [consumer, input] : entry.uses) {
+      const OriginScope scope(consumer);
+      const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
+      total = total ? total + part : part;
+    }
+    entry.gradient = total;
+    entry.queued = true;
+  }
+}
+
+Expr Gradients::of(Expr a) {
+  prepare({&a, 1});
+  Expr total = entries_.contains(a->id) ? entries_.at(a->id).gradient : Expr();
+  for (const Bypass& bypass : a.graph().bypasses) {
+    if (bypass.probabilities != a || !entries_.contains(bypass.result->id)) continue;
+    Gradients aside(bypass.plain, of(bypass.result));
+    total = total ? total + aside.of(a) : aside.of(a);
+  }
+  return total ? total : full(a.graph(), a.shape(), 0);
+}
+
+}  // namespace tapdbg

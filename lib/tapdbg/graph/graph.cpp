@@ -1,0 +1,44 @@
+#include "tapdbg/graph/graph.h"
+
+#include "tapdbg/base/error.h"
+
+namespace tapdbg {
+
+Graph::Graph(uint64_t seed, std::shared_ptr<Tensor> draw_counter)
+    : seed_(seed),
+      draw_counter_(std::move(draw_counter)),
+      context_{std::make_shared<Origin>(), std::make_shared<Draws>()} {}
+
+Expr Graph::add(std::shared_ptr<const Op> op, std::vector<Expr> inputs, Shape shape, DType dtype) {
+  if (nodes_.size() == kMaxNodes) throw InputError("the graph has more operations than the limit of {}", kMaxNodes);
+  const int64_t size = element_count(shape);
+  nodes_.push_back({this, nodes_.size(), std::move(op), std::move(inputs), std::move(shape), size, dtype,
+                    context_.origin, Expr(), context_.differentiated});
+  return Expr(&nodes_.back());
+}
+
+RandomStream Graph::next_stream() {
+  return {seed_, fmt::format("{}#{}", context_.draws->path, context_.draws->count++)};
+}
+
+OriginScope::OriginScope(Graph& graph, Origin origin) : graph_(graph), outer_(graph.context_) {
+  graph.context_.origin = std::make_shared<Origin>(std::move(origin));
+}
+
+OriginScope::OriginScope(Graph& graph, Pass pass, const std::string& name, std::string op)
+    : OriginScope(graph, Origin{pass, name, std::move(op), ""}) {
+  Graph::Draws& outer = *outer_.draws;
+  graph.context_.draws = std::make_shared<Graph::Draws>(
+      Graph::Draws{outer.path.empty() ? name : fmt::format("{}#{}/{}", outer.path, outer.count++, name)});
+}
+
+OriginScope::OriginScope(Graph& graph, std::string op, std::string excerpt)
+    : OriginScope(graph, Origin{graph.origin().pass, graph.origin().name, std::move(op), std::move(excerpt)}) {}
+
+OriginScope::OriginScope(Expr differentiated)
+    : OriginScope(differentiated.graph(), Origin{Pass::backward, differentiated->origin->name,
+                                                 differentiated->origin->op, differentiated->origin->excerpt}) {
+  graph_.context_.differentiated = differentiated;
+}
+
+}  // namespace tapdbg

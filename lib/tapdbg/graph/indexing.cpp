@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+// Picks `count` entries along the middle axis of a table. Indices are [count], or else one for each element picked.
+struct Lookup {
+  Lines table;
+  int64_t count;
+  bool per_element;
+
+  int64_t index_element(int64_t element) const { return per_element ? element : element / table.inner % count; }
+
+  // The entry that an index names, or -1.
+  int64_t entry(float index) const {
+    const auto length = static_cast<float>(table.length);
+    if (!(index >= -length && index < length)) return -1;
+    const auto whole = static_cast<int64_t>(index);
+    return whole < 0 ? whole + table.length : whole;
+  }
+
+  // Calls `visit(element picked, element of the table or a negative number, length of the run)`.
+  template <typename Visit>
+  void for_each_run(const float* indices, const Visit& visit) const {
+    const int64_t runs = per_element ? table.inner : 1;
+    int64_t element = 0;
+    for (int64_t outer = 0; outer < table.outer; ++outer) {
+      for (int64_t i = 0; i < count; ++i, element += table.inner) {
+        for (int64_t run = 0; run < runs; ++run) {
+          const int64_t found = entry(indices[per_element ? element + run : i]);
+          visit(element + run, found < 0 ? -1 : (outer * table.length + found) * table.inner + run,
+                per_element ? 1 : table.inner);
+        }
+      }
+    }
+  }
+
+  std::string describe() const {
+    return fmt::format("{}{} of [{}, {}, {}]", count, per_element ? " each" : "", table.outer, table.length,
+                       table.inner);
+  }
+};
+
+Expr gather(Expr table, Expr indices, const Lookup& lookup, Shape shape);
+
+// Adds values into the places that a lookup would read, in order.
+class ScatterAdd : public Op {
+ public:
+  explicit ScatterAdd(const Lookup& lookup) : lookup_(lookup) {}
+
+  std::string describe() const override { return "scatter_add " + lookup_.describe(); }
+  void run(const Operands& operands) const override {
+    std::fill_n(operands.out(), lookup_.table.outer * lookup_.table.length * lookup_.table.inner, 0.0F);
+    lookup_.for_each_run(operands.in(1), [&](int64_t from, int64_t to, int64_t length) {
+      if (to < 0) return;
+      float* __restrict out = operands.out() + to;
+      const float* __restrict in = operands.in(0) + from;
+      int64_t i = 0;
+      for (; i + 8 <= length; i += 8)  // A fixed count is one that the compiler vectorizes.
+        for (int64_t j = i; j < i + 8; ++j) out[j] += in[j];
+      for (; i < length; ++i) out[i] += in[i];
+    });
+  }
+  bool passes_gradient(size_t input) const override { return input == 0; }
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    return gather(upstream, node->inputs[1], lookup_, node->inputs[0].shape());
+  }
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
+    std::vector<int64_t> found;
+    lookup_.for_each_run(values(node->inputs[1]).floats().data(), [&](int64_t from, int64_t to, int64_t length) {
+      if (input == 0 && to >= 0 && element >= to && element < to + length) found.push_back(from + element - to);
+    });
+    return found;
+  }
+
+ private:
+  Lookup lookup_;
+};
+
+class Gather : public Op {
+ public:
+  Gather(const Lookup& lookup, DType dtype) : lookup_(lookup), dtype_(dtype) {}
+
+  std::string describe() const override { return "gather " + lookup_.describe(); }
+  void run(const Operands& operands) const override {
+    if (dtype_ == DType::int64) return copy<int64_t>(operands, -1);
+    copy<float>(operands, dtype_ == DType::boolean ? 0 : std::numeric_limits<float>::quiet_NaN());
+  }
+  bool passes_gradient(size_t input) const override { return input == 0; }
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    return node.graph().add(std::make_shared<ScatterAdd>(lookup_), {upstream, node->inputs[1]},
+                            node->inputs[0].shape());
+  }
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
+    const int64_t index = lookup_.index_element(element);
+    if (input == 1) return {index};
+    const int64_t entry = lookup_.entry(values(node->inputs[1]).floats()[index]);
+    if (entry < 0) return {};
+    const auto [outer, length, inner] = lookup_.table;
+    return {(element / (lookup_.count * inner) * length + entry) * inner + element % inner};
+  }
+
+ private:
+  template <typename T>
+  void copy(const Operands& operands, T out_of_range) const {
+    lookup_.for_each_run(operands.in(1), [&](int64_t to, int64_t from, int64_t length) {
+      if (from < 0) {
+        std::fill_n(operands.out<T>() + to, length, out_of_range);
+      } else if (length == 1) {
+        operands.out<T>()[to] = operands.in<T>(0)[from];
+      } else {
+        std::copy_n(operands.in<T>(0) + from, length, operands.out<T>() + to);
+      }
+    });
+  }
+
+  Lookup lookup_;
+  DType dtype_;
+};
+
+Expr gather(Expr table, Expr indices, const Lookup& lookup, Shape shape) {
+  constexpr int64_t kLongest = 1 << 24;  // Indices are float32.
+  if (lookup.table.length > kLongest)
+    throw InputError("an axis of {} entries is too long to index; the limit is {}", lookup.table.length, kLongest);
+  return table.graph().add(std::make_shared<Gather>(lookup, table.dtype()), {table, to_float(indices)},
+                           std::move(shape), table.dtype());
+}
+
+}  // namespace
+
+Expr take(Expr a, Expr indices, int64_t axis) {
+  axis = checked_axis(axis, a.shape());
+  Shape shape = a.shape();
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  return gather(a, indices, {lines_along(a.shape(), axis), indices.size(), false}, shape);
+}
+
+Expr take_along_axis(Expr a, Expr indices, int64_t axis) {
+  axis = checked_axis(axis, a.shape());
+  Shape table = a.shape();
+  Shape picked = indices.shape();
+  bool fits = a.rank() == indices.rank();
+  for (int64_t other = 0; fits && other < a.rank(); ++other) {
+    if (other == axis) continue;
+    fits = table[other] == picked[other] || table[other] == 1 || picked[other] == 1;
+    table[other] = picked[other] = table[other] == 1 ? picked[other] : table[other];
+  }
+  if (!fits)
+    throw InputError("indices of shape {} do not fit the shape {} along axis {}", to_string(indices.shape()),
+                     to_string(a.shape()), axis);
+  const Expr whole = broadcast_to(a, table);
+  return gather(whole, broadcast_to(indices, picked), {lines_along(table, axis), picked[axis], true}, picked);
+}
+
+Expr one_hot(Expr ids, int64_t classes) {
+  Tensor numbers(Shape{classes});
+  for (int64_t i = 0; i < classes; ++i) numbers.floats()[i] = static_cast<float>(i);
+  const Expr column = expand_dims(floor(ids), -1);
+  return to_float(equal(column, constant(ids.graph(), std::move(numbers))));
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <numbers>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/kernels/thread_pool.h"
+
+namespace tapdbg {
+namespace {
+
+class Leaf : public Op {
+ public:
+  Leaf(std::shared_ptr<Tensor> tensor, bool constant, std::optional<double> literal)
+      : tensor_(std::move(tensor)), constant_(constant), literal_(literal) {}
+
+  std::string describe() const override {
+    if (literal_) return fmt::format("{} {}", to_string(tensor_->dtype()), *literal_);
+    return fmt::format("tensor {}", tensor_->data());
+  }
+  Tensor* storage() const override { return tensor_.get(); }
+  bool is_constant() const override { return constant_; }
+  std::vector<int64_t> sources(Expr, int64_t, size_t, const Values&) const override { return {}; }
+  std::optional<double> literal() const { return literal_; }
+
+ private:
+  std::shared_ptr<Tensor> tensor_;
+  bool constant_;
+  std::optional<double> literal_;
+};
+
+Expr add_leaf(Graph& graph, const std::shared_ptr<Tensor>& tensor, bool constant, std::optional<double> literal) {
+  if (constant && tensor->dtype() == DType::float32) flush_subnormals(tensor->floats());
+  return graph.add(std::make_shared<Leaf>(tensor, constant, literal), {}, tensor->shape(), tensor->dtype());
+}
+
+// Its input is the graph's draw counter.
+class Uniform : public Op {
+ public:
+  Uniform(RandomStream stream, int64_t count) : stream_(stream), count_(count) {}
+
+  std::string describe() const override {
+    return fmt::format("uniform stream={:08x}{:08x}", stream_.key()[3], stream_.key()[2]);
+  }
+  void run(const Operands& operands) const override {
+    operands.pool.split(count_, kDrawsPerBlock, count_ * 2, [&](int64_t first, int64_t last) {
+      active_kernels().uniform(stream_, *operands.in<int64_t>(0), first, last - first, operands.out() + first);
+    });
+  }
+  std::vector<int64_t> sources(Expr, int64_t, size_t, const Values&) const override { return {}; }
+
+ private:
+  RandomStream stream_;
+  int64_t count_;
+};
+
+}  // namespace
+
+Expr constant(Graph& graph, double number) {
+  const auto tensor = std::make_shared<Tensor>();
+  tensor->floats()[0] = static_cast<float>(number);
+  return add_leaf(graph, tensor, true, number);
+}
+
+Expr integer_constant(Graph& graph, int64_t number) {
+  const auto tensor = std::make_shared<Tensor>(Shape{}, DType::int64);
+  tensor->integers()[0] = number;
+  return add_leaf(graph, tensor, true, static_cast<double>(number));
+}
+
+Expr constant(Graph& graph, Tensor tensor) {
+  return add_leaf(graph, std::make_shared<Tensor>(std::move(tensor)), true, std::nullopt);
+}
+
+Expr full(Graph& graph, const Shape& shape, double number) { return broadcast_to(constant(graph, number), shape); }
+
+Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor) { return add_leaf(graph, tensor, false, std::nullopt); }
+
+std::optional<double> literal_of(Expr a) {
+  const auto* leaf = dynamic_cast<const Leaf*>(a->op.get());
+  return leaf ? leaf->literal() : std::nullopt;
+}
+
+Expr uniform(Graph& graph, const Shape& shape) {
+  return graph.add(std::make_shared<Uniform>(graph.next_stream(), element_count(shape)),
+                   {input(graph, graph.draw_counter())}, shape);
+}
+
+Expr normal(Graph& graph, const Shape& shape) {
+  // Box and Muller's transform. The draws are named so that their order does not rest on the compiler.
+  const Expr radius = sqrt(-2 * log(1 - uniform(graph, shape)));
+  const Expr angle = 2 * std::numbers::pi * uniform(graph, shape);
+  return radius * cos(angle);
+}
+
+}  // namespace tapdbg

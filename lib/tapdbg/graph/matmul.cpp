@@ -1,0 +1,122 @@
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/kernels/thread_pool.h"
+
+namespace tapdbg {
+namespace {
+
+// An operand's last two axes, read as they are or transposed.
+struct Factor {
+  Expr matrices;
+  bool transposed = false;
+
+  int64_t rows() const { return matrices.shape()[matrices.rank() - (transposed ? 1 : 2)]; }
+  int64_t columns() const { return matrices.shape()[matrices.rank() - (transposed ? 2 : 1)]; }
+  Matrix layout() const { return transposed ? Matrix{nullptr, 1, rows()} : Matrix{nullptr, columns(), 1}; }
+  Factor flipped() const { return {matrices, !transposed}; }
+};
+
+Expr product_of(const Factor& a, const Factor& b);
+
+// Both operands have the same leading axes.
+class MatMul : public Op {
+ public:
+  MatMul(const Factor& a, const Factor& b, int64_t batches)
+      : a_(a), b_(b), batches_(batches), product_{a.layout(), b.layout(),  nullptr,    b.columns(),
+                                                  a.rows(),   b.columns(), a.columns()} {}
+
+  std::string describe() const override {
+    return fmt::format("matmul{}{}", a_.transposed ? " transpose_a" : "", b_.transposed ? " transpose_b" : "");
+  }
+
+  void run(const Operands& operands) const override {
+    Product whole = product_;
+    for (int64_t batch = 0; batch < batches_; ++batch) {
+      whole.a.data = operands.in(0) + batch * whole.m * whole.k;
+      whole.b.data = operands.in(1) + batch * whole.k * whole.n;
+      whole.out = operands.out() + batch * whole.m * whole.n;
+      share(whole, operands.pool);
+    }
+  }
+
+  bool passes_gradient(size_t) const override { return true; }
+  Expr gradient(Expr, Expr upstream, size_t input) const override {
+    const Factor g{upstream};
+    if (input == 0) return a_.transposed ? product_of(b_, g.flipped()) : product_of(g, b_.flipped());
+    return b_.transposed ? product_of(g.flipped(), a_) : product_of(a_.flipped(), g);
+  }
+
+  std::vector<int64_t> sources(Expr, int64_t element, size_t input, const Values&) const override {
+    const auto& [a, b, out, out_stride, m, n, k] = product_;
+    const int64_t batch = element / (m * n);
+    if (input == 0) return element_run(batch * m * k + element / n % m * a.row_stride, k, a.column_stride);
+    return element_run(batch * k * n + element % n * b.column_stride, k, b.row_stride);
+  }
+
+ private:
+  // Threads split the result, never k. Splitting rows keeps each sample on one core from layer to layer; columns are
+  // split only where every thread would otherwise read all of a large b.
+  static void share(const Product& whole, ThreadPool& pool) {
+    constexpr int64_t kLargeFactor = 64 * 1024;
+    const bool by_columns = whole.n > whole.m && whole.k * whole.n > kLargeFactor;
+    const int64_t cost = whole.m * std::max(whole.n, kWidestVector) * whole.k / 16;
+    pool.split(by_columns ? whole.n : whole.m, by_columns ? 2 * kWidestVector : 2, cost,
+               [&](int64_t first, int64_t last) {
+                 Product part = whole;
+                 if (by_columns) {
+                   part.b.data += first * part.b.column_stride;
+                   part.out += first;
+                   part.n = last - first;
+                 } else {
+                   part.a.data += first * part.a.row_stride;
+                   part.out += first * part.out_stride;
+                   part.m = last - first;
+                 }
+                 active_kernels().multiply(part);
+               });
+  }
+
+  Factor a_;
+  Factor b_;
+  int64_t batches_;
+  Product product_;
+};
+
+Shape leading_axes(Expr a) { return {a.shape().begin(), a.shape().end() - 2}; }
+
+Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
+  leading.insert(leading.end(), {rows, columns});
+  return leading;
+}
+
+Expr product_of(const Factor& a, const Factor& b) {
+  const Shape leading = leading_axes(a.matrices);
+  return a.matrices.graph().add(std::make_shared<MatMul>(a, b, element_count(leading)), {a.matrices, b.matrices},
+                                with_matrix(leading, a.rows(), b.columns()));
+}
+
+}  // namespace
+
+Expr matmul(Expr a, Expr b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.shape().back() != b.shape()[std::max<int64_t>(0, b.rank() - 2)])
+    throw InputError("the shapes {} and {} cannot be multiplied as matrices", to_string(a.shape()),
+                     to_string(b.shape()));
+  a = to_float(a);
+  b = to_float(b);
+  const int64_t depth = a.shape().back();
+  if (b.rank() <= 2) {  // One product for all of a's leading axes.
+    Shape shape(a.shape().begin(), a.shape().end() - 1);
+    const Expr rows = reshape(a, {element_count(shape), depth});
+    if (b.rank() == 2) shape.push_back(b.shape()[1]);
+    return reshape(product_of({rows}, {b.rank() == 2 ? b : expand_dims(b, 1)}), shape);
+  }
+  const Expr left = a.rank() == 1 ? expand_dims(a, 0) : a;
+  Shape shape = broadcast_shapes(leading_axes(left), leading_axes(b));
+  const Expr result = product_of({broadcast_to(left, with_matrix(shape, Factor{left}.rows(), depth))},
+                                 {broadcast_to(b, with_matrix(shape, depth, b.shape().back()))});
+  shape.push_back(b.shape().back());
+  return a.rank() == 1 ? reshape(result, shape) : result;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/kernels/thread_pool.h"
+
+namespace tapdbg {
+namespace {
+
+// An operation on each line of [outer, length, inner]. Its result has one element for each line, or `length`.
+class AlongLines : public Op {
+ public:
+  AlongLines(std::string_view name, Lines lines) : name_(name), lines_(lines) {}
+
+  std::string describe() const override {
+    return fmt::format("{} along the middle of [{}, {}, {}]", name_, lines_.outer, lines_.length, lines_.inner);
+  }
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t, const Values&) const override {
+    const int64_t outer = element / (node.size() / lines_.outer);
+    return element_run(outer * lines_.length * lines_.inner + element % lines_.inner, lines_.length, lines_.inner);
+  }
+
+ protected:
+  const Lines& lines() const { return lines_; }
+
+  // Calls `visit` with each line's number and its first element.
+  template <typename Visit>
+  void for_each_line(const Visit& visit) const {
+    for (int64_t outer = 0; outer < lines_.outer; ++outer)
+      for (int64_t inner = 0; inner < lines_.inner; ++inner)
+        visit(outer * lines_.inner + inner, outer * lines_.length * lines_.inner + inner);
+  }
+
+ private:
+  std::string_view name_;
+  Lines lines_;
+};
+
+// Its result keeps the reduced axes, with size 1.
+class Reduce : public AlongLines {
+ public:
+  Reduce(Reduction reduction, Lines lines)
+      : AlongLines(std::array{"sum", "max", "min"}.at(static_cast<size_t>(reduction)), lines), reduction_(reduction) {}
+
+  void run(const Operands& operands) const override {
+    const Lines all = lines();
+    const int64_t cost = all.outer * all.length * all.inner / 4;
+    const auto reduce = active_kernels().reduce;
+    if (all.outer == 1) {
+      operands.pool.split(all.inner, kWidestVector, cost, [&](int64_t first, int64_t last) {
+        reduce(reduction_, operands.in(0), all, first, last, operands.out());
+      });
+    } else {
+      operands.pool.split(all.outer, 1, cost, [&](int64_t first, int64_t last) {
+        reduce(reduction_, operands.in(0) + first * all.length * all.inner, {last - first, all.length, all.inner}, 0,
+               all.inner, operands.out() + first * all.inner);
+      });
+    }
+  }
+  bool passes_gradient(size_t) const override { return true; }
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    const Expr a = node->inputs[0];
+    if (reduction_ == Reduction::sum) return broadcast_to(upstream, a.shape());
+    const Expr chosen = equal(a, node);  // Equals share the gradient.
+    return where(chosen, upstream / sum_to(to_float(chosen), node.shape()), 0);
+  }
+
+ private:
+  Reduction reduction_;
+};
+
+class CumulativeSum : public AlongLines {
+ public:
+  CumulativeSum(Lines lines, bool backward)
+      : AlongLines(backward ? "cumsum_backward" : "cumsum", lines), backward_(backward) {}
+
+  void run(const Operands& operands) const override {
+    for_each_line([&](int64_t, int64_t first) {
+      float total = 0;
+      for (int64_t i = 0; i < lines().length; ++i) {
+        const int64_t element = first + (backward_ ? lines().length - 1 - i : i) * lines().inner;
+        operands.out()[element] = total += operands.in(0)[element];
+      }
+    });
+  }
+  bool passes_gradient(size_t) const override { return true; }
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    return node.graph().add(std::make_shared<CumulativeSum>(lines(), !backward_), {upstream}, node.shape());
+  }
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
+    std::vector<int64_t> line = AlongLines::sources(node, element, input, values);
+    std::erase_if(line, [&](int64_t other) { return backward_ ? other < element : other > element; });
+    return line;
+  }
+
+ private:
+  bool backward_;
+};
+
+bool sorts_before(float a, float b) { return a < b || (std::isnan(b) && !std::isnan(a)); }
+
+class ArgMax : public AlongLines {
+ public:
+  explicit ArgMax(Lines lines) : AlongLines("argmax", lines) {}
+
+  void run(const Operands& operands) const override {
+    for_each_line([&](int64_t line, int64_t first) {
+      const float* in = operands.in(0) + first;
+      int64_t best = 0;
+      for (int64_t i = 1; i < lines().length; ++i)
+        best = sorts_before(in[best * lines().inner], in[i * lines().inner]) ? i : best;
+      operands.out()[line] = static_cast<float>(best);
+    });
+  }
+};
+
+class ArgSort : public AlongLines {
+ public:
+  explicit ArgSort(Lines lines) : AlongLines("argsort", lines) {}
+
+  void run(const Operands& operands) const override {
+    order_.resize(lines().length);
+    for_each_line([&](int64_t, int64_t first) {
+      for (int64_t i = 0; i < lines().length; ++i) order_[i] = {operands.in(0)[first + i * lines().inner], i};
+      // stable_sort would allocate.
+      std::ranges::sort(order_, [](const auto& a, const auto& b) {
+        return sorts_before(a.first, b.first) || (!sorts_before(b.first, a.first) && a.second < b.second);
+      });
+      for (int64_t i = 0; i < lines().length; ++i)
+        operands.out()[first + i * lines().inner] = static_cast<float>(order_[i].second);
+    });
+  }
+
+ private:
+  mutable std::vector<std::pair<float, int64_t>> order_;
+};
+
+Shape without_axes(Shape shape, const Axes& sorted_axes) {
+  for (size_t i = sorted_axes.size(); i-- > 0;) shape.erase(shape.begin() + sorted_axes[i]);
+  return shape;
+}
+
+void require_elements(Expr a, int64_t axis) {
+  if (a.shape()[axis] == 0) throw InputError("axis {} of the shape {} is empty", axis, to_string(a.shape()));
+}
+
+}  // namespace
+
+Expr reduce(Reduction reduction, Expr a, const Axes& axes, bool keepdims) {
+  const Axes sorted = checked_axes(axes, a.shape());
+  const DType dtype = a.dtype() == DType::boolean && reduction != Reduction::sum ? DType::boolean : DType::float32;
+  if (dtype != a.dtype()) a = to_float(a);
+  // Neighbouring axes go together, the last ones first.
+  for (size_t end = sorted.size(); end > 0;) {
+    Shape shape = a.shape();
+    Lines lines = lines_along(shape, sorted[end - 1]);
+    lines.length = 1;
+    do {
+      if (reduction != Reduction::sum) require_elements(a, sorted[end - 1]);
+      lines.length *= std::exchange(shape[sorted[--end]], 1);
+    } while (end > 0 && sorted[end - 1] + 1 == sorted[end]);
+    lines.outer = lines_along(shape, sorted[end]).outer;
+    if (lines.length != 1) a = a.graph().add(std::make_shared<Reduce>(reduction, lines), {a}, shape, dtype);
+  }
+  return keepdims ? a : reshape(a, without_axes(a.shape(), sorted));
+}
+
+Expr mean(Expr a, const Axes& axes, bool keepdims) {
+  double count = 1;
+  for (const int64_t axis : checked_axes(axes, a.shape())) count *= static_cast<double>(a.shape()[axis]);
+  return count == 1 ? sum(a, axes, keepdims) : sum(a, axes, keepdims) / count;
+}
+
+Expr variance(Expr a, const Axes& axes, bool keepdims) { return mean(square(a - mean(a, axes, true)), axes, keepdims); }
+
+Expr logsumexp(Expr a, const Axes& axes, bool keepdims) {
+  const Expr largest = stop_gradient(to_float(reduce(Reduction::max, a, axes, true)));
+  const Expr shift = where(is_finite(largest), largest, 0);
+  const Expr result = log(sum(exp(a - shift), axes, true)) + shift;
+  return keepdims ? result : reshape(result, without_axes(a.shape(), checked_axes(axes, a.shape())));
+}
+
+Expr sum_to(Expr a, const Shape& shape) {
+  const int64_t added = a.rank() - std::ssize(shape);
+  Axes axes;
+  for (int64_t axis = 0; axis < a.rank(); ++axis)
+    if (axis < added || shape[axis - added] == 1) axes.push_back(axis);
+  return a.shape() == shape ? a : reshape(sum(a, axes, true), shape);
+}
+
+Expr cumsum(Expr a, int64_t axis) {
+  const Lines lines = lines_along(a.shape(), checked_axis(axis, a.shape()));
+  return a.graph().add(std::make_shared<CumulativeSum>(lines, false), {to_float(a)}, a.shape());
+}
+
+Expr argmax(Expr a, int64_t axis) {
+  axis = checked_axis(axis, a.shape());
+  require_elements(a, axis);
+  return a.graph().add(std::make_shared<ArgMax>(lines_along(a.shape(), axis)), {to_float(a)},
+                       without_axes(a.shape(), {axis}));
+}
+
+Expr argsort(Expr a, int64_t axis) {
+  const Lines lines = lines_along(a.shape(), checked_axis(axis, a.shape()));
+  return a.graph().add(std::make_shared<ArgSort>(lines), {to_float(a)}, a.shape());
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/lang/scope.h"
+#include "tapdbg/lang/syntax.h"
+
+namespace tapdbg {
+
+// The arguments of one call, by the names of the function's parameters. None counts as not given.
+class Call {
+ public:
+  struct Argument {
+    const Syntax* syntax;
+    Expr value;               // Unless it is text, none or a list.
+    std::vector<Expr> items;  // Of a list.
+  };
+
+  Call(Graph& graph, const Expression& expression, const Syntax& syntax, const Function& function,
+       std::vector<Argument> arguments);
+
+  Graph& graph() const { return graph_; }
+  // The name that the result is assigned to, if the call is the whole right side.
+  std::string assigned() const { return &syntax_ == &expression_.root ? expression_.assigned : ""; }
+
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  Expr tensor(std::string_view name) const;
+  Expr tensor(std::string_view name, double fallback) const;
+  Expr x() const { return tensor("x"); }
+  std::vector<Expr> tensors(std::string_view name) const;  // A list of them.
+  std::vector<Expr> rest() const;                          // What "..." took.
+
+  // These must be known when the graph is built.
+  double number(std::string_view name, std::optional<double> fallback = std::nullopt) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
+  std::vector<int64_t> integers(std::string_view name) const;  // One, or a list.
+  bool flag(std::string_view name, bool fallback = false) const;
+  std::string text(std::string_view name) const;
+  std::string json(std::string_view name) const;  // A number, a truth value or text.
+
+  // "axis", or else all axes of "x".
+  Axes axes() const { return has("axis") ? integers("axis") : all_axes(x()); }
+
+ private:
+  const Argument* find(std::string_view name) const;
+  const Argument& require(std::string_view name) const;
+  Expr tensor_of(const Argument& argument) const;
+
+  Graph& graph_;
+  const Expression& expression_;
+  const Syntax& syntax_;
+  std::vector<std::pair<std::string, Argument>> arguments_;
+};
+
+// Helpers that the compiler shares.
+Expr stack(std::vector<Expr> parts, int64_t axis);
+Expr list_tensor(Graph& graph, const std::vector<Expr>& items);
+std::vector<double> constant_values(Expr a);
+int64_t whole_number(double value);
+
+}  // namespace tapdbg

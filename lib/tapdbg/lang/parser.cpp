@@ -1,0 +1,243 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "tapdbg/lang/syntax.h"
+#include "tapdbg/lang/tokens.h"
+
+namespace tapdbg {
+namespace {
+
+using SyntaxKind = Syntax::Kind;
+
+// Python's order, loosest first.
+enum Precedence { kNone, kOr, kAnd, kNot, kComparison, kBitOr, kBitAnd, kSum, kProduct, kSign, kPower };
+
+Precedence infix_precedence(const Token& token) {
+  constexpr std::array<std::pair<std::string_view, Precedence>, 18> kOperators{{{"or", kOr},
+                                                                                {"and", kAnd},
+                                                                                {"<", kComparison},
+                                                                                {"<=", kComparison},
+                                                                                {">", kComparison},
+                                                                                {">=", kComparison},
+                                                                                {"==", kComparison},
+                                                                                {"!=", kComparison},
+                                                                                {"|", kBitOr},
+                                                                                {"&", kBitAnd},
+                                                                                {"+", kSum},
+                                                                                {"-", kSum},
+                                                                                {"*", kProduct},
+                                                                                {"/", kProduct},
+                                                                                {"//", kProduct},
+                                                                                {"%", kProduct},
+                                                                                {"@", kProduct},
+                                                                                {"**", kPower}}};
+  for (const auto& [symbol, precedence] : kOperators)
+    if (symbol == token.text) return precedence;
+  return kNone;
+}
+
+class Parser {
+ public:
+  explicit Parser(Expression& expression) : expression_(expression), tokens_(tokenize(expression)) {}
+
+  void parse(bool assignment) {
+    if (assignment) {
+      if (!at_keyword() || !is_identifier(peek().text)) unexpected("an assignment, as in name = expression");
+      expression_.assigned = take().text;
+      take();
+    }
+    expression_.root = parse_above(kNone);
+    if (peek().kind != Token::Kind::end)
+      unexpected(peek().text == "=" ? "an operator; a comparison is written ==" : "an operator");
+  }
+
+ private:
+  const Token& peek() const { return tokens_[next_]; }
+  const Token& take() { return tokens_[next_++]; }
+  bool accept(std::string_view symbol) { return peek().text == symbol && ++next_ > 0; }
+  bool at_keyword() const { return peek().kind == Token::Kind::name && tokens_[next_ + 1].text == "="; }
+
+  [[noreturn]] void unexpected(std::string_view expected) const {
+    const std::string found = peek().kind == Token::Kind::end ? "the end" : fmt::format("'{}'", peek().text);
+    expression_.fail(peek().begin, peek().begin + peek().text.size(),
+                     fmt::format("found {}, expected {}", found, expected));
+  }
+
+  static Syntax leaf(SyntaxKind kind, const Token& token) {
+    return {
+        .kind = kind, .text = std::string(token.text), .begin = token.begin, .end = token.begin + token.text.size()};
+  }
+
+  void check_depth(int depth) const {
+    if (depth > kMaxExpressionDepth)
+      expression_.fail(peek().begin, peek().begin + 1,
+                       fmt::format("nested more deeply than the limit of {} levels", kMaxExpressionDepth));
+  }
+
+  void adopt(Syntax& parent, Syntax child) const {
+    parent.depth = std::max(parent.depth, child.depth + 1);
+    check_depth(parent.depth);
+    parent.children.push_back(std::move(child));
+  }
+
+  Syntax operation(const Token& token, Syntax left, Syntax right) const {
+    Syntax node = leaf(SyntaxKind::operation, token);
+    adopt(node, std::move(left));
+    adopt(node, std::move(right));
+    return node;
+  }
+
+  Syntax parse_above(int loosest) {
+    check_depth(++nesting_);
+    Syntax left = parse_prefixed();
+    std::optional<Syntax> compared;  // In a < b < c, the b.
+    for (Precedence precedence; (precedence = infix_precedence(peek())) > loosest;) {
+      const Token& token = take();
+      Syntax right = parse_above(precedence == kPower ? kProduct : precedence);
+      std::optional<Syntax> middle = std::exchange(compared, std::nullopt);
+      if (precedence == kComparison && infix_precedence(peek()) == kComparison) compared = repeated(right);
+      if (middle) {
+        left = operation({Token::Kind::symbol, "and", token.begin}, std::move(left),
+                         operation(token, std::move(*middle), std::move(right)));
+      } else {
+        left = operation(token, std::move(left), std::move(right));
+      }
+    }
+    --nesting_;
+    return left;
+  }
+
+  // Chains within chains would double the tree at each level.
+  Syntax repeated(const Syntax& middle) const {
+    constexpr int kDeepestRepeated = 16;
+    if (middle.depth > kDeepestRepeated)
+      expression_.fail(middle, "too involved for a chain of comparisons; join two with `and`");
+    return middle;
+  }
+
+  Syntax parse_prefixed() {
+    const Token& token = peek();
+    if (!accept("-") && !accept("+") && !accept("~") && !accept("not")) return parse_subscripts(parse_atom());
+    Syntax operand = parse_above(token.text == "not" ? kNot : kSign);
+    if (token.text == "+") return operand;
+    if (token.text == "-" && operand.kind == SyntaxKind::number) {
+      operand.number = -operand.number;
+      return operand;
+    }
+    Syntax node = leaf(SyntaxKind::operation, token);
+    adopt(node, std::move(operand));
+    return node;
+  }
+
+  // Returns whether there was a comma.
+  template <typename ParseItem>
+  bool parse_items(Syntax& parent, std::string_view close, const ParseItem& parse_item) {
+    bool comma = false;
+    while (!accept(close)) {
+      adopt(parent, parse_item());
+      if (peek().text != close && !accept(",")) unexpected(fmt::format("',' or '{}'", close));
+      comma = comma || tokens_[next_ - 1].text == ",";
+    }
+    return comma;
+  }
+
+  Syntax parse_subscripts(Syntax tensor) {
+    while (peek().text == "[") {
+      Syntax node = leaf(SyntaxKind::index, take());
+      adopt(node, std::move(tensor));
+      if (peek().text == "]") unexpected("an index or a slice");
+      parse_items(node, "]", [this] { return parse_subscript(); });
+      node.end = tokens_[next_ - 1].begin + 1;
+      tensor = std::move(node);
+    }
+    return tensor;
+  }
+
+  Syntax parse_subscript() {
+    if (peek().text == "...") return leaf(SyntaxKind::ellipsis, take());
+    Syntax slice = leaf(SyntaxKind::slice, peek());
+    do {
+      const bool omitted =
+          peek().text == ":" || (!slice.children.empty() && (peek().text == "," || peek().text == "]"));
+      adopt(slice, omitted ? Syntax{} : parse_above(kNone));
+    } while (slice.children.size() < 3 && accept(":"));
+    if (slice.children.size() == 1) return std::move(slice.children[0]);
+    slice.children.resize(3);
+    return slice;
+  }
+
+  Syntax parse_argument() {
+    const std::string_view keyword = at_keyword() ? take().text : "";
+    if (!keyword.empty()) take();
+    Syntax argument = parse_above(kNone);
+    argument.keyword = keyword;
+    return argument;
+  }
+
+  Syntax parse_number() {
+    Syntax node = leaf(SyntaxKind::number, take());
+    std::string digits = node.text;
+    std::erase(digits, '_');
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), node.number);
+    if (error != std::errc() || end != digits.data() + digits.size())
+      expression_.fail(node, fmt::format("'{}' is not a number", node.text));
+    return node;
+  }
+
+  Syntax parse_word() {
+    Syntax node = leaf(SyntaxKind::name, take());
+    if (node.text == "None") {
+      node.kind = SyntaxKind::none;
+    } else if (node.text == "True" || node.text == "true" || node.text == "False" || node.text == "false") {
+      node.kind = SyntaxKind::boolean;
+      node.number = node.text.size() == 4 ? 1 : 0;
+    } else if (accept("(")) {
+      node.kind = SyntaxKind::call;
+      parse_items(node, ")", [this] { return parse_argument(); });
+    }
+    return node;
+  }
+
+  Syntax parse_atom() {
+    if (peek().kind == Token::Kind::number) return parse_number();
+    if (peek().kind == Token::Kind::name) return parse_word();
+    if (peek().kind == Token::Kind::text) {
+      Syntax node = leaf(SyntaxKind::text, take());
+      node.text = node.text.substr(1, node.text.size() - 2);
+      return node;
+    }
+    if (peek().text != "(" && peek().text != "[") unexpected("a number, a name or a bracket");
+    Syntax list = leaf(SyntaxKind::list, take());
+    const bool round = list.text == "(";
+    const bool comma = parse_items(list, round ? ")" : "]", [this] { return parse_above(kNone); });
+    if (round && !comma && list.children.size() == 1) return std::move(list.children[0]);
+    return list;
+  }
+
+  Expression& expression_;
+  std::vector<Token> tokens_;
+  size_t next_ = 0;
+  int nesting_ = 0;
+};
+
+Expression parse_text(std::string text, std::string where, bool assignment) {
+  if (text.size() > kMaxExpressionLength)
+    throw InputError("{}: is longer than the limit of {} characters", where, kMaxExpressionLength);
+  Expression expression{std::move(text), std::move(where)};
+  Parser(expression).parse(assignment);
+  return expression;
+}
+
+}  // namespace
+
+Expression Expression::parse(std::string text, std::string where) {
+  return parse_text(std::move(text), std::move(where), false);
+}
+
+Expression Expression::parse_assignment(std::string text, std::string where) {
+  return parse_text(std::move(text), std::move(where), true);
+}
+
+}  // namespace tapdbg

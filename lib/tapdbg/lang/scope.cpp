@@ -1,0 +1,59 @@
+#include "tapdbg/lang/scope.h"
+
+#include <algorithm>
+
+#include "tapdbg/base/text.h"
+
+namespace tapdbg {
+
+void Scope::define(const Name& name, Expr value) {
+  bindings_[name.text] = {name, nullptr, true, definitions_++, value};
+}
+
+void Scope::define_lazily(const Name& name, std::function<Expr()> make, bool listed) {
+  bindings_[name.text] = {name, std::move(make), listed, definitions_++, Expr()};
+}
+
+bool Scope::knows(const std::string& name) const {
+  return bindings_.contains(name) || (parent_ && parent_->knows(name));
+}
+
+Expr Scope::find(const std::string& name) const {
+  const auto entry = bindings_.find(name);
+  if (entry == bindings_.end()) return parent_ ? parent_->find(name) : Expr();
+  const Binding& binding = entry->second;
+  if (!binding.value) binding.value = binding.make();
+  return binding.value;
+}
+
+const Function* Scope::find_function(const std::string& name) const {
+  const auto entry = functions_.find(name);
+  if (entry != functions_.end()) return &entry->second;
+  return parent_ ? parent_->find_function(name) : nullptr;
+}
+
+std::vector<Scope::Name> Scope::names() const {
+  std::vector<const Binding*> own;
+  for (const auto& [name, binding] : bindings_)
+    if (binding.listed) own.push_back(&binding);
+  std::ranges::sort(own, {}, &Binding::order);
+  std::vector<Name> names = parent_ ? parent_->names() : std::vector<Name>();
+  std::erase_if(names, [this](const Name& name) { return bindings_.contains(name.text); });
+  for (const Binding* binding : own) names.push_back(binding->name);
+  return names;
+}
+
+std::vector<std::string> Scope::function_names() const {
+  std::vector<std::string> names = parent_ ? parent_->function_names() : std::vector<std::string>();
+  for (const auto& [name, function] : functions_) names.push_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string Scope::suggestion(const std::string& name) const {
+  std::vector<std::string> known;
+  for (Name& other : names()) known.push_back(std::move(other.text));
+  return suggest(name, known);
+}
+
+}  // namespace tapdbg

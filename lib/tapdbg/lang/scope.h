@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tapdbg/graph/graph.h"
+
+namespace tapdbg {
+
+class Call;
+
+struct Function {
+  std::vector<std::string> parameters;  // A last one of "..." takes any number of further positional arguments.
+  std::function<Expr(const Call&)> build;
+};
+
+// What the names in an expression mean. A name that is not here is looked for in the parent.
+class Scope {
+ public:
+  struct Name {
+    std::string text;
+    std::string alias_of;  // Another name for the same thing, which patterns prefer.
+  };
+
+  explicit Scope(const Scope* parent = nullptr) : parent_(parent) {}
+
+  // Each of these replaces an earlier meaning.
+  void define(const Name& name, Expr value);
+  // For a value whose nodes are made only if someone asks. `listed` names are the ones that patterns match.
+  void define_lazily(const Name& name, std::function<Expr()> make, bool listed = true);
+  void define_function(const std::string& name, Function function) { functions_[name] = std::move(function); }
+
+  bool knows(const std::string& name) const;
+  Expr find(const std::string& name) const;  // Nothing if it is unknown.
+  const Function* find_function(const std::string& name) const;
+
+  // In the order of their definitions.
+  std::vector<Name> names() const;
+  std::vector<std::string> function_names() const;
+  // "did you mean ...?"
+  std::string suggestion(const std::string& name) const;
+
+ private:
+  struct Binding {
+    Name name;
+    std::function<Expr()> make;
+    bool listed;
+    size_t order;
+    mutable Expr value;
+  };
+
+  const Scope* parent_;
+  std::unordered_map<std::string, Binding> bindings_;
+  std::unordered_map<std::string, Function> functions_;
+  size_t definitions_ = 0;
+};
+
+// The functions that every expression has.
+const Scope& builtin_functions();
+
+}  // namespace tapdbg

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tapdbg/base/error.h"
+
+namespace tapdbg {
+
+inline constexpr size_t kMaxExpressionLength = size_t{1} << 20;
+inline constexpr int kMaxExpressionDepth = 256;
+
+// A node of a parsed expression.
+struct Syntax {
+  enum class Kind : uint8_t {
+    number,
+    boolean,
+    text,
+    name,
+    none,
+    ellipsis,
+    list,
+    call,       // Its children are the arguments.
+    operation,  // One child or two.
+    index,      // The tensor, then the subscripts.
+    slice,      // Start, stop and step, each of which may be none.
+  };
+
+  Kind kind = Kind::none;
+  std::string text;  // The name, the operator, or the content of the quotes.
+  double number = 0;
+  size_t begin = 0;  // The place that a caret should mark.
+  size_t end = 0;
+  std::vector<Syntax> children;
+  std::string keyword;  // Of an argument, if it has one.
+  int depth = 1;
+};
+
+// An error that already shows its place in an expression.
+class ExpressionError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// A parsed expression or assignment.
+struct Expression {
+  // `where` starts each error: a config key, or a flag.
+  static Expression parse(std::string text, std::string where);
+  static Expression parse_assignment(std::string text, std::string where);  // Requires "name = ...".
+
+  // The text, and under it carets at [begin, end).
+  std::string excerpt(size_t begin, size_t end) const;
+  [[noreturn]] void fail(size_t begin, size_t end, std::string_view message) const;
+  [[noreturn]] void fail(const Syntax& at, std::string_view message) const { fail(at.begin, at.end, message); }
+
+  // The names that it reads, each once.
+  std::vector<std::string> names() const;
+
+  std::string text;
+  std::string where;
+  std::string assigned;  // Empty unless it is an assignment.
+  Syntax root;
+};
+
+// Whether `text` could be assigned to: letters, digits and underscores, and no word of the language.
+bool is_identifier(std::string_view text);
+
+}  // namespace tapdbg

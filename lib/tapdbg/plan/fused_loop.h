@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tapdbg/kernels/kernels.h"
+
+namespace tapdbg {
+
+class ThreadPool;
+
+// Element-wise work over the same elements, done a block at a time so that values which nobody keeps never leave the
+// first cache. Each step calls the kernel that it would call alone, so fusing cannot change a rounding.
+class FusedLoop {
+ public:
+  static constexpr size_t kMostSteps = 64;
+
+  // Where a step finds or leaves its block.
+  struct Place {
+    enum class Kind : uint8_t { scalar, tensor, temporary };
+    Kind kind = Kind::scalar;
+    float* data = nullptr;
+    int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
+  };
+
+  explicit FusedLoop(int64_t count = 0) : count_(count) {}
+
+  Place take_temporary();
+  void release(const Place& place);  // Does nothing unless it is a temporary.
+
+  void add_map(Map map, std::span<const Place> operands, const Place& out);
+  void add_walk(float* tensor, Walk walk, const Place& out);
+  void add_check(const Place& place);
+
+  // Returns whether all that was checked is finite.
+  bool run(ThreadPool& pool) const;
+
+ private:
+  struct Step {
+    MapKernel map = nullptr;  // Null for a walk or a check.
+    std::array<Place, 3> operands;
+    Place out;
+    Walk walk;  // Empty for a check.
+  };
+
+  bool run_block(int64_t first, int64_t count, float* scratch) const;
+
+  int64_t count_;
+  int64_t cycles_per_vector_ = 0;
+  int64_t temporaries_ = 0;
+  std::vector<Place> released_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace tapdbg

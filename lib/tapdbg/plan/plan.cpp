@@ -1,0 +1,212 @@
+#include "tapdbg/plan/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/machine.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/kernels/flush_subnormals.h"
+#include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/plan/arena_layout.h"
+#include "tapdbg/plan/fused_loop.h"
+#include "tapdbg/plan/schedule.h"
+
+namespace tapdbg {
+
+// One operation, if there is one, and then one loop.
+struct Plan::Kernel {
+  bool run(ThreadPool& pool) const {
+    if (op != nullptr) op->run({inputs, result, pool});
+    return !loop || loop->run(pool);
+  }
+
+  const Op* op = nullptr;
+  std::vector<const void*> inputs;
+  void* result = nullptr;
+  std::optional<FusedLoop> loop;
+  std::vector<Expr> nodes;
+};
+
+// The second half of compiling: gives each value its memory, and each stage its kernel.
+class Plan::Builder {
+ public:
+  Builder(const PlanRequest& request, Plan& plan) : request_(request), plan_(plan), schedule_(request) {
+    for (const Update& update : request.updates) update_in_place_if_safe(update);
+    lay_out_memory();
+    ThreadPool alone(1);
+    const FlushSubnormals flush;
+    for (const Value& value : schedule_.values)
+      if (value.checked && (value.constant || value.stage == Schedule::kNoStage))
+        plan.kernels_.push_back({.loop = check_of(value)});
+    for (const Schedule::Stage& stage : schedule_.stages) {
+      Kernel kernel = stage.elementwise ? loop_for(stage) : call_for(schedule_.values[stage.values[0]]);
+      if (stage.constant) {
+        kernel.run(alone);
+      } else {
+        plan.kernels_.push_back(std::move(kernel));
+      }
+    }
+    connect_ends();
+  }
+
+ private:
+  using Value = Schedule::Value;
+  using Place = FusedLoop::Place;
+
+  static size_t bytes_of(Expr node) { return node.size() * element_size(node.dtype()); }
+  Value& value_of(Expr node) { return schedule_.values[schedule_.value_of(node)]; }
+
+  void update_in_place_if_safe(const Update& update) {
+    const Value& old = value_of(update.target);
+    Value& fresh = value_of(update.value);
+    overwritten_.insert(old.storage);
+    if (fresh.storage != nullptr || fresh.constant) return;
+    const bool read_earlier_in_loop = old.last_stage == fresh.stage && schedule_.stages[fresh.stage].elementwise &&
+                                      old.last_reader <= schedule_.value_of(update.value);
+    if (old.last_stage < fresh.stage || read_earlier_in_loop) fresh.storage = old.storage;
+  }
+
+  bool needs_memory(const Value& value) const {
+    const bool temporary =
+        schedule_.stages[value.stage].elementwise && !value.constant && !value.kept && value.last_stage <= value.stage;
+    return value.storage == nullptr && !temporary;
+  }
+
+  void lay_out_memory() {
+    ArenaLayout layout;
+    std::vector<std::pair<Value*, size_t>> places;
+    std::vector<std::vector<std::pair<Value*, size_t>>> dying(schedule_.stages.size());
+    for (size_t stage = 0; stage < schedule_.stages.size(); ++stage) {
+      for (const size_t number : schedule_.stages[stage].values) {
+        Value& value = schedule_.values[number];
+        if (!needs_memory(value)) continue;
+        places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
+        if (!value.kept && !value.constant) dying[std::max(value.stage, value.last_stage)].push_back(places.back());
+      }
+      for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
+    }
+    for (const Expr node : request_.outputs) {
+      const Value& value = value_of(node);
+      if (value.stage == Schedule::kNoStage && overwritten_.contains(value.storage) && !saved_.contains(value.storage))
+        saved_[value.storage] = layout.take(bytes_of(node), false);
+    }
+    require_memory(layout.size(), "one step");
+    plan_.arena_ = Buffer(layout.size());
+    for (const auto& [value, place] : places) value->storage = plan_.arena_.data() + place;
+  }
+
+  static FusedLoop check_of(const Value& value) {
+    FusedLoop loop(value.node.size());
+    loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
+    return loop;
+  }
+
+  Kernel call_for(const Value& value) const {
+    Kernel kernel{.op = value.node->op.get(), .result = value.storage, .nodes = {value.node}};
+    for (const size_t input : value.inputs) kernel.inputs.push_back(schedule_.values[input].storage);
+    if (value.checked) kernel.loop = check_of(value);
+    return kernel;
+  }
+
+  // Where a loop finds `input` of `node`, broadcasting it first if need be.
+  static Place stored_operand(FusedLoop& loop, Expr node, Expr input, float* data) {
+    if (input.size() == node.size()) return {Place::Kind::tensor, data};
+    if (input.size() == 1) return {Place::Kind::scalar, data};
+    const Place place = loop.take_temporary();
+    loop.add_walk(data, simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
+    return place;
+  }
+
+  Kernel loop_for(const Schedule::Stage& stage) const {
+    Kernel kernel{.loop = FusedLoop(schedule_.values[stage.values[0]].node.size())};
+    FusedLoop& loop = *kernel.loop;
+    std::unordered_map<size_t, Place> temporaries;
+    for (const size_t number : stage.values) {
+      const Value& value = schedule_.values[number];
+      std::vector<Place> operands;
+      for (size_t i = 0; i < value.inputs.size(); ++i) {
+        auto* data = static_cast<float*>(schedule_.values[value.inputs[i]].storage);
+        operands.push_back(data ? stored_operand(loop, value.node, value.node->inputs[i], data)
+                                : temporaries.at(value.inputs[i]));
+      }
+      for (size_t i = 0; i < value.inputs.size(); ++i) {
+        const Value& input = schedule_.values[value.inputs[i]];
+        if (input.storage != nullptr || input.last_reader == number) loop.release(operands[i]);
+      }
+      const Place out = value.storage ? Place{Place::Kind::tensor, static_cast<float*>(value.storage)}
+                                      : temporaries[number] = loop.take_temporary();
+      loop.add_map(*value.node->op->map(), operands, out);
+      if (value.checked) loop.add_check(out);
+      kernel.nodes.push_back(value.node);
+    }
+    return kernel;
+  }
+
+  void connect_ends() {
+    std::unordered_set<const void*> copied;
+    for (const Expr node : request_.outputs) {
+      const Value& value = value_of(node);
+      void* data = value.storage;
+      if (value.stage == Schedule::kNoStage && saved_.contains(data)) {
+        data = plan_.arena_.data() + saved_[data];
+        if (copied.insert(data).second) plan_.before_.push_back({data, value.storage, bytes_of(node)});
+      }
+      plan_.outputs_.push_back({node.dtype(), node.shape(), data, node.size()});
+    }
+    for (const auto& [target, value] : request_.updates)
+      if (value_of(target).storage != value_of(value).storage)
+        plan_.after_.push_back({value_of(target).storage, value_of(value).storage, bytes_of(target)});
+  }
+
+  const PlanRequest& request_;
+  Plan& plan_;
+  Schedule schedule_;
+  std::unordered_set<const void*> overwritten_;
+  std::unordered_map<const void*, size_t> saved_;  // The place in the arena for the old value of an updated output.
+};
+
+Plan::Plan(const PlanRequest& request) { const Builder builder(request, *this); }
+Plan::Plan(Plan&& other) noexcept = default;
+Plan& Plan::operator=(Plan&& other) noexcept = default;
+Plan::~Plan() = default;
+
+bool Plan::run(ThreadPool& pool) {
+  const FlushSubnormals flush;
+  bool finite = true;
+  for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
+  for (const Kernel& kernel : kernels_) finite &= kernel.run(pool);
+  for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
+  return finite;
+}
+
+std::vector<std::string> Plan::describe() const {
+  std::vector<std::string> lines;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.nodes.empty()) continue;
+    std::vector<std::string> ops;
+    ops.reserve(kernel.nodes.size());
+    for (const Expr node : kernel.nodes) ops.push_back(node->op->describe());
+    const Expr last = kernel.nodes.back();
+    lines.push_back(fmt::format("{:8} {:24} {:14} {}", to_string(last->origin->pass), last->origin->name,
+                                to_string(last.shape()), join(ops)));
+  }
+  return lines;
+}
+
+Tensor evaluate(Expr a) {
+  Plan plan({.outputs = {a}});
+  ThreadPool alone(1);
+  plan.run(alone);
+  return Tensor(plan.outputs()[0]);
+}
+
+bool is_constant(Expr a) {
+  const Schedule schedule({.outputs = {a}});
+  return schedule.values[schedule.value_of(a)].constant;
+}
+
+}  // namespace tapdbg

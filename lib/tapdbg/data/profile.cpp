@@ -22,7 +22,8 @@ class ColumnTally {
       value = parse_number(cell, {.decimal = file.style.decimal, .grouped = true});
       if (value) table.decimal = file.style.decimal;
     }
-    if (!value && file.style.either_mark) value = parse_number(cell, {.decimal = ','});  // `train` will ask which it is.
+    if (!value && file.style.either_mark)
+      value = parse_number(cell, {.decimal = ','});  // `train` will ask which it is.
     if (profile_.different < ColumnProfile::kMostCounted)
       profile_.different = std::max<int64_t>(profile_.different, values_.number_of(cell, file.style).value_or(0) + 1);
     if (value && std::isnan(*value)) {

@@ -17,8 +17,8 @@ struct ColumnProfile {
 
   int64_t numbers = 0;
   int64_t texts = 0;
-  int64_t different = 0;  // Counted no further than kMostCounted.
-  std::string first_text;   // Its place and what it says, to start an error with.
+  int64_t different = 0;   // Counted no further than kMostCounted.
+  std::string first_text;  // Its place and what it says, to start an error with.
 
   // Of the finite numbers.
   double mean = 0;

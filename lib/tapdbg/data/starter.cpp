@@ -37,8 +37,10 @@ std::vector<StarterColumn> starter_columns(const TableSchema& schema, const Tabl
   columns.reserve(schema.columns.size());
   for (const TableSchema::Column& column : schema.columns) {
     const std::string name = schema.layout.name_of(column.position);
-    const bool by_name = !schema.layout.names.empty() && uses[name] == 1 && schema.layout.names[column.position] == name;
-    columns.push_back({name, by_name ? Json(name).dump() : std::to_string(column.position), table.columns[columns.size()]});
+    const bool by_name =
+        !schema.layout.names.empty() && uses[name] == 1 && schema.layout.names[column.position] == name;
+    columns.push_back(
+        {name, by_name ? Json(name).dump() : std::to_string(column.position), table.columns[columns.size()]});
   }
   return columns;
 }
@@ -46,7 +48,8 @@ std::vector<StarterColumn> starter_columns(const TableSchema& schema, const Tabl
 // A word or two among many different numbers is a slip, not a category.
 void refuse_stray_text(const ColumnProfile& column) {
   if (column.texts > 0 && column.texts <= 1 + column.numbers / 20 && column.different > 20)
-    throw InputError("{}, expected a number as in the rest of the column; correct it, or leave the cell empty", column.first_text);
+    throw InputError("{}, expected a number as in the rest of the column; correct it, or leave the cell empty",
+                     column.first_text);
 }
 
 bool values_repeat(const ColumnProfile& column) {
@@ -67,7 +70,8 @@ std::string reason_to_leave_out(const StarterColumn& column, int64_t rows, bool 
   if (profile.present() * 10 < rows) return "it is nearly empty";
   if (profile.texts > 0) return values_repeat(profile) ? "" : "it has too many different texts, as names and ids do";
   if (profile.has_infinity) return "it has an infinite value";
-  const bool id = (profile.counts_rows && rows >= 10) || (profile.whole && is_named_like_id(column.name) && !values_repeat(profile));
+  const bool id = (profile.counts_rows && rows >= 10) ||
+                  (profile.whole && is_named_like_id(column.name) && !values_repeat(profile));
   return id && !only_feature ? "it looks like an id" : "";
 }
 
@@ -77,7 +81,9 @@ void note_left_out(const StarterColumn& column, std::string_view reason) {
 
 // When rows with gaps are to be dropped, columns with many gaps would take most rows with them.
 void keep_half_of_the_rows(std::vector<StarterColumn>& features, int64_t rows) {
-  const auto share = [&](const StarterColumn& column) { return static_cast<double>(column.profile.present()) / static_cast<double>(rows); };
+  const auto share = [&](const StarterColumn& column) {
+    return static_cast<double>(column.profile.present()) / static_cast<double>(rows);
+  };
   while (features.size() > 1) {
     double kept = 1;
     for (const StarterColumn& column : features) kept *= share(column);
@@ -90,8 +96,10 @@ void keep_half_of_the_rows(std::vector<StarterColumn>& features, int64_t rows) {
 
 bool holds_classes(const StarterColumn& target) {
   const ColumnProfile& profile = target.profile;
-  if (profile.different < 2 || profile.has_infinity || (profile.texts > 0 && !values_repeat(profile) && profile.different > 10))
-    throw InputError("--target: the column {} has {}; choose a column of classes or of amounts", quote_cell(target.name),
+  if (profile.different < 2 || profile.has_infinity ||
+      (profile.texts > 0 && !values_repeat(profile) && profile.different > 10))
+    throw InputError("--target: the column {} has {}; choose a column of classes or of amounts",
+                     quote_cell(target.name),
                      profile.different < 2 ? "fewer than two different values"
                                            : (profile.texts > 0 ? "too many different texts" : "an infinite value"));
   if (profile.texts > 0) return true;
@@ -118,7 +126,8 @@ std::string classifier_keys(const ColumnProfile& target) {
   return fmt::format(R"(    {{"type": "dense", "units": {}, "activation": "softmax"}}
   ],
   "loss": "sparse_categorical_crossentropy",
-  "metrics": ["accuracy"],)", target.different);
+  "metrics": ["accuracy"],)",
+                     target.different);
 }
 
 // A network starts with outputs near 0 and of size 1. For any other target, a last layer moves them to its scale, and
@@ -132,11 +141,13 @@ std::string regressor_keys(const ColumnProfile& target) {
                                    : fmt::format(R"json(,
     {{"type": "lambda", "expr": "input * {0:.3g} {1} {2:.8g}"}}
   ],
-  "loss": "square((y_pred - y_true) / {0:.3g})",)json", scale, target.mean < 0 ? '-' : '+', std::abs(target.mean));
+  "loss": "square((y_pred - y_true) / {0:.3g})",)json",
+                                                 scale, target.mean < 0 ? '-' : '+', std::abs(target.mean));
   return R"(    {"type": "dense", "units": 1})" + ending + "\n" + R"(  "metrics": ["mean_absolute_error"],)";
 }
 
-std::string layout_config(const std::vector<std::string>& data_keys, const std::string& task_keys, int64_t units, int64_t rows) {
+std::string layout_config(const std::vector<std::string>& data_keys, const std::string& task_keys, int64_t units,
+                          int64_t rows) {
   constexpr int64_t kStepsWanted = 1200;
   const int64_t batch_size = rows > 20'000 ? 128 : 32;
   const int64_t epochs = std::clamp<int64_t>(kStepsWanted / (1 + rows / batch_size), 5, 150);
@@ -152,7 +163,8 @@ std::string layout_config(const std::vector<std::string>& data_keys, const std::
   "epochs": {3},
   "batch_size": {4}
 }}
-)", join(data_keys, ",\n    "), units, task_keys, epochs, batch_size);
+)",
+                     join(data_keys, ",\n    "), units, task_keys, epochs, batch_size);
 }
 
 std::vector<StarterColumn> pick_features(const std::vector<StarterColumn>& columns, int64_t rows) {
@@ -173,7 +185,8 @@ std::vector<StarterColumn> pick_features(const std::vector<StarterColumn>& colum
 
 std::string starter_config(const std::string& data_path, const std::string& target_name) {
   const std::string path_json = Json(data_path).dump(-1, ' ', false, Json::error_handler_t::ignore);
-  if (Json::parse(path_json) != data_path) throw InputError("{}: a config cannot name it, as the name is not UTF-8; rename it", data_path);
+  if (Json::parse(path_json) != data_path)
+    throw InputError("{}: a config cannot name it, as the name is not UTF-8; rename it", data_path);
   const TableFiles files = open_for_target(data_path, target_name);
   const TableProfile table = profile_table(files);
   if (table.rows == 0) throw InputError("{}: has no rows of data; expected one for each sample", data_path);
@@ -190,8 +203,10 @@ std::string starter_config(const std::string& data_path, const std::string& targ
   if (has_gaps(target)) keep_half_of_the_rows(features, table.rows);
 
   std::vector<StarterColumn> categorical;
-  std::ranges::copy_if(features, std::back_inserter(categorical), [](const auto& column) { return column.profile.texts > 0; });
-  const bool ready_ids = labels.texts == 0 && labels.least == 0 && labels.greatest == static_cast<double>(labels.different - 1);
+  std::ranges::copy_if(features, std::back_inserter(categorical),
+                       [](const auto& column) { return column.profile.texts > 0; });
+  const bool ready_ids =
+      labels.texts == 0 && labels.least == 0 && labels.greatest == static_cast<double>(labels.different - 1);
   if (classes && !ready_ids && !files.schema()->columns.back().vocabulary) categorical.push_back(target);
 
   std::vector<std::string> keys{R"("train": )" + path_json, R"("target": )" + target.json};

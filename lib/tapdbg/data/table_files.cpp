@@ -34,7 +34,7 @@ class TableCursor final : public RowCursor {
         row[slot.element] = std::isnan(numbers[slot.column]) ? parse_float(slot) : numbers[slot.column];
       if (!texts_.empty()) read_texts(row);
     }
-    
+
     return done;
   }
 

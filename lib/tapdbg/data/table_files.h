@@ -9,8 +9,6 @@
 
 namespace tapdbg {
 
-
-
 // One file's own way of writing the schema's columns.
 struct TableFile {
   std::string path;

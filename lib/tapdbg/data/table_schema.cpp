@@ -86,8 +86,6 @@ bool is_mostly_text(const CsvSurvey& survey, size_t column) {
 
 }  // namespace
 
-
-
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal) {
   if (decimal) return {.decimal = *decimal, .grouped = true};
   size_t points = 0;

@@ -10,8 +10,6 @@
 
 namespace tapdbg {
 
-
-
 // The decimal mark of a file, going by the cells of some columns.
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal);
 

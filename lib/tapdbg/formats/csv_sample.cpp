@@ -37,8 +37,7 @@ void refuse_binary(std::string_view head, const std::string& name) {
 // Excel's first line: sep=;
 std::optional<char> declared_separator(std::string_view head) {
   if (head.starts_with('"')) head.remove_prefix(1);
-  if (head.size() < 6 || lower_case(head.substr(0, 4)) != "sep=" || !can_separate(head[4]))
-    return std::nullopt;
+  if (head.size() < 6 || lower_case(head.substr(0, 4)) != "sep=" || !can_separate(head[4])) return std::nullopt;
   return head[5] == '\r' || head[5] == '\n' || head[5] == '"' ? std::optional(head[4]) : std::nullopt;
 }
 
@@ -126,7 +125,8 @@ CsvSample best_sample(const std::string& head, bool whole_file, const std::strin
 }  // namespace
 
 bool can_separate(char c) {
-  return c == '\t' || c == ' ' || (std::ispunct(static_cast<unsigned char>(c)) != 0 && c != '"' && c != '#' && c != '-');
+  return c == '\t' || c == ' ' ||
+         (std::ispunct(static_cast<unsigned char>(c)) != 0 && c != '"' && c != '#' && c != '-');
 }
 
 std::string separator_name(char separator) {

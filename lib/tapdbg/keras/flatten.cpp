@@ -155,8 +155,9 @@ class Flattener {
     if (!layer.trainable && std::ranges::any_of(weights, is_learned)) entry["trainable"] = false;
     if (!layer.trainable && type == "batch_normalization") entry["trainable"] = false;
     if (!weights.empty() && used_.contains(&layer)) {
-      entry = {{"type", "lambda"}, {"expr", reuse_expression(layer)}};
-      if (entry.at("expr") == "") refuse(layer.keras_name, "a second use of its weights");
+      const std::string expression = reuse_expression(layer);
+      if (expression.empty()) refuse(layer.keras_name, "a second use of its weights");
+      entry = {{"type", "lambda"}, {"expr", expression}};
     }
     output.text = append(entry, name_for_use(layer), input.text);
     return output;

@@ -9,7 +9,7 @@ namespace tapdbg {
 
 // One of Keras's layers in tapdbg's terms, apart from where it is in the network.
 struct LayerTranslation {
-  Json entry;                        // For a config's `model`, less the name and the input.
+  Json entry = Json::object();       // For a config's `model`, less the name and the input.
   std::vector<std::string> weights;  // In Keras's order: "kernel", "bias".
   // A layer of several inputs has no entry. It becomes an expression, with this between them: " + " or ", ".
   std::string between;

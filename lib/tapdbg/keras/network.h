@@ -34,7 +34,7 @@ struct KerasLayer {
   std::string name;   // In the config: unique in the whole tree, and fit for expressions.
   std::string group;  // Where a .keras file keeps its weights.
   bool trainable = true;
-  Json input_shape;  // With the batch axis; null if not stated.
+  Json input_shape = Json::array();  // With the batch axis; null if not stated.
   LayerTranslation translation;
   std::vector<LayerCall> calls;  // Within a Functional model.
 

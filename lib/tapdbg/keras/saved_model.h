@@ -11,7 +11,7 @@ namespace tapdbg {
 
 // What Keras wrote about a model, the same for both of its formats.
 struct Description {
-  Json model;
+  Json model = Json::object();
   Json training;        // The arguments of compile(), or null.
   std::string version;  // Of Keras.
 

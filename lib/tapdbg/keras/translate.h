@@ -7,8 +7,8 @@
 namespace tapdbg {
 
 struct ModelTranslation {
-  Json config;           // `model`, and `loss`, `optimizer` and `metrics` if it was compiled.
-  NamedTensors tensors;  // Weights and the optimizer's state.
+  Json config = Json::object();  // `model`, and `loss`, `optimizer` and `metrics` if it was compiled.
+  NamedTensors tensors;          // Weights and the optimizer's state.
   Remarks remarks;
 };
 

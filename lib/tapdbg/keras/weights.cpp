@@ -1,6 +1,7 @@
 #include "tapdbg/keras/weights.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "tapdbg/base/error.h"
@@ -44,7 +45,7 @@ void find_legacy_places(const SavedModel& saved, const KerasLayer& layer, std::s
                      places.size());
   std::vector<WeightPlace*> order(places.size());
   std::ranges::transform(places, order.begin(), [](WeightPlace& place) { return &place; });
-  if (layer.trainable) std::ranges::stable_partition(order, &WeightPlace::trained);
+  if (layer.trainable) std::stable_partition(order.begin(), order.end(), std::mem_fn(&WeightPlace::trained));
   for (size_t i = 0; i < paths.size(); ++i) {
     if (paths[i].find(order[i]->role, paths[i].rfind('/')) == std::string::npos)
       throw InputError("has '{}' where the {} of its layer '{}' belongs", paths[i], order[i]->role,

@@ -43,7 +43,7 @@ TEST_CASE("a table reads the same however it is written") {
       "\"\",\"a\",\"b\",\"kind\"\n\"Rex\",1.5,20,\"dog\"\n\"Tom\",-3.25,4,\"cat\"\n\"Bo\",5.5,6,\"dog\"\n",
       "# a b kind\n1.5 20 1\n-3.25 4 0\n5.5 6 1\n", "a,b,kind\n1.5,20,TRUE\n-3.25,4,false\n5.5,6,True\n",
       "a,b,kind\n1.5,20,dog\na,b,kind\n-3.25,4,cat\n5.5,6,dog\n", "0,1,kind\n1.5,20,dog\n-3.25,4,cat\n5.5,6,dog\n",
-      "2019,2020,kind\n1.5,20,1\n-3.25,4,0\n5.5,6,1\n");
+      ",a,b,kind\n,1.5,20,dog\n,-3.25,4,cat\n,5.5,6,dog\n", "2019,2020,kind\n1.5,20,1\n-3.25,4,0\n5.5,6,1\n");
   INFO(text);
   CHECK(table_samples(text, R"("target": "kind")") == kPets);
   CHECK(table_samples(text, R"("target": -1)") == kPets);
@@ -91,6 +91,7 @@ TEST_CASE("what is wrong or ambiguous is refused with its place") {
       {"a,b,y\ncm,cm,kg\n1,2,3\n4,5,6\n", "t.csv:2: column 'a'", "'cm'"},
       {"1,x,3\n4,5,6\n7,8,9\n", "t.csv:1: column 1", "data.header"},
       {"0,1,2,3\n9,5,6,1\n7,2,9,0\n", "t.csv:1", "data.header"},
+      {"2019,2020,2021\n1.5,2.5,1\n0.5,2.5,0\n", "t.csv:1", "data.header"},
       {"a;y\n1,234;1\n5,678;2\n", "t.csv:2: column 'a'", "data.decimal"},
       {"a;y\n1.5;1\n2.5;1\n2,5;2\n", "t.csv:4: column 'a'", "data.decimal"},
       {"a,y\n1,\"x\ny\"\n2,z\n3,\"open\n4,z\n", "t.csv:5: column 'y'", "never closed"},
@@ -122,6 +123,8 @@ TEST_CASE("columns are picked by name or position") {
   CHECK_THROWS_WITH(table_samples(text, R"("target": 4)"), Contains("from -4 to 3"));
   CHECK_THROWS_WITH(table_samples("a,a,y\n1,2,3\n", R"("target": "a")"), Contains("both called 'a'"));
   CHECK_THROWS_WITH(table_samples("1,2\n3,4\n", R"("target": "y")"), Contains("not a header"));
+  CHECK_THROWS_WITH(table_samples("7,1\n3,4\n", R"("target": "1")"), Contains("not a header"));
+  CHECK(table_samples("2019,2020\n4,3\n", R"("target": "2020")").y == Floats{3});
 }
 
 TEST_CASE("categories become one-hot columns in place, and lead back to their cell") {
@@ -163,6 +166,7 @@ TEST_CASE("a mean fills in an amount but never a class") {
 
 TEST_CASE("other files are matched to the first by their names") {
   const Scratch scratch;
+  scratch.write("p0.csv", "a,b,kind\n");
   scratch.write("p10.csv", "a,b,kind\n1.5,20,dog\n");
   scratch.write("p2.csv", "KIND;B;A\ncat;4;-3,25\n");
   scratch.write("p3.csv", "5.5,6,dog\n");

@@ -119,13 +119,12 @@ CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::
   return survey_csv(std::move(stream), {spec.header, spec.separator, std::move(names)});
 }
 
-// A later file's header is known by the first one's words. Numbers among those could be a row's.
+// A later file's header is known by the first one's names.
 std::vector<std::string> telling_names(const TableSchema& schema, bool lenient) {
   std::vector<std::string> names;
   for (size_t i = 0; i < (lenient ? schema.features : schema.columns.size()) && !schema.layout.names.empty(); ++i)
     names.push_back(schema.layout.names[schema.columns[i].position]);
-  const bool has_word = std::ranges::count(names, CellKind::text, kind_of_cell) > 0;
-  return has_word || names.size() > 2 ? names : std::vector<std::string>();
+  return names;
 }
 
 std::vector<std::string> names_in(const DataSpec& spec) {
@@ -136,6 +135,16 @@ std::vector<std::string> names_in(const DataSpec& spec) {
   return names;
 }
 
+// It takes rows to tell text labels from numbers, and the first of many parts may have none.
+std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths, const DataSpec& spec,
+                                           const CsvSurvey& first) {
+  for (size_t i = 1; i < paths.size() && first.first_rows.empty(); ++i) {
+    const CsvSurvey survey = survey_with_names(paths[i], spec, names_in(spec));
+    if (!survey.first_rows.empty()) return std::make_shared<TableSchema>(spec, survey, shown_path(paths[i]));
+  }
+  return std::make_shared<TableSchema>(spec, first, shown_path(paths[0]));
+}
+
 }  // namespace
 
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
@@ -143,7 +152,7 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
     : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
   for (const std::string& path : paths) {
     CsvSurvey survey = survey_with_names(path, spec, schema_ ? telling_names(*schema_, lenient) : names_in(spec));
-    if (!schema_) schema_ = std::make_shared<TableSchema>(spec, survey, shown_path(path));
+    if (!schema_) schema_ = settle_schema(paths, spec, survey);
     std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), lenient);
     const NumberStyle style = number_style(survey, positions, spec.decimal);
     const TableFile earlier = files_.empty() ? TableFile() : files_.back();

@@ -68,7 +68,7 @@ class HeaderFinder {
   bool is_index(const SampledRecord& header, size_t column) const {
     const std::string& name = header.cells[column];
     if (!name.empty() && !name.starts_with("Unnamed: 0")) return false;
-    return column_kinds_[column] == CellKind::text || std::ranges::all_of(fitting_, [&](const SampledRecord* record) {
+    return column_kinds_[column] != CellKind::number || std::ranges::all_of(fitting_, [&](const SampledRecord* record) {
              return record->line <= header.line || whole_number_in(record->cells[column]);
            });
   }
@@ -113,11 +113,12 @@ class HeaderFinder {
   }
 
   std::optional<SampledRecord> find_by_names() const {
+    const bool telling = hints_.names.size() > 2 || std::ranges::count(hints_.names, CellKind::text, kind_of_cell) > 0;
     for (const SampledRecord* record : fitting_) {
       if (record->line > body_line_) break;
       if (!has_wanted_names(*record)) continue;
-      // A row may hold a label that is spelt like the name, but then other rows do too.
-      bool like_a_row = false;
+      // A row may hold a number or a label that is spelt like the name. Other rows then have that label too.
+      bool like_a_row = !telling && misplaced_text(*record) == 0 && numbering_step(*record) <= 0;
       for (size_t column = 0; column < width_ && !all_text_ && misplaced_text(*record) == 0; ++column)
         like_a_row = like_a_row || (record->kinds[column] == CellKind::text && recurs(*record, column));
       if (!like_a_row) return *record;
@@ -216,7 +217,8 @@ class HeaderFinder {
       reject_as_ambiguous(first);
     }
     if (from_zero && all_numbers && stands_out && numbers > 2) return true;
-    if (from_zero && all_numbers && (stands_out || numbers > 3)) reject_as_ambiguous(first);
+    const bool like_years = stands_out && numbers > 2 && first.cells[0].size() > 2;
+    if (all_numbers && (like_years || (from_zero && (stands_out || numbers > 3)))) reject_as_ambiguous(first);
     return false;
   }
 

@@ -51,6 +51,10 @@ Setting Options::required(std::string_view name, std::string_view schema, std::s
   return value ? *value : Setting::parse(example, key_of(name));
 }
 
+bool Options::is_null(std::string_view name) const {
+  return object_.has(name) && object_.json()[std::string(name)].is_null();
+}
+
 bool Options::flag(std::string_view name, bool fallback) {
   const auto value = optional(name, fmt::format(R"({{"type":"boolean","default":{}}})", fallback));
   return value ? value->flag() : fallback;
@@ -107,7 +111,7 @@ void Options::finish() const {
     if (std::ranges::find(known, name) == known.end())
       throw InputError("{}: unknown key; {}", value.key(), suggest(name, known));
   for (const Declaration& option : declared_)
-    if (option.example && (!object_.has(option.name) || object_.json()[option.name].is_null()))
+    if (option.example && (!object_.has(option.name) || is_null(option.name)))
       throw InputError(R"({}: is missing; add it, as in "{}": {})", key_of(option.name), option.name, *option.example);
 }
 

@@ -23,6 +23,8 @@ class Options {
 
   const std::string& key() const { return object_.key(); }
   std::string key_of(std::string_view name) const { return object_.key_of(name); }
+  // For the rare option to which null means something other than its default.
+  bool is_null(std::string_view name) const;
 
   bool flag(std::string_view name, bool fallback);
   double number(std::string_view name, std::optional<double> fallback, Range range = {});

@@ -5,9 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/base/machine.h"
-#include "tapdbg/base/text.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 #include "tapdbg/kernels/thread_pool.h"
@@ -183,18 +181,14 @@ bool Plan::run(ThreadPool& pool) {
   return finite;
 }
 
-std::vector<std::string> Plan::describe() const {
-  std::vector<std::string> lines;
+std::vector<Plan::KernelSummary> Plan::describe() const {
+  std::vector<KernelSummary> summaries;
   for (const Kernel& kernel : kernels_) {
     if (kernel.nodes.empty()) continue;
-    std::vector<std::string> ops;
-    ops.reserve(kernel.nodes.size());
-    for (const Expr node : kernel.nodes) ops.push_back(node->op->describe());
-    const Expr last = kernel.nodes.back();
-    lines.push_back(fmt::format("{:8} {:24} {:14} {}", to_string(last->origin->pass), last->origin->name,
-                                to_string(last.shape()), join(ops)));
+    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}});
+    for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
   }
-  return lines;
+  return summaries;
 }
 
 Tensor evaluate(Expr a) {

@@ -39,8 +39,11 @@ class Plan {
   // In the order of the request. They hold their values until the next run.
   const std::vector<TensorView>& outputs() const { return outputs_; }
 
-  // A line for each kernel.
-  std::vector<std::string> describe() const;
+  struct KernelSummary {
+    Expr result;
+    std::vector<std::string> operations;
+  };
+  std::vector<KernelSummary> describe() const;
 
  private:
   struct Kernel;

@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tapdbg ${sources})
+target_link_libraries(tapdbg PRIVATE
+  CLI11::CLI11
+  tapdbg_host
+  tapdbg_output
+  tapdbg_report
+  tapdbg_watch
+)
+target_compile_definitions(tapdbg PRIVATE TAPDBG_VERSION="${PROJECT_VERSION}")
+add_dependencies(tapdbg tapdbg-import)
+install(TARGETS tapdbg)

@@ -1,0 +1,146 @@
+#include "command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/file.h"
+#include "tapdbg/base/text.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr int kHelpColumn = 28;
+
+bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }
+bool repeats(const Flag& flag) { return std::holds_alternative<std::vector<std::string>*>(flag.target); }
+
+void store(const Flag& flag, const std::string& value) {
+  const std::vector<std::string> choices = CLI::detail::split(std::string(flag.value_name), '|');
+  const bool only_choices = choices.size() > 1 && lower_case(flag.value_name) == flag.value_name;
+  if (only_choices && std::ranges::count(choices, value) == 0)
+    throw InputError("{}: found '{}', expected one of {}", flag.names, value, join(choices));
+  if (auto* const* text = std::get_if<std::optional<std::string>*>(&flag.target)) **text = value;
+  if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) (*list)->push_back(value);
+  if (auto* const* count = std::get_if<std::optional<int64_t>*>(&flag.target)) {
+    int64_t& number = (*count)->emplace();
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+    if (error != std::errc() || end != value.data() + value.size() || number < 0)
+      throw InputError("{}: found '{}', expected a whole number of 0 or more", flag.names, value);
+  }
+}
+
+void add_option(CLI::App& app, const Flag& flag) {
+  const std::string names(flag.names);
+  const std::string help(flag.help);
+  if (bool* const* on = std::get_if<bool*>(&flag.target)) {
+    app.add_flag_callback(
+        names, [on = *on] { *on = true; }, help);
+    return;
+  }
+  const auto store_all = [flag](const CLI::results_t& values) {
+    for (const std::string& value : values) store(flag, value);
+    return true;
+  };
+  app.add_option(names, store_all, help)
+      ->required(flag.required)
+      ->option_text(std::string(flag.value_name))
+      ->multi_option_policy(repeats(flag) ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
+}
+
+// CLI11 would split an expression such as [1, 2] at its commas, so positional arguments are taken from what it leaves.
+void store_positionals(const std::vector<Flag>& flags, const std::vector<std::string>& words,
+                       std::string_view command) {
+  std::vector<std::string> known{"--help"};
+  for (const Flag& flag : flags)
+    if (!is_positional(flag)) known.emplace_back(flag.names.substr(flag.names.find("--")));
+  auto next = std::ranges::find_if(flags, is_positional);
+  bool stored = false;
+  bool flags_ended = false;
+  for (const std::string& word : words) {
+    if (word == "--" && !std::exchange(flags_ended, true)) continue;
+    const bool takes_expressions = next != flags.end() && repeats(*next);
+    if (!flags_ended && word.size() > 1 && word[0] == '-' && (word[1] == '-' || !takes_expressions))
+      throw InputError("{} has no flag {}; {}", command, word, suggest(word.substr(0, word.find('=')), known));
+    if (next == flags.end())
+      throw InputError("unexpected argument '{}'; quote a pattern or an expression, or see tapdbg {} --help", word,
+                       command);
+    store(*next, word);
+    stored = repeats(*next);
+    if (!stored) next = std::find_if(next + 1, flags.end(), is_positional);
+  }
+  if (next != flags.end() && next->required && !stored)
+    throw InputError("{0} needs {1}; see tapdbg {0} --help", command, next->names);
+}
+
+std::string command_help(const CLI::App& app, const Command::About& about, const std::vector<Flag>& flags) {
+  std::string usage = fmt::format("Usage: tapdbg {}", about.name);
+  std::string arguments;
+  for (const Flag& flag : flags) {
+    if (!is_positional(flag)) continue;
+    const std::string name = fmt::format("{}{}", flag.names, repeats(flag) ? "..." : "");
+    usage += flag.required ? " " + name : fmt::format(" [{}]", name);
+    arguments += fmt::format("  {:{}}{}\n", flag.names, kHelpColumn - 2, flag.help);
+  }
+  CLI::Formatter formatter;
+  formatter.column_width(kHelpColumn);
+  std::string help = fmt::format("{}\n\n{} [OPTIONS]\n{}{}{}\nExamples:\n", about.summary, usage,
+                                 arguments.empty() ? "" : "\nArguments:\n", arguments,
+                                 formatter.make_groups(&app, CLI::AppFormatMode::Normal));
+  for (const std::string_view example : about.examples) help += fmt::format("  {}\n", example);
+  return help;
+}
+
+std::string program_help(std::span<const std::unique_ptr<Command>> commands) {
+  std::string help = "A debugger for neural-network training runs\n\nUsage: tapdbg COMMAND [OPTIONS]\n\nCommands:\n";
+  std::string examples;
+  for (const std::unique_ptr<Command>& command : commands) {
+    const Command::About about = command->about();
+    help += fmt::format("  {:9}{}\n", about.name, about.summary);
+    examples += fmt::format("  {}\n", about.examples.front());
+  }
+  return help + "\nExamples:\n" + examples +
+         "\ntapdbg COMMAND --help has the options of each, and tapdbg --version the version.\n";
+}
+
+Command* printed(std::string_view text) {
+  OutputFile::standard_output().write(text);
+  return nullptr;
+}
+
+}  // namespace
+
+Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, std::vector<std::string> words) {
+  if (words.empty()) throw InputError("no command was given\n\n{}", program_help(commands));
+  if (words[0] == "help" && words.size() > 1) words = {words[1], "--help"};
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") return printed(program_help(commands));
+  if (words[0] == "--version") return printed("tapdbg " TAPDBG_VERSION "\n");
+  std::vector<std::string> names;
+  for (const std::unique_ptr<Command>& command : commands) names.emplace_back(command->about().name);
+  const auto name = std::ranges::find(names, words[0]);
+  if (name == names.end()) throw InputError("unknown command '{}'; {}", words[0], suggest(words[0], names));
+
+  Command& command = *commands[name - names.begin()];
+  const std::vector<Flag> flags = command.flags();
+  CLI::App app;
+  app.allow_extras();
+  app.set_help_flag("-h,--help", "Print this help");
+  for (const Flag& flag : flags)
+    if (!is_positional(flag)) add_option(app, flag);
+  try {
+    std::vector<std::string> reversed(words.rbegin(), words.rend() - 1);
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    return printed(command_help(app, command.about(), flags));
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}; see tapdbg {} --help", error.what(), *name);
+  }
+  store_positionals(flags, app.remaining(), *name);
+  return &command;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,22 @@
+#include "commands.h"
+
+namespace tapdbg {
+
+// Each is defined in the file of its name.
+std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> init_command();
+std::unique_ptr<Command> import_command();
+
+std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(train_command());
+  commands.push_back(list_command());
+  commands.push_back(eval_command());
+  commands.push_back(init_command());
+  commands.push_back(import_command());
+  return commands;
+}
+
+}  // namespace tapdbg

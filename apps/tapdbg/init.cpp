@@ -1,0 +1,95 @@
+#include <filesystem>
+
+#include "command.h"
+#include "tapdbg/base/embedded.h"
+#include "tapdbg/base/error.h"
+#include "tapdbg/base/file.h"
+#include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/data/starter.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr std::string_view kConfigName = "tapdbg.json";
+
+bool is_taken(std::string_view path) {
+  std::error_code error;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, error));
+}
+
+std::vector<std::string> example_names() {
+  std::vector<std::string> names;
+  for (const EmbeddedFile& file : example_files())
+    if (file.name.ends_with(".json")) names.emplace_back(file.name.substr(0, file.name.rfind('.')));
+  return names;
+}
+
+// An example's files are those that its config mentions, by their own name or by their folder's.
+void write_example(std::string_view config) {
+  std::vector<EmbeddedFile> missing;
+  for (const EmbeddedFile& file : example_files()) {
+    const size_t slash = file.name.find('/');
+    if (file.name.ends_with(".json") ||
+        config.find(file.name.substr(0, slash == std::string_view::npos ? slash : slash + 1)) == std::string_view::npos)
+      continue;
+    if (!is_taken(file.name)) {
+      missing.push_back(file);
+    } else if (std::filesystem::file_size(file.name) != file.content.size() ||
+               read_file(std::string(file.name), file.content.size()) != file.content) {
+      throw InputError("{}: exists, and is not the example's; move it, or use an empty folder", file.name);
+    }
+  }
+  for (const auto& [name, content] : missing) {
+    std::filesystem::create_directories(std::filesystem::absolute(name).parent_path());
+    replace_file(std::string(name), content);
+  }
+  replace_file(std::string(kConfigName), config);
+}
+
+class InitCommand : public Command {
+ public:
+  About about() const override {
+    return {"init",
+            "Write a working tapdbg.json, for an example or for your table",
+            {"tapdbg init", "tapdbg init gan", "tapdbg init data.csv --target species"}};
+  }
+
+  std::vector<Flag> flags() override {
+    source_help_ = "A table, or an example: " + join(example_names());
+    return {{"EXAMPLE|DATA", "", source_help_, &source_},
+            {"--target", "COLUMN", "The table's column to predict", &target_},
+            {"--quiet", "", "Say nothing but warnings and errors", &quiet_}};
+  }
+
+  ExitStatus run() override {
+    if (quiet_) set_verbosity(Verbosity::quiet);
+    if (is_taken(kConfigName))
+      throw InputError("{}: exists, and init never overwrites one; move it, or use another folder", kConfigName);
+    const std::string source = source_.value_or("iris");
+    if (target_) {
+      if (!source_) throw InputError("--target: needs a table, as in tapdbg init data.csv --target {}", *target_);
+      replace_file(std::string(kConfigName), starter_config(source, *target_));
+    } else if (const auto config = embedded_content(fmt::format("{}{}.json", kExampleFolder, source))) {
+      write_example(*config);
+    } else if (is_taken(source)) {
+      throw InputError("{0}: say which column to predict, as in tapdbg init {0} --target COLUMN", source);
+    } else {
+      throw InputError("'{}' is neither a file nor an example; {}", source, suggest(source, example_names()));
+    }
+    log_note(fmt::format("wrote {}; try tapdbg train, or tapdbg list", kConfigName));
+    return ExitStatus::done;
+  }
+
+ private:
+  std::optional<std::string> source_;
+  std::string source_help_;
+  std::optional<std::string> target_;
+  bool quiet_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> init_command() { return std::make_unique<InitCommand>(); }
+
+}  // namespace tapdbg

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "command.h"
+#include "run_flags.h"
+#include "tapdbg/base/file.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/output/json_line.h"
+#include "tapdbg/watch/listing.h"
+#include "watch_flags.h"
+
+namespace tapdbg {
+namespace {
+
+class ListCommand : public Command {
+ public:
+  About about() const override {
+    return {"list",
+            "Show every name that can be watched",
+            {"tapdbg list", "tapdbg list config.json --match 'layer*.kernel.grad'", "tapdbg list --graph"}};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{{"CONFIG", "", "Default: ./tapdbg.json, or else the Iris example", &config_},
+                            {"--match", "PATTERN", "Only names that fit; * stops at a dot, ** does not", &pattern_},
+                            {"--graph", "", "Show the compiled plan of a step, a line for each kernel", &graph_},
+                            format_flag(format_)};
+    run_.add_to(flags);
+    return flags;
+  }
+
+  ExitStatus run() override {
+    run_.set_verbosity();
+    RunSpec spec(run_.changed(Config::load(RunFlags::config_path(config_))));
+    Trainer trainer(std::move(spec), run_.engine_options());
+    if (trainer.spec().step.models.empty()) trainer.require_trainable();
+    OutputFile::standard_output().write(graph_ ? plan_text(trainer) : names_text(trainer));
+    return ExitStatus::done;
+  }
+
+ private:
+  std::string names_text(Trainer& trainer) const {
+    const std::vector<ListedName> names = list_names(trainer, pattern_);
+    size_t width = 0;
+    for (const ListedName& entry : names) width = std::max(width, entry.name.size());
+    const bool for_people = wants_text(format_);
+    std::string text;
+    for (const ListedName& entry : names) {
+      text += for_people
+                  ? fmt::format("{:{}}  {:7}  {}\n", entry.name, width, to_string(entry.dtype), entry.shape_text())
+                  : JsonLine("name")
+                        .add("name", entry.name)
+                        .add("dtype", to_string(entry.dtype))
+                        .add("shape", entry.shape)
+                        .str();
+    }
+    return text;
+  }
+
+  std::string plan_text(Trainer& trainer) const {
+    trainer.require_trainable();
+    const Program program = trainer.compile(trainer.build({Phase::train, trainer.variant_of_step(1).batch_size}), {});
+    const bool for_people = wants_text(format_);
+    std::string text;
+    for (const auto& [result, operations] : program.plan.describe()) {
+      const Origin& origin = *result->origin;
+      text += for_people ? fmt::format("{:8}  {:20}  {:12}  {}\n", to_string(origin.pass), origin.name,
+                                       to_string(result.shape()), join(operations))
+                         : JsonLine("kernel")
+                               .add("pass", to_string(origin.pass))
+                               .add("name", origin.name)
+                               .add("shape", result.shape())
+                               .add("ops", operations)
+                               .str();
+    }
+    return text;
+  }
+
+  std::optional<std::string> config_;
+  std::optional<std::string> pattern_;
+  std::optional<std::string> format_;
+  bool graph_ = false;
+  RunFlags run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> list_command() { return std::make_unique<ListCommand>(); }
+
+}  // namespace tapdbg

@@ -1,0 +1,88 @@
+#include "tapdbg/engine/fitting.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "tapdbg/base/interrupt.h"
+#include "tapdbg/engine/calendar.h"
+#include "tapdbg/engine/inputs.h"
+#include "tapdbg/graph/op.h"
+
+namespace tapdbg {
+namespace {
+
+// Sums are taken around the first value, so that a large offset does not swamp the variance.
+class SpreadMeter {
+ public:
+  void add(double value) {
+    if (!std::isfinite(value)) return;
+    if (count_++ == 0) first_ = spread_.min = spread_.max = value;
+    spread_.min = std::min(spread_.min, value);
+    spread_.max = std::max(spread_.max, value);
+    sum_ += value - first_;
+    squares_ += (value - first_) * (value - first_);
+  }
+
+  Spread spread() const {
+    const double count = std::max<double>(1, static_cast<double>(count_));
+    const double offset = sum_ / count;
+    return {spread_.min, spread_.max, first_ + offset, std::max(0.0, squares_ / count - offset * offset)};
+  }
+
+ private:
+  int64_t count_ = 0;
+  double first_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+  Spread spread_;
+};
+
+// Batches [first, last) of a calendar, which are all of the step's size.
+void measure(const StepGraph& step, const Fit& fit, Dataset& rows, Calendar calendar, int64_t first, int64_t last,
+             std::vector<SpreadMeter>& meters, ThreadPool& pool) {
+  Plan plan({.outputs = {fit.source}});
+  std::vector<SpreadMeter*> meter_of(fit.source.size() / std::max<int64_t>(1, fit.source.shape()[0]));
+  for (size_t i = 0; i < meter_of.size(); ++i)
+    meter_of[i] = &meters[broadcast_source(fit.features, fit.source.shape(), i)];
+  for (int64_t batch = first; batch < last; ++batch) {
+    check_interrupt();
+    read_batch(step, rows, {}, calendar.first_row(batch));
+    plan.run(pool);
+    const std::span<const float> values = plan.outputs()[0].floats();
+    for (size_t sample = 0; sample < values.size(); sample += meter_of.size())
+      for (size_t i = 0; i < meter_of.size(); ++i) meter_of[i]->add(values[sample + i]);
+  }
+}
+
+}  // namespace
+
+void fit_to_rows(const StepGraph& step, Dataset& rows, const std::function<std::unique_ptr<StepGraph>(int64_t)>& build,
+                 ThreadPool& pool) {
+  std::unordered_set<const Tensor*> settled;
+  for (const Variables::Variable& variable : step.variables.all())
+    if (variable.given) settled.insert(variable.tensor.get());
+  const Calendar calendar{rows.size(), step.variant.batch_size};
+  const int64_t whole_batches = calendar.rows / calendar.batch_size;
+  for (size_t i = 0; i < step.fits.size(); ++i) {
+    Tensor& centre = *step.fits[i].centre->op->storage();
+    Tensor& width = *step.fits[i].width->op->storage();
+    if (!settled.insert(&centre).second) continue;
+    std::vector<SpreadMeter> meters(centre.size());
+    for (const auto& [first, last] :
+         {std::pair<int64_t, int64_t>(1, whole_batches + 1), {whole_batches + 1, calendar.steps_per_epoch() + 1}}) {
+      if (first == last) continue;
+      const std::unique_ptr<StepGraph> sized = build(calendar.rows_in(first));
+      measure(*sized, sized->fits[i], rows, calendar, first, last, meters, pool);
+    }
+    for (int64_t feature = 0; feature < centre.size(); ++feature) {
+      const auto [middle, extent] = step.fits[i].summarize(meters[feature].spread());
+      centre.floats()[feature] = static_cast<float>(middle);
+      width.floats()[feature] = static_cast<float>(extent);
+    }
+    flush_subnormals(centre.floats());
+    flush_subnormals(width.floats());
+  }
+}
+
+}  // namespace tapdbg

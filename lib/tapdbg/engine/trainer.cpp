@@ -1,0 +1,254 @@
+#include "tapdbg/engine/trainer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "tapdbg/base/log.h"
+#include "tapdbg/engine/fitting.h"
+#include "tapdbg/engine/inputs.h"
+#include "tapdbg/formats/safetensors.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/nn/build_step.h"
+
+namespace tapdbg {
+namespace {
+
+// Weights change in place, so undoing a step means running again from a copy at most this old.
+constexpr int64_t kStepsPerSnapshot = 64;
+
+std::shared_ptr<Tensor> make_counter() { return std::make_shared<Tensor>(Shape{}, DType::int64); }
+
+// Training draws by the step alone. The other phases set the top bit, and add the batch; a probe's is 0.
+uint64_t inference_draws(int64_t step, int64_t batch) {
+  return uint64_t{1} << 63 | (static_cast<uint64_t>(step) << 24 ^ batch);
+}
+
+// [n] against [n, 1] gives [n, n], which a loss then averages without complaint.
+void add_broadcast_warnings(StepGraph& step) {
+  const int64_t n = step.variant.batch_size;
+  for (size_t id = 0; id < step.graph.size() && n > 1; ++id) {
+    const Expr node = step.graph[id];
+    const auto has_input = [&](const Shape& shape) {
+      return std::ranges::any_of(node->inputs, [&](Expr a) { return a.shape() == shape; });
+    };
+    if (node->op->map() && node->origin->pass == Pass::forward && !node->origin->excerpt.empty() && has_input({n}) &&
+        has_input({n, 1}))
+      step.warnings.push_back(
+          fmt::format("{0}: broadcasting [{1}] against [{1}, 1] gives [{1}, {1}], every sample against every other; "
+                      "reshape one, as in a[:, None]\n{2}",
+                      node->origin->name, n, node->origin->excerpt));
+  }
+}
+
+}  // namespace
+
+Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded)
+    : spec_(std::move(spec)),
+      options_(std::move(options)),
+      pool_(options_.threads),
+      calendar_{spec_.batch_size, spec_.batch_size},
+      step_counter_(make_counter()),
+      epoch_counter_(make_counter()),
+      draw_counter_(make_counter()) {
+  active_kernels();  // Refuses a bad TAPDBG_ISA before anything blames the config for it.
+  if (spec_.weights) variables_ = Variables(read_safetensors(*spec_.weights), *spec_.weights);
+  if (spec_.data) {
+    data_ = loaded ? std::make_unique<Data>(*loaded) : std::make_unique<Data>(*spec_.data, spec_.seed);
+    calendar_.rows = data_->train().size();
+    validation_calendar_ = {data_->validation() ? data_->validation()->size() : 0, spec_.batch_size};
+  }
+  for (const Minimize* minimize : spec_.step.all<Minimize>()) cadences_.push_back(minimize->every);
+
+  const std::unique_ptr<StepGraph> first =
+      data_ ? build(variant_of_step(1)) : build({Phase::probe, 1}, options_.overrides);
+  variables_.check_all_used();
+  add_broadcast_warnings(*first);
+  warnings_ = first->warnings;
+  if (options_.warn) std::ranges::for_each(warnings_, log_warning);
+  if (!data_) return;
+  check_labels(*first, *data_);
+  fit_to_rows(
+      *first, data_->train(),
+      [this](int64_t size) {
+        return build({Phase::probe, size});
+      },
+      pool_);
+}
+
+void Trainer::require_trainable() const {
+  if (spec_.step.models.empty())
+    throw InputError(R"(model: is missing; add it, as in "model": [{{"type": "dense", "units": 1}}])");
+  if (!data_)
+    throw InputError(R"(data: is missing; add it, as in "data": {{"train": "train.csv", "target": "label"}})");
+  if (!cadences_.empty()) return;
+  if (spec_.step.models[0].name.empty())
+    throw InputError(R"(loss: is missing; add it, as in "loss": "mean_squared_error")");
+  throw InputError(R"(step: trains nothing; add a statement such as {{"minimize": "loss", "model": "{}"}})",
+                   spec_.step.models[0].name);
+}
+
+int64_t Trainer::last_step() const {
+  return std::min(spec_.epochs * calendar_.steps_per_epoch(),
+                  options_.max_steps.value_or(std::numeric_limits<int64_t>::max()));
+}
+
+Variant Trainer::variant_of_step(int64_t step) const {
+  Variant variant{Phase::train, calendar_.rows_in(step)};
+  for (size_t i = 0; i < cadences_.size(); ++i)
+    if (cadences_[i] > 1 && step % cadences_[i] != 0) variant.resting |= uint64_t{1} << i;
+  return variant;
+}
+
+std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string, Tensor> overrides) {
+  auto step = std::make_unique<StepGraph>(variables_, variant, spec_.seed, draw_counter_);
+  step->overrides = std::move(overrides);
+  if (options_.host) define_host_functions(*options_.host, step->names);
+  step->define({"step"}, input(step->graph, step_counter_));
+  step->define({"epoch"}, input(step->graph, epoch_counter_));
+  step->define({"batch_size"}, integer_constant(step->graph, variant.batch_size));
+  add_inputs(spec_, data_.get(), *step);
+  build_step(spec_.step, *step);
+  if (step->overrides.empty()) {
+    epoch_means_.define_in(*step);
+    if (validation_batches() > 0) validation_means_.define_in(*step);
+  }
+  for (const auto& [name, value] : step->overrides)
+    if (!step->names.knows(name)) step->define({name}, {});
+  return step;
+}
+
+Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const {
+  const size_t wanted = outputs.size();
+  for (const NamedExpr& mean : step->means) outputs.push_back(mean.value);
+  Plan plan({std::move(outputs),
+             step->updates,
+             options_.stop_on_nonfinite ? step->checked : std::vector<Expr>(),
+             {},
+             !options_.eager});
+  return {std::move(step), std::move(plan), wanted};
+}
+
+Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const {
+  const size_t wanted = outputs.size();
+  return {std::move(step), Plan({.outputs = std::move(outputs), .fused = !options_.eager}), wanted};
+}
+
+Program& Trainer::plain(Variant variant) {
+  for (const std::unique_ptr<Program>& program : plain_programs_)
+    if (program->step->variant == variant) return *program;
+  return *plain_programs_.emplace_back(std::make_unique<Program>(compile(build(variant), {})));
+}
+
+bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
+  step_counter_->integers()[0] = step;
+  epoch_counter_->integers()[0] = calendar_.epoch_of(step);
+  draw_counter_->integers()[0] = static_cast<int64_t>(draw_counter);
+  try {
+    return program.plan.run(pool_);
+  } catch (const EnvironmentError& error) {
+    throw EnvironmentError("step {}: {}", step, error.what());
+  }
+}
+
+bool Trainer::run_next_step(Program& program) {
+  const int64_t step = steps_done_ + 1;
+  read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step));
+  return run(program, step, step);
+}
+
+void Trainer::count_step(const Program& program) {
+  if (calendar_.starts_epoch(++steps_done_)) epoch_means_.restart();
+  epoch_means_.add(program.means(), program.step->variant.batch_size);
+  if (calendar_.ends_epoch(steps_done_)) epoch_means_.finish(calendar_.rows);
+}
+
+bool Trainer::train(Program& program) {
+  if (!snapshot_ || steps_done_ >= snapshot_->steps_done + kStepsPerSnapshot)
+    save(snapshot_ ? *snapshot_ : snapshot_.emplace());
+  try {
+    if (!run_next_step(program)) {
+      const int64_t last_good = steps_done_;
+      load(*snapshot_);
+      while (steps_done_ < last_good) {
+        Program& again = plain(variant_of_step(steps_done_ + 1));
+        run_next_step(again);
+        count_step(again);
+      }
+      return false;
+    }
+  } catch (...) {
+    load(*snapshot_);
+    throw;
+  }
+  count_step(program);
+  if (after_step) after_step(program);
+  return true;
+}
+
+bool Trainer::validate(Program& program, int64_t batch) {
+  read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
+  if (!run(program, steps_done_, inference_draws(steps_done_, batch))) return false;
+  if (batch == 1) validation_means_.restart();
+  validation_means_.add(program.means(), program.step->variant.batch_size);
+  if (batch == validation_batches()) validation_means_.finish(validation_calendar_.rows);
+  return true;
+}
+
+void Trainer::look(Program& program, int64_t batch) {
+  if (program.step->variant.phase == Phase::train) {
+    run_next_step(program);
+  } else {
+    read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
+    run(program, steps_done_, inference_draws(steps_done_, batch));
+  }
+}
+
+void Trainer::look_at(Program& program, Dataset* rows, int64_t first) {
+  if (rows != nullptr) read_batch(*program.step, *rows, {}, first);
+  run(program, steps_done_, inference_draws(steps_done_, 0));
+}
+
+void Trainer::save(State& state) const {
+  state.steps_done = steps_done_;
+  state.epoch_sums = epoch_means_.sums();
+  state.variables.resize(variables_.all().size());
+  for (size_t i = 0; i < state.variables.size(); ++i) {
+    state.variables[i].first = variables_.all()[i].name;
+    state.variables[i].second = *variables_.all()[i].tensor;
+  }
+}
+
+void Trainer::load(const State& state) {
+  std::unordered_map<std::string_view, const Tensor*> saved;
+  for (const auto& [name, tensor] : state.variables) saved[name] = &tensor;
+  std::vector<std::pair<Tensor*, const Tensor*>> copies;
+  for (const Variables::Variable& variable : variables_.all()) {
+    const auto found = saved.find(variable.name);
+    if (found == saved.end()) continue;
+    if (found->second->shape() != variable.tensor->shape() || found->second->dtype() != variable.tensor->dtype())
+      throw InputError("{} has the shape {} so far, and cannot carry on as {}", variable.name,
+                       to_string(found->second->shape()), to_string(variable.tensor->shape()));
+    copies.emplace_back(variable.tensor.get(), found->second);
+  }
+  for (const auto& [to, from] : copies) std::ranges::copy(from->view().bytes(), to->bytes().begin());
+  steps_done_ = state.steps_done;
+  epoch_means_.restart();
+  std::copy_n(state.epoch_sums.begin(), std::min(state.epoch_sums.size(), epoch_means_.sums().size()),
+              epoch_means_.sums().begin());
+  if (steps_done_ > 0 && calendar_.ends_epoch(steps_done_)) epoch_means_.finish(calendar_.rows);
+}
+
+void Trainer::restore(const State& state) {
+  load(state);
+  save(snapshot_ ? *snapshot_ : snapshot_.emplace());
+}
+
+std::string Trainer::encoded_weights() const {
+  std::vector<std::pair<std::string, TensorView>> weights;
+  for (const Variables::Variable& variable : variables_.all())
+    if (variable.role != Variables::Role::state) weights.emplace_back(variable.name, variable.tensor->view());
+  return encode_safetensors(weights);
+}
+
+}  // namespace tapdbg

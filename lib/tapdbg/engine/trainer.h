@@ -1,0 +1,133 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tapdbg/data/data.h"
+#include "tapdbg/engine/calendar.h"
+#include "tapdbg/engine/epoch_means.h"
+#include "tapdbg/engine/run_spec.h"
+#include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/lang/host.h"
+
+namespace tapdbg {
+
+// How to run a config. None of these changes a bit of any step.
+struct EngineOptions {
+  int threads = 1;
+  bool eager = false;
+  bool stop_on_nonfinite = true;
+  bool warn = true;  // Log what looks wrong with the graph.
+  std::optional<int64_t> max_steps;
+  std::shared_ptr<Host> host;
+  std::map<std::string, Tensor> overrides;  // For `eval` on a config that has no data: what decides x's shape.
+};
+
+// All that the steps so far have left behind.
+struct State {
+  int64_t steps_done = 0;
+  std::vector<std::pair<std::string, Tensor>> variables;
+  std::vector<double> epoch_sums;
+};
+
+// A step's graph, compiled for the outputs that someone wants.
+struct Program {
+  std::unique_ptr<StepGraph> step;
+  Plan plan;
+  size_t wanted;  // The plan's first outputs. The step's means follow, unless the program only looks.
+
+  std::span<const TensorView> outputs() const { return std::span(plan.outputs()).first(wanted); }
+  std::span<const TensorView> means() const { return std::span(plan.outputs()).subspan(wanted); }
+};
+
+// Runs steps. A step is a pure function of the state and its own number, so going back is a restore() and a run
+// forward. To read values, build() a step, add nodes to it, compile() it with them as outputs, and pass the program
+// back.
+class Trainer {
+ public:
+  // Loads the spec's data, unless it is given `loaded` data to share.
+  Trainer(RunSpec spec, EngineOptions options, const Data* loaded = nullptr);
+
+  const RunSpec& spec() const { return spec_; }
+  const EngineOptions& options() const { return options_; }
+  const Data* data() const { return data_.get(); }  // Null for a config that has none.
+  const Variables& variables() const { return variables_; }
+  ThreadPool& pool() { return pool_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  // Refuses a config that lacks something that training needs.
+  void require_trainable() const;
+
+  const Calendar& calendar() const { return calendar_; }
+  const Calendar& validation_calendar() const { return validation_calendar_; }  // Its steps are the batches.
+  int64_t validation_batches() const {
+    return validation_calendar_.rows == 0 ? 0 : validation_calendar_.steps_per_epoch();
+  }
+  int64_t steps_done() const { return steps_done_; }
+  int64_t last_step() const;
+  Variant variant_of_step(int64_t step) const;
+  Variant variant_of_validation(int64_t batch) const {
+    return {Phase::validation, validation_calendar_.rows_in(batch)};
+  }
+
+  std::unique_ptr<StepGraph> build(Variant variant, std::map<std::string, Tensor> overrides = {});
+  // For train() or validate(), by the step's phase.
+  Program compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const;
+  // For look() and look_at(): it computes the outputs and nothing else.
+  Program compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const;
+
+  // Runs the next step. Returns false, with the step undone, if it is not finite and that should stop the run. If it
+  // throws, the trainer is left at some earlier step.
+  bool train(Program& program);
+  bool train() { return train(plain(variant_of_step(steps_done_ + 1))); }
+  // Runs one validation batch; they go in order from 1. Returns false as train() does.
+  bool validate(Program& program, int64_t batch);
+  bool validate(int64_t batch) { return validate(plain(variant_of_validation(batch)), batch); }
+  // Computes values of the next step, or of a validation batch, and changes nothing.
+  void look(Program& program, int64_t batch = 0);
+  // Computes values on any rows, from `first` on; or on none, if the outputs need none.
+  void look_at(Program& program, Dataset* rows, int64_t first);
+
+  // Of the last whole epoch, and of the last whole validation.
+  const EpochMeans& epoch_means() const { return epoch_means_; }
+  const EpochMeans& validation_means() const { return validation_means_; }
+
+  void save(State& state) const;  // Reuses the memory that `state` has.
+  // Variables go by name, so that the state may come from another config. One that it lacks stays as it is.
+  void restore(const State& state);
+  // The contents of a weights file.
+  std::string encoded_weights() const;
+
+  // Called after each step that train() completes, but not for those that it repeats in order to undo one.
+  std::function<void(const Program&)> after_step;
+
+ private:
+  Program& plain(Variant variant);
+  bool run(Program& program, int64_t step, uint64_t draw_counter);
+  bool run_next_step(Program& program);
+  void count_step(const Program& program);
+  void load(const State& state);
+
+  RunSpec spec_;
+  EngineOptions options_;
+  std::unique_ptr<Data> data_;
+  ThreadPool pool_;
+  Variables variables_;
+  Calendar calendar_;
+  Calendar validation_calendar_;
+  std::vector<int64_t> cadences_;  // Each minimize's `every`.
+  std::vector<std::string> warnings_;
+  std::shared_ptr<Tensor> step_counter_;
+  std::shared_ptr<Tensor> epoch_counter_;
+  std::shared_ptr<Tensor> draw_counter_;
+  EpochMeans epoch_means_{"epoch_"};
+  EpochMeans validation_means_{"val_"};
+  std::vector<std::unique_ptr<Program>> plain_programs_;
+  int64_t steps_done_ = 0;
+  std::optional<State> snapshot_;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tapdbg/lang/host.h"
+
+namespace tapdbg {
+
+// The functions that --function flags name (NAME=FILE.py:FUNCTION), in one Python child. Null if there are none.
+// Any thread may call it.
+std::shared_ptr<Host> start_python_host(const std::vector<std::string>& definitions);
+
+// The Python files among such flags.
+std::vector<std::string> python_files(const std::vector<std::string>& definitions);
+
+}  // namespace tapdbg

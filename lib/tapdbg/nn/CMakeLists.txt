@@ -1,0 +1,2 @@
+tapdbg_library(USES config lang LIBRARIES Eigen3::Eigen)
+set_source_files_properties(orthogonal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,95 @@
+#include "tapdbg/nn/activations.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+template <Expr (*kFunction)(Expr)>
+Activation plain(Options&) {
+  return {kFunction};
+}
+
+// Lets a crossentropy find the logits behind probabilities, as in Keras.
+Expr from_logits(Expr logits, Expr probabilities) {
+  probabilities->logits = logits;
+  return probabilities;
+}
+
+// The exponential sees no positive value, so that the branch not taken cannot overflow and spoil the gradient.
+Expr elu(Expr x, double alpha) { return where(x > 0, x, alpha * expm1(minimum(x, 0))); }
+
+Expr linear(Expr x) { return x; }
+Expr selu(Expr x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }
+Expr silu(Expr x) { return x * sigmoid(x); }
+Expr softsign(Expr x) { return x / (1 + abs(x)); }
+Expr logistic(Expr x) { return from_logits(x, sigmoid(x)); }
+
+Activation read_relu(Options& options) {
+  const double slope = options.number("negative_slope", 0, kNonNegative);
+  const std::optional<double> ceiling = options.optional_number("max_value", kNonNegative);
+  const double threshold = options.number("threshold", 0);
+  return {[=](Expr x) {
+    const Expr y = slope == 0 && threshold == 0 ? relu(x) : where(x <= threshold, slope * (x - threshold), x);
+    return ceiling ? minimum(y, *ceiling) : y;
+  }};
+}
+
+Activation read_leaky_relu(Options& options) {
+  const double slope = options.number("negative_slope", 0.2, kNonNegative);
+  return {[=](Expr x) { return where(x > 0, x, slope * x); }};
+}
+
+Activation read_elu(Options& options) {
+  return {[alpha = options.number("alpha", 1)](Expr x) { return elu(x, alpha); }};
+}
+
+Activation read_gelu(Options& options) {
+  if (!options.flag("approximate", false)) return {[](Expr x) { return x * normal_cdf(x); }};
+  return {[](Expr x) { return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * pow(x, 3)))); }};
+}
+
+Activation read_softmax(Options& options) {
+  return {[axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr x) {
+    const Expr weights = exp(shifted_below_zero(x, axis));
+    return from_logits(x, weights / sum(weights, {axis}, true));
+  }};
+}
+
+Activation read_log_softmax(Options& options) {
+  return {[axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr x) { return log_softmax(x, axis); }};
+}
+
+}  // namespace
+
+Expr shifted_below_zero(Expr x, int64_t axis) { return x - stop_gradient(reduce(Reduction::max, x, {axis}, true)); }
+
+Expr log_softmax(Expr x, int64_t axis) {
+  const Expr shifted = shifted_below_zero(x, axis);
+  return shifted - log(sum(exp(shifted), {axis}, true));
+}
+
+const Catalog<Activation>& activations() {
+  static const Catalog<Activation> catalog("activation", {
+                                                             {{"relu"}, read_relu},
+                                                             {{"linear"}, plain<linear>},
+                                                             {{"leaky_relu"}, read_leaky_relu},
+                                                             {{"elu"}, read_elu},
+                                                             {{"selu"}, plain<selu>},
+                                                             {{"gelu"}, read_gelu},
+                                                             {{"silu", "swish"}, plain<silu>},
+                                                             {{"sigmoid"}, plain<logistic>},
+                                                             {{"tanh"}, plain<tanh>},
+                                                             {{"softplus"}, plain<softplus>},
+                                                             {{"softsign"}, plain<softsign>},
+                                                             {{"exponential"}, plain<exp>},
+                                                             {{"softmax"}, read_softmax},
+                                                             {{"log_softmax"}, read_log_softmax},
+                                                         });
+  return catalog;
+}
+
+}  // namespace tapdbg

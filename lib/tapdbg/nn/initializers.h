@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "tapdbg/config/catalog.h"
+#include "tapdbg/graph/graph.h"
+
+namespace tapdbg {
+
+// Makes a weight's starting value. `name` picks its stream of random numbers.
+using Initializer = std::function<Tensor(const Shape& shape, uint64_t seed, const std::string& name)>;
+
+const Catalog<Initializer>& initializers();
+
+// Replaces a matrix by `gain` times the Q of its QR decomposition, or of its transpose's if it is wide.
+void orthogonalize(Tensor& matrix, double gain);
+
+}  // namespace tapdbg

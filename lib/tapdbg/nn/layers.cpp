@@ -1,0 +1,123 @@
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/lang/compile.h"
+#include "tapdbg/nn/layer.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr std::string_view kShapeSchema = R"({"type":"array","items":{"type":["integer","null"]}})";
+
+// A null reads as -1: whatever fits.
+Shape read_shape(const Setting& setting) {
+  Shape shape;
+  for (const Setting& size : setting.items()) shape.push_back(size.is_null() ? -1 : size.integer(-1, kMaxElements));
+  return shape;
+}
+
+Expr activate(LayerCall& call, const Activation& activation, Expr before) {
+  before = call.expose("pre", before);
+  const OriginScope origin(before.graph(), activation.type);
+  return activation.apply(before);
+}
+
+LayerFunction read_dense(Options& options) {
+  const int64_t units = options.integer("units", std::nullopt, 1);
+  const Activation activation = activations().read(options, "activation", "linear");
+  const bool use_bias = options.flag("use_bias", true);
+  const WeightOptions kernel(options, "kernel", "glorot_uniform");
+  const WeightOptions bias(options, "bias", "zeros");
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    if (x.rank() < 2)
+      throw InputError("a dense layer needs an input of two axes or more, not {}; put a flatten layer before it",
+                       to_string(x.shape()));
+    const Expr product = matmul(x, call.weight(kernel, {x.shape().back(), units}));
+    return activate(call, activation, use_bias ? product + call.weight(bias, {units}) : product);
+  };
+}
+
+LayerFunction read_activation_layer(Options& options) {
+  const Activation activation =
+      activations().read(options.required("activation", activations().reference(), R"("relu")"));
+  return [=](LayerCall& call) { return activate(call, activation, call.input()); };
+}
+
+LayerFunction read_dropout(Options& options) {
+  const double rate = options.number("rate", std::nullopt, kZeroToBelowOne);
+  const std::optional<Setting> noise = options.optional("noise_shape", kShapeSchema);
+  const Shape noise_shape = noise ? read_shape(*noise) : Shape();
+  options.integer("seed", 0, 0);  // Accepted for Keras's sake: the run's seed decides the draws.
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    Shape shape = noise_shape.empty() ? x.shape() : noise_shape;
+    if (shape.size() > x.shape().size())
+      throw InputError("noise_shape has more axes than the input, {}", to_string(x.shape()));
+    for (size_t i = 0; i < shape.size(); ++i)
+      if (shape[i] < 0) shape[i] = x.shape()[x.shape().size() - shape.size() + i];
+    const bool drops = call.training() && rate > 0;
+    const Expr kept = drops ? to_float(uniform(x.graph(), shape) >= rate) : constant(x.graph(), 1);
+    const Expr mask = call.expose("mask", broadcast_to(kept, x.shape()));
+    return drops ? where(mask, x * (1 / (1 - rate)), 0) : x;
+  };
+}
+
+LayerFunction read_embedding(Options& options) {
+  const int64_t entries = options.integer("input_dim", std::nullopt, 1);
+  const int64_t width = options.integer("output_dim", std::nullopt, 1);
+  const WeightOptions table(options, "embeddings", "random_uniform");
+  return [=](LayerCall& call) { return take(call.weight(table, {entries, width}), call.input(), 0); };
+}
+
+Expr reshape_samples(Expr x, Shape sample) {
+  if (x.rank() == 0) throw InputError("the input has no batch axis");
+  sample.insert(sample.begin(), x.shape()[0]);
+  return reshape(x, sample);
+}
+
+LayerFunction read_flatten(Options&) {
+  return [](LayerCall& call) { return reshape_samples(call.input(), {-1}); };
+}
+
+LayerFunction read_reshape(Options& options) {
+  const Shape shape = read_shape(options.required("target_shape", kShapeSchema, "[-1, 4]"));
+  return [=](LayerCall& call) { return reshape_samples(call.input(), shape); };
+}
+
+LayerFunction read_lambda(Options& options) {
+  const Setting text = options.required("expr", R"({"type":"string"})", R"("input * 2")");
+  return [expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
+    return to_float(compile(expression, call.scope(), call.step().graph));
+  };
+}
+
+// Adds the options that every layer has.
+template <LayerFunction (*kRead)(Options&)>
+Layer any_layer(Options& options) {
+  Layer layer{.apply = kRead(options), .key = options.key()};
+  layer.name = options.text("name", "");
+  layer.input = options.text("input", "");
+  if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
+  layer.trainable = options.flag("trainable", true);
+  layer.activity_regularizer = read_regularizer(options, "activity_regularizer");
+  return layer;
+}
+
+}  // namespace
+
+const Catalog<Layer>& layers() {
+  static const Catalog<Layer> catalog("layer", {
+                                                   {{"dense"}, any_layer<read_dense>},
+                                                   {{"activation"}, any_layer<read_activation_layer>},
+                                                   {{"dropout"}, any_layer<read_dropout>},
+                                                   {{"batch_normalization"}, any_layer<read_batch_normalization>},
+                                                   {{"layer_normalization"}, any_layer<read_layer_normalization>},
+                                                   {{"normalization"}, any_layer<read_normalization>},
+                                                   {{"embedding"}, any_layer<read_embedding>},
+                                                   {{"flatten"}, any_layer<read_flatten>},
+                                                   {{"reshape"}, any_layer<read_reshape>},
+                                                   {{"lambda"}, any_layer<read_lambda>},
+                                               });
+  return catalog;
+}
+
+}  // namespace tapdbg

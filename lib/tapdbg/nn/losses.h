@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "tapdbg/config/catalog.h"
+#include "tapdbg/graph/graph.h"
+
+namespace tapdbg {
+
+struct Loss {
+  // What it takes as y_true.
+  enum class Labels : uint8_t { values, binary, ids, one_hot };
+
+  std::function<Expr(Expr y_true, Expr y_pred)> terms;  // Usually one for each sample.
+  Labels labels = Labels::values;
+  int64_t class_axis = -1;
+  std::optional<double> ignored_class;
+  bool summed = false;  // The batch loss is the terms' sum, not their mean.
+  std::string type;
+};
+
+const Catalog<Loss>& losses();
+
+// As Keras does before it compares the two: [n] and [n, 1] count as the same shape.
+void match_ranks(Expr& y_true, Expr& y_pred);
+
+// Class ids in the shape of `y_pred` less its class axis.
+Expr ids_for(Expr y_true, Expr y_pred, int64_t axis);
+
+}  // namespace tapdbg

@@ -1,0 +1,158 @@
+#include "tapdbg/nn/optimizers.h"
+
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+// A slot that follows `value`, keeping the share `decay` of its past.
+Expr average(const Descent& d, const std::string& name, Expr value, double decay) {
+  return d.slot(name, 0, [&](Expr past) { return lerp(past, value, 1 - decay); });
+}
+
+double read_epsilon(Options& options) { return options.number("epsilon", 1e-7, kNonNegative); }
+
+struct Betas {
+  explicit Betas(Options& options)
+      : first(options.number("beta_1", 0.9, kZeroToBelowOne)),
+        second(options.number("beta_2", 0.999, kZeroToBelowOne)),
+        epsilon(read_epsilon(options)) {}
+  double first;
+  double second;
+  double epsilon;
+};
+
+UpdateRule read_sgd(Options& options) {
+  const double momentum = options.number("momentum", 0, kZeroToOne);
+  const bool nesterov = options.flag("nesterov", false);
+  return [=](const Descent& d) {
+    const Expr descent = d.gradient * -d.learning_rate;
+    if (momentum == 0) return descent;
+    const Expr velocity = d.slot("momentum", 0, [&](Expr past) { return past * momentum + descent; });
+    return nesterov ? velocity * momentum + descent : velocity;
+  };
+}
+
+UpdateRule read_adam(Options& options) {
+  const Betas beta(options);
+  const bool amsgrad = options.flag("amsgrad", false);
+  return [=](const Descent& d) {
+    const Expr rate = -d.learning_rate * sqrt(1 - pow(beta.second, d.iteration)) / (1 - pow(beta.first, d.iteration));
+    const Expr m = average(d, "m", d.gradient, beta.first);
+    Expr v = average(d, "v", square(d.gradient), beta.second);
+    if (amsgrad) v = d.slot("v_max", 0, [&](Expr past) { return maximum(past, v); });
+    return m * rate / (sqrt(v) + beta.epsilon);
+  };
+}
+
+UpdateRule read_adamax(Options& options) {
+  return [beta = Betas(options)](const Descent& d) {
+    const Expr rate = -d.learning_rate / (1 - pow(beta.first, d.iteration));
+    const Expr m = average(d, "m", d.gradient, beta.first);
+    const Expr u = d.slot("u", 0, [&](Expr past) { return maximum(past * beta.second, abs(d.gradient)); });
+    return m * rate / (u + beta.epsilon);
+  };
+}
+
+UpdateRule read_nadam(Options& options) {
+  return [beta = Betas(options)](const Descent& d) {
+    const auto momentum_at = [&](Expr iteration) { return beta.first * (1 - 0.5 * pow(0.96, iteration)); };
+    const Expr now = momentum_at(d.iteration);
+    const Expr next = momentum_at(d.iteration + 1);
+    const Expr product = d.shared_slot("u_product", 1, [&](Expr past) { return past * now; });
+    const Expr m_rate = -d.learning_rate * next / (1 - product * next);
+    const Expr gradient_rate = -d.learning_rate * (1 - now) / (1 - product);
+    const Expr v_scale = 1 / (1 - pow(beta.second, d.iteration));
+    const Expr m = average(d, "m", d.gradient, beta.first);
+    const Expr v = average(d, "v", square(d.gradient), beta.second);
+    return (m * m_rate + d.gradient * gradient_rate) / (sqrt(v * v_scale) + beta.epsilon);
+  };
+}
+
+UpdateRule read_rmsprop(Options& options) {
+  const double rho = options.number("rho", 0.9, kZeroToOne);
+  const double momentum = options.number("momentum", 0, kZeroToOne);
+  const double epsilon = read_epsilon(options);
+  const bool centered = options.flag("centered", false);
+  return [=](const Descent& d) {
+    Expr spread = average(d, "velocity", square(d.gradient), rho);
+    if (centered) spread = spread - square(average(d, "average_gradient", d.gradient, rho));
+    const Expr increment = d.gradient * d.learning_rate / sqrt(spread + epsilon);
+    return -(momentum == 0 ? increment : d.slot("momentum", 0, [&](Expr past) { return past * momentum + increment; }));
+  };
+}
+
+UpdateRule read_adagrad(Options& options) {
+  const double initial = options.number("initial_accumulator_value", 0.1, kNonNegative);
+  return [=, epsilon = read_epsilon(options)](const Descent& d) {
+    const Expr rate = -d.learning_rate;
+    const Expr total = d.slot("accumulator", initial, [&](Expr past) { return past + square(d.gradient); });
+    return d.gradient * rate / sqrt(total + epsilon);
+  };
+}
+
+UpdateRule read_adadelta(Options& options) {
+  const double rho = options.number("rho", 0.95, kZeroToOne);
+  return [=, epsilon = read_epsilon(options)](const Descent& d) {
+    const Expr rate = -d.learning_rate;
+    const Expr gradient_size = sqrt(average(d, "accumulated_grad", square(d.gradient), rho) + epsilon);
+    Expr delta;
+    d.slot("accumulated_delta_var", 0, [&](Expr past) {
+      delta = sqrt(past + epsilon) * d.gradient / gradient_size;
+      return lerp(past, square(delta), 1 - rho);
+    });
+    return delta * rate;
+  };
+}
+
+// Adds the options that every optimizer has.
+Optimizer any_optimizer(Options& options, UpdateRule (*read)(Options&), double learning_rate, double weight_decay = 0) {
+  Optimizer optimizer{read(options)};
+  const auto rate = options.optional("learning_rate", R"({"anyOf":[{"type":"number","minimum":0},{"type":"string"}]})");
+  const bool is_text = rate && rate->is_text();
+  if (rate && !is_text) learning_rate = rate->number(kNonNegative);
+  optimizer.learning_rate =
+      Expression::parse(is_text ? rate->text() : fmt::format("{}", learning_rate), options.key_of("learning_rate"));
+  optimizer.weight_decay = options.number("weight_decay", weight_decay, kNonNegative);
+  optimizer.clipnorm = options.number("clipnorm", 0, kNonNegative);
+  optimizer.clipvalue = options.number("clipvalue", 0, kNonNegative);
+  optimizer.global_clipnorm = options.number("global_clipnorm", 0, kNonNegative);
+  if ((optimizer.clipnorm > 0) + (optimizer.clipvalue > 0) + (optimizer.global_clipnorm > 0) > 1)
+    throw InputError("{}: give only one of clipnorm, clipvalue and global_clipnorm", options.key());
+  return optimizer;
+}
+
+}  // namespace
+
+std::vector<Expr> Optimizer::clipped(std::vector<Expr> gradients) const {
+  const auto shrinking = [](Expr squares, double most) { return most / maximum(sqrt(squares), most); };
+  Expr global_scale;
+  if (global_clipnorm > 0) {
+    Expr squares;
+    for (const Expr gradient : gradients) squares = squares ? squares + sum(square(gradient)) : sum(square(gradient));
+    global_scale = shrinking(squares, global_clipnorm);
+  }
+  for (Expr& gradient : gradients) {
+    if (global_scale) gradient = gradient * global_scale;
+    if (clipnorm > 0) gradient = gradient * shrinking(sum(square(gradient)), clipnorm);
+    if (clipvalue > 0) gradient = clip(gradient, -clipvalue, clipvalue);
+  }
+  return gradients;
+}
+
+const Catalog<Optimizer>& optimizers() {
+  static const Catalog<Optimizer> catalog(
+      "optimizer", {
+                       {{"adam"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001); }},
+                       {{"adamw"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001, 0.004); }},
+                       {{"sgd"}, [](Options& o) { return any_optimizer(o, read_sgd, 0.01); }},
+                       {{"rmsprop"}, [](Options& o) { return any_optimizer(o, read_rmsprop, 0.001); }},
+                       {{"adagrad"}, [](Options& o) { return any_optimizer(o, read_adagrad, 0.001); }},
+                       {{"adadelta"}, [](Options& o) { return any_optimizer(o, read_adadelta, 0.001); }},
+                       {{"adamax"}, [](Options& o) { return any_optimizer(o, read_adamax, 0.001); }},
+                       {{"nadam"}, [](Options& o) { return any_optimizer(o, read_nadam, 0.001); }},
+                   });
+  return catalog;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,61 @@
+#include "tapdbg/nn/step_graph.h"
+
+#include <algorithm>
+
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/lang/call.h"
+#include "tapdbg/nn/functions.h"
+
+namespace tapdbg {
+
+StepGraph::StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter)
+    : variables(shared),
+      variant(kind),
+      seed(run_seed),
+      graph(seed, std::move(draw_counter)),
+      names(&network_functions()) {
+  names.define_function(
+      "print", {{"a", "message"}, [this](const Call& call) {
+                  return prints
+                      .emplace_back(NamedExpr{call.has("message") ? call.text("message") : "print", call.tensor("a")})
+                      .value;
+                }});
+}
+
+Expr StepGraph::define(const Scope::Name& name, Expr value) {
+  if (const auto given = overrides.find(name.text); given != overrides.end()) value = constant(graph, given->second);
+  names.define(name, value);
+  return value;
+}
+
+Expr StepGraph::assign(const std::string& name, Expr value, const std::string& where) {
+  if (names.knows(name))
+    throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", where, name);
+  return define({name}, value);
+}
+
+Expr StepGraph::variable(const Variables::Declaration& declaration) {
+  const std::shared_ptr<Tensor> tensor = variables.declare(declaration).tensor;
+  Expr& node = variable_nodes_[declaration.name];
+  if (!node) {
+    const OriginScope origin(graph, declaration.role == Variables::Role::state ? Pass::update : Pass::forward,
+                             declaration.name, "variable");
+    node = input(graph, tensor);
+  }
+  return node;
+}
+
+Expr StepGraph::latest(Expr variable) const {
+  const auto update = update_by_node_.find(variable->id);
+  return update == update_by_node_.end() ? variable : updates[update->second].value;
+}
+
+void StepGraph::change(Expr variable, Expr value) {
+  if (variant.phase != Phase::train) return;
+  const auto [entry, is_new] = update_by_node_.try_emplace(variable->id, updates.size());
+  if (is_new) updates.push_back({variable, {}});
+  // A later loss is differentiated at the new value, not through the update that made it.
+  updates[entry->second].value = stop_gradient(value);
+}
+
+}  // namespace tapdbg

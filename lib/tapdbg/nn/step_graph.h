@@ -1,0 +1,102 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tapdbg/graph/gradients.h"
+#include "tapdbg/lang/scope.h"
+#include "tapdbg/nn/variables.h"
+#include "tapdbg/plan/plan.h"
+
+namespace tapdbg {
+
+// What makes one step's graph differ from another's.
+struct Variant {
+  Phase phase = Phase::train;
+  int64_t batch_size = 1;
+  uint64_t resting = 0;  // Bit i: the i-th `minimize` sits this step out.
+
+  bool operator==(const Variant&) const = default;
+};
+
+struct NamedExpr {
+  std::string name;
+  Expr value;
+};
+
+// The finite values of one feature over the training rows. All zeros if there are none.
+struct Spread {
+  double min = 0;
+  double max = 0;
+  double mean = 0;
+  double variance = 0;
+};
+
+// Two variables, with an element for each feature, to be fitted to the training rows before step 1.
+struct Fit {
+  Expr source;
+  Shape features;  // Broadcasts to the source's shape.
+  Expr centre;
+  Expr width;
+  std::pair<double, double> (*summarize)(const Spread&);
+};
+
+// Says that `labels` must hold whole numbers from 0 to below `classes`; or, with no classes, numbers from 0 to 1.
+struct LabelRule {
+  Expr labels;
+  int64_t classes = 0;
+  std::optional<double> ignored;
+};
+
+// The whole of one step (preprocessing, forward, loss, gradients, optimizer) as a graph with names.
+struct StepGraph {
+  StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter);
+
+  // Gives `value` a name, and returns what the name stands for: the value, unless it is overridden.
+  Expr define(const Scope::Name& name, Expr value);
+  // As define, for a name that the user chose, and that must be new.
+  Expr assign(const std::string& name, Expr value, const std::string& where);
+
+  // A variable as the step finds it.
+  Expr variable(const Variables::Declaration& declaration);
+  // Its value so far, and a change to that. Only training steps keep their changes.
+  Expr latest(Expr variable) const;
+  void change(Expr variable, Expr value);
+
+  Variables& variables;
+  Variant variant;
+  uint64_t seed;
+  Graph graph;
+  Scope names;
+  std::map<std::string, Tensor> overrides;  // Values that names are given from outside.
+
+  // Inputs: the batch as it is stored (nothing if the run has no data), and the means of the last whole epoch.
+  Expr stored_x;
+  Expr stored_y;
+  Expr rows;
+  std::vector<Expr> epoch_inputs;
+
+  // What must be finite, in the order in which to look for a culprit. Some are only `suspects`: if they are not
+  // finite, neither is something that is `checked`.
+  std::vector<Expr> suspects;
+  std::vector<Expr> checked;
+
+  std::vector<Update> updates;
+  std::vector<NamedExpr> means;  // Scalars to average over an epoch: minimized losses first, then metrics.
+  std::vector<NamedExpr> prints;
+  std::vector<Fit> fits;
+  std::optional<LabelRule> label_rule;
+  std::vector<std::string> warnings;
+  std::deque<Gradients> gradients;
+
+ private:
+  std::unordered_map<std::string, Expr> variable_nodes_;
+  std::unordered_map<size_t, size_t> update_by_node_;
+};
+
+}  // namespace tapdbg

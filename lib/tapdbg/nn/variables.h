@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tapdbg/base/tensor.h"
+
+namespace tapdbg {
+
+// Every tensor that outlasts a step. All the graphs of a run share one set.
+class Variables {
+ public:
+  enum class Role : uint8_t {
+    weight,  // A weights file has it.
+    fitted,  // A weight that is fitted to the data unless the weights file has it.
+    state,   // An optimizer's slot, or other bookkeeping. A weights file may have it.
+  };
+
+  struct Declaration {
+    std::string name;
+    std::string alias;  // Another name that a weights file may use.
+    Shape shape;
+    Role role = Role::state;
+    std::function<Tensor()> initial;  // Zeros if empty.
+    DType dtype = DType::float32;
+  };
+
+  struct Variable {
+    std::string name;
+    Role role;
+    std::shared_ptr<Tensor> tensor;
+    bool given;  // By the weights file.
+  };
+
+  Variables() = default;
+  // Variables start from `tensors`, which came from the file `source`.
+  Variables(std::vector<std::pair<std::string, Tensor>> tensors, std::string source);
+
+  // Makes the variable the first time, and finds it after that.
+  const Variable& declare(const Declaration& declaration);
+  // Once all are declared: refuses a weights file that has a tensor for none of them.
+  void check_all_used();
+
+  const std::vector<Variable>& all() const { return variables_; }
+
+ private:
+  std::vector<Variable> variables_;
+  std::unordered_map<std::string, size_t> positions_;
+  std::unordered_map<std::string, Tensor> unused_;
+  std::vector<std::string> weight_names_;
+  std::string source_;
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,96 @@
+#include "tapdbg/watch/blame.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/graph/op.h"
+#include "tapdbg/watch/inspection.h"
+
+namespace tapdbg {
+namespace {
+
+bool operator==(const Element& a, const Element& b) { return a.node == b.node && a.position == b.position; }
+
+std::optional<Element> nonfinite_source(const Inspection& inspection, Element element) {
+  for (size_t i = 0; i < element.node->inputs.size(); ++i)
+    for (const int64_t position : inspection.sources(element, i))
+      if (const Element source{element.node->inputs[i], position}; !std::isfinite(inspection.value(source)))
+        return source;
+  return std::nullopt;
+}
+
+// From a value that is not finite, back to one whose sources all are.
+std::vector<Element> trail_from(const Inspection& inspection, Element element) {
+  std::vector<Element> trail{element};
+  while (const auto source = nonfinite_source(inspection, trail.back())) trail.push_back(*source);
+  return trail;
+}
+
+// Whether a `where` of the user's threw away something that came of `origin`.
+bool was_discarded(const Inspection& inspection, Element origin) {
+  for (const Expr node : inspection.nodes()) {
+    if (node->origin->op != "where" || node->origin->pass != Pass::forward || node->op->map() != Map::select) continue;
+    for (int64_t position = 0; position < node.size(); ++position) {
+      const Expr unchosen = node->inputs[inspection.sources({node, position}, 1).empty() ? 1 : 2];
+      const Element lost{unchosen, broadcast_source(unchosen.shape(), node.shape(), position)};
+      if (!std::isfinite(inspection.value(lost)) && trail_from(inspection, lost).back() == origin) return true;
+    }
+  }
+  return false;
+}
+
+Element find_culprit(const Inspection& inspection) {
+  for (const Expr suspect : inspection.step().suspects) {
+    const std::span<const float> values = inspection.values(suspect).floats();
+    const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+    if (bad == values.end()) continue;
+    const std::vector<Element> trail = trail_from(inspection, {suspect, bad - values.begin()});
+    // The forward pass was right to drop such a value. The fault is the gradient that brought it back.
+    const auto gradient =
+        std::find_if(trail.rbegin(), trail.rend(), [](Element e) { return e.node->origin->pass == Pass::backward; });
+    return gradient != trail.rend() && was_discarded(inspection, trail.back()) ? *gradient : trail.back();
+  }
+  throw EnvironmentError("a step was not finite, but is when it runs again; is a host function not pure?");
+}
+
+// One value for each operand. Where an operand gives many, as to a sum, it is the largest.
+std::vector<float> operands_of(const Inspection& inspection, Element element) {
+  const Expr forward = element.node->differentiated;
+  if (forward && forward.shape() == element.node.shape() && forward->op->map()) element.node = forward;
+  std::vector<float> operands;
+  for (size_t i = 0; i < element.node->inputs.size(); ++i) {
+    std::optional<double> largest;
+    for (const int64_t position : inspection.sources(element, i)) {
+      const double value = inspection.value({element.node->inputs[i], position});
+      if (!largest || std::abs(value) > std::abs(*largest)) largest = value;
+    }
+    if (largest) operands.push_back(static_cast<float>(*largest));
+  }
+  return operands;
+}
+
+}  // namespace
+
+NonFinite blame(Trainer& trainer, int64_t validation_batch) {
+  const int64_t number = trainer.steps_done() + (validation_batch > 0 ? 0 : 1);
+  std::unique_ptr<StepGraph> step = trainer.build(validation_batch > 0 ? trainer.variant_of_validation(validation_batch)
+                                                                       : trainer.variant_of_step(number));
+  const std::vector<Expr> suspects = step->suspects;
+  Inspection inspection(trainer, std::move(step), suspects, validation_batch);
+  const Element culprit = find_culprit(inspection);
+  const Origin& origin = *culprit.node->origin;
+  NonFinite found{
+      .moment = {inspection.step().variant.phase, trainer.calendar().epoch_of(number), number, validation_batch},
+      .pass = origin.pass,
+      .name = origin.name,
+      .op = origin.op.empty() ? "constant" : origin.op,
+      .value = static_cast<float>(inspection.value(culprit)),
+      .index = unravel(culprit.position, culprit.node.shape()),
+      .inputs = operands_of(inspection, culprit),
+      .excerpt = origin.excerpt};
+  if (origin.pass == Pass::update) return found;
+  if (const auto row = inspection.row_of(culprit)) std::tie(found.row, found.source) = *row;
+  return found;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,55 @@
+#include "tapdbg/watch/probe.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/engine/inputs.h"
+
+namespace tapdbg {
+namespace {
+
+// As one end of a Python slice.
+int64_t slice_bound(std::string_view part, int64_t fallback, int64_t size, const std::string& whole) {
+  part = trim(part);
+  if (part.empty()) return fallback;
+  int64_t bound = 0;
+  const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), bound);
+  if (error != std::errc() || end != part.data() + part.size())
+    throw InputError("--probe: found '{}', expected rows as in 'train[0:5]'", whole);
+  return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+}
+
+}  // namespace
+
+ProbeRows::ProbeRows(const std::string& text, const Data* data) {
+  if (data == nullptr) throw InputError("--probe: the config has no `data`, which says how to read rows");
+  const size_t bracket = text.ends_with(']') ? text.rfind('[') : std::string::npos;
+  source = text.substr(0, bracket);
+  if (source == "train") {
+    rows = &data->train();
+  } else if (source == "validation") {
+    rows = data->validation();
+    if (rows == nullptr) throw InputError("--probe: there are no validation rows; set data.validation, or probe train");
+  } else {
+    file_ = data->open_like_train(source);
+    rows = file_.get();
+  }
+  count = rows->size();
+  if (bracket != std::string::npos) {
+    const std::string_view range = std::string_view(text).substr(bracket + 1, text.size() - bracket - 2);
+    const size_t colon = range.find(':');
+    first = slice_bound(range.substr(0, colon), 0, count, text);
+    count = (colon == std::string_view::npos ? std::min(count, first + 1)
+                                             : slice_bound(range.substr(colon + 1), count, count, text)) -
+            first;
+  }
+  if (count <= 0) throw InputError("--probe: '{}' takes none of the {} rows", text, rows->size());
+}
+
+void ProbeRows::check_serves(const StepGraph& step, Expr value, const std::string& label) const {
+  if (!rows->y_shape() && depends_on(value, {&step.stored_y, 1}))
+    throw InputError("--probe: {} needs y_true, and {} has no target", label, source);
+}
+
+}  // namespace tapdbg

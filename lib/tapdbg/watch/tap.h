@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tapdbg/engine/trainer.h"
+#include "tapdbg/watch/query.h"
+
+namespace tapdbg {
+
+// Reads the values of queries from a trainer's steps. It keeps a program for each variant and each choice of queries
+// that it meets, so a step at which little is wanted computes little.
+class Tap {
+ public:
+  Tap(Trainer& trainer, std::vector<Query> queries);
+  ~Tap();
+
+  const std::vector<Query>& queries() const { return queries_; }
+
+  // Says whether the next run should compute a query. One with history must be wanted at every step.
+  void want(size_t query, bool wanted) { wanted_[query] = wanted ? 1 : 0; }
+  // Compiles now, so that a shape error comes before step 1.
+  void prepare(Variant variant) { compiled_for(variant, variant.phase == Phase::probe); }
+
+  // As the Trainer's own.
+  bool train();
+  bool validate(int64_t batch);
+  void look();
+  void look_at(Dataset& rows, int64_t first, int64_t count);
+  // Computes the per-epoch queries, from the step that train() last ran and the means as they are now.
+  void finish_epoch();
+
+  // From the latest run in that phase.
+  const TensorView& value(size_t query, Phase phase = Phase::train) const;
+  bool has_history(size_t query, Phase phase = Phase::train) const;  // False while a prev() in it has no past.
+  const Program& program(Phase phase = Phase::train) const;
+
+ private:
+  struct Compiled;
+  Compiled& compiled_for(Variant variant, bool looking = false);
+  template <typename Run>
+  bool run(Compiled& compiled, const Run& run_program);
+
+  Trainer& trainer_;
+  std::vector<Query> queries_;
+  std::vector<uint8_t> wanted_;
+  std::vector<std::unique_ptr<Compiled>> compiled_;
+  std::array<Compiled*, 3> latest_{};                           // By phase.
+  std::array<std::vector<std::vector<History>>, 3> histories_;  // By phase, query and call.
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "tapdbg/watch/probe.h"
+#include "tapdbg/watch/tap.h"
+#include "tapdbg/watch/watch_options.h"
+
+namespace tapdbg {
+
+// Runs a trainer, and turns its steps into events as the watching flags ask.
+class Watcher {
+ public:
+  // Refuses, now, whatever is wrong with the options at any step of the run.
+  Watcher(Trainer& trainer, WatchOptions options);
+
+  // From the trainer's next step to `last`. Returns what stopped the run, which the sink has been given too.
+  // `on_step` is called after each whole step. Asserts are judged at the trainer's own last step.
+  std::optional<Stop> run(Sink& sink, int64_t last, const std::function<void()>& on_step = {});
+
+  // A run that starts with this step emits what one from step 1 would.
+  int64_t first_step_needed() const;
+  // No watch or check can emit after this step.
+  int64_t last_step_needed() const;
+  // The losses and metrics of the latest step.
+  std::span<const TensorView> latest_means() const { return tap_->program().means(); }
+  std::optional<std::string> first_per_epoch_watch() const;
+  // Files that watching reads.
+  std::vector<std::string> inputs() const;
+
+ private:
+  struct Watch {
+    Cadence every;
+    Show show;
+    bool holds_class_ids = false;
+    bool emitted = false;  // At this step.
+  };
+  struct Check {
+    FailedCheck::Kind kind;
+    size_t query;
+    std::vector<size_t> scalars;  // Queries for the scalar names in it.
+  };
+
+  void add_watches(const WatchRequest& request, StepGraph& step, std::vector<Query>& queries);
+  void add_checks(StepGraph& step, std::vector<Query>& queries);
+  void prepare_programs();
+
+  bool is_due(size_t watch, int64_t step, Phase phase) const;
+  bool is_due(const Check& check, int64_t step) const;
+  void choose_queries(int64_t step, Phase phase, bool forced = false);
+  bool condition_holds(Phase phase) const;
+  void emit(Sink& sink, size_t watch, const Moment& moment);
+  void emit_step(Sink& sink, const Moment& moment, bool forced, bool epoch_is_over);
+  std::optional<Stop> failed_check(const Moment& moment, bool epoch_is_over) const;
+  std::optional<Stop> validate(Sink& sink, Moment moment);
+  void probe(Sink& sink, Moment moment, bool forced);
+  std::optional<Stop> run_step(Sink& sink);
+
+  Trainer& trainer_;
+  WatchOptions options_;
+  std::optional<ProbeRows> probe_;
+  std::vector<Watch> watches_;  // They are the tap's first queries.
+  std::optional<size_t> condition_;
+  std::vector<Check> checks_;
+  std::optional<Tap> tap_;
+};
+
+}  // namespace tapdbg

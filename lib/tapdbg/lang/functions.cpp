@@ -61,9 +61,11 @@ Expr transpose_call(const Call& call) {
 }
 
 Expr gradient_call(const Call& call) {
+  const Expr a = call.tensor("a");
   const Expr b = call.tensor("b");
-  Gradients gradients(call.tensor("a"));
-  if (!gradients.reaches(b))
+  Gradients gradients(a);
+  // In grad(f(x[0]), x[0]) the two slices are different values, and zeros would be a silent mistake.
+  if (b->id > a->id && !gradients.reaches(b))
     throw InputError(
         "the first argument does not depend on the second; give the second a name, and compute the first from that "
         "name");

@@ -130,7 +130,7 @@ StepSpec read_step_spec(Options& config) {
     if (shorthand && (models || step))
       throw InputError("{}: cannot go with `models` and `step`, which replace it", shorthand->key());
   if (models && step) read_custom_step(*models, *step, spec);
-  if (!model) return spec;
+  if (!model) return spec.models.empty() ? StepSpec() : spec;
   spec.models.push_back(read_model("", *model));
   spec.statements.emplace_back(Predict{});
   Minimize minimize{

@@ -6,6 +6,7 @@ namespace tapdbg {
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> list_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> import_command();
 
@@ -14,6 +15,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(train_command());
   commands.push_back(list_command());
   commands.push_back(eval_command());
+  commands.push_back(report_command());
   commands.push_back(init_command());
   commands.push_back(import_command());
   return commands;

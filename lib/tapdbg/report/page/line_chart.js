@@ -79,7 +79,7 @@ function valueRange(tracks) {
   return range.low <= range.high ? range : {low: 0, high: 0};
 }
 
-// Each of the tracks has at least one span.
+// Each of the tracks has something to draw.
 function lineChart(title, tracks) {
   const {low, high, leastPositive} = valueRange(tracks);
   const canBeLogarithmic = low >= 0 && high > 0 && tracks.every(track => track.spans.every(s => s.std === undefined));

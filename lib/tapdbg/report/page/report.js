@@ -85,7 +85,7 @@ function layerCards(tracks) {
 }
 
 function showReport() {
-  const tracks = report.tracks.filter(track => track.spans.length);
+  const tracks = report.tracks.filter(({spans}) => spans.some(span => isFiniteSpan(span) || span.nonfiniteAt !== null));
   const curves = tracks.filter(track => track.role === "curve");
   showHeader(curves);
   if (curves.length) {

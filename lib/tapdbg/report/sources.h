@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "tapdbg/report/report.h"
+
+namespace tapdbg {
+
+// Of a file of JSON lines, or "-". An unfinished last line is left out with a warning: the run may still be going.
+Report report_of_stream(const std::string& path);
+
+}  // namespace tapdbg

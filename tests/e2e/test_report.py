@@ -1,0 +1,144 @@
+"""The report, in a real browser."""
+
+import gzip
+import json
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+BROWSER_FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --window-size=1400,2000"
+)
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, path="report.html"):
+        self.driver.get(Path(path).resolve().as_uri())
+        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+    def all(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def texts(self, selector):
+        return [element.text for element in self.all(selector)]
+
+    def hover(self, role, across, down):
+        """Points at the first chart of a kind, at shares of its width and height, and returns the tooltip's lines."""
+        plot = self.all(f"[data-role={role}] .plot")[0]
+        offset = int((across - 0.5) * plot.size["width"]), int((down - 0.5) * plot.size["height"])
+        webdriver.ActionChains(self.driver, duration=0).move_to_element_with_offset(plot, *offset).perform()
+        return self.texts("#tooltip")[0].splitlines()
+
+
+@pytest.fixture(scope="module")
+def driver():
+    options = webdriver.ChromeOptions()
+    for flag in BROWSER_FLAGS.split() + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(driver):
+    yield Page(driver)
+    # A fault in a script is logged, and so is a request for anything outside the file, which its policy refuses.
+    assert driver.get_log("browser") == []
+
+
+def tensor(name, step, value):
+    return json.dumps({"type": "tensor", "epoch": 1, "step": step, "name": name, "value": value}) + "\n"
+
+
+def test_the_stream_of_a_run_gets_every_chart(tapdbg, page):
+    watches = ["*loss", "*accuracy", "layer*", "layer*.kernel", "layer*.kernel.grad", "layer*.kernel.update"]
+    stream = tapdbg("train", *(f"--watch={watch}" for watch in watches), "--break", "step == 30", status=1).stdout
+    tapdbg("report", "-", "-o", "report.html", stdin=stream)
+    page.open()
+    assert page.texts("nav a") == ["Curves", "layer1", "layer2", "layer3"]
+    roles = [figure.get_attribute("data-role") for figure in page.all("figure")]
+    assert roles == ["curve"] * 2 + ["activations", "units", "gradient", "ratio"] * 3
+    assert "Break at step 30" in page.texts(".stop")[0] and "step == 30" in page.texts(".stop")[0]
+    assert len(page.all(".stopped")) == len(roles)
+
+
+def test_a_spike_of_one_step_can_be_pointed_at(tapdbg, page):
+    losses = "".join(tensor("loss", step, 42.5 if step == 30001 else 1 + step % 7) for step in range(1, 60001))
+    Path("s.gz").write_bytes(gzip.compress(losses.encode(), 1))
+    tapdbg("report", "s.gz", "-o", "report.html")
+    page.open()
+    step, values, command = page.hover("curve", 0.53, 0.1)
+    assert step == "step 30,001" and "from 1 to 42.5" in values
+    assert command == "tapdbg replay RUN --steps 30001:30001 --watch loss"
+    webdriver.ActionChains(page.driver).click().perform()
+    assert page.texts("#pinned code") == [command]
+
+
+def test_dead_units_are_counted_and_red(tapdbg, page):
+    Path("s").write_text("".join(tensor("layer1", s, [[1, int(s < 40), 0, 2], [0, 0, 3, 1]]) for s in range(1, 101)))
+    tapdbg("report", "s", "-o", "report.html")
+    page.open()
+    assert page.texts("[data-role=units] .verdict") == ["1 of 4 dead"]
+    assert page.hover("units", 0.9, 0.8)[1:3] == ["unit 1 never active", "dead from step 40 on"]
+    early_red, _, early_blue, *_, late_red, _, late_blue, _ = page.driver.execute_script(
+        "const c = document.querySelector('canvas'); return [...c.getContext('2d').getImageData(0, 3, c.width, 1).data]"
+    )
+    assert early_blue > early_red and late_red > late_blue
+
+
+def test_names_stay_text(tapdbg, page):
+    name = "</script><!--<img src=x onerror=alert(1)>{{data}}'$(id)"
+    stop = {"type": "nonfinite", "step": 2, "pass": "data", "name": name, "value": "NaN", "source": {"file": name}}
+    Path("<b>").write_text(tensor(name, 1, 1) + tensor(name, 2, "NaN") + json.dumps(stop) + "\n")
+    tapdbg("report", "<b>", "-o", "report.html")
+    page.open()
+    assert page.texts("h1") == ["<b>"] and page.texts(".legend") == [name] and not page.all("img")
+    assert page.texts(".stop")[0].count(name) == 2
+    assert shlex.split(page.hover("curve", 0.5, 0.5)[-1])[-1] == name
+
+
+@pytest.mark.parametrize(
+    "values", [[0], [5, 5], ["NaN", "NaN"], [1e-30, 3e38], [-3e38, 3e38], [[], []], [[[0]], [[0]]]]
+)
+def test_odd_series_are_drawn(tapdbg, page, values):
+    lines = [tensor(name, step, value) for name in ("a", "a.grad") for step, value in enumerate(values, 1)]
+    tapdbg("report", "-", "-o", "report.html", stdin="".join(lines).encode())
+    page.open()
+    assert page.all(".plot text")
+    assert not re.search("NaN|undefined", "".join(plot.get_attribute("innerHTML") for plot in page.all(".plot")))
+    for figure in page.all("figure"):
+        assert page.hover(figure.get_attribute("data-role"), 0.5, 0.5)[-1].startswith("tapdbg replay")
+
+
+def test_a_stream_that_is_still_being_written_is_reported_so_far(tapdbg, page):
+    Path("s").write_text(tensor("loss", 1, 2) + tensor("loss", 2, 1)[:30])
+    assert "s:2" in tapdbg("report", "s", "-o", "report.html").stderr
+    page.open()
+    assert any("unfinished" in note for note in page.texts(".note"))
+
+
+@pytest.mark.parametrize(
+    ("stream", "message"),
+    [("", "no records"), ("a,b\n", "s:1: found 'a,b'"), (tensor("a", 2, 1) + tensor("a", 1, 1), "s:2: found step 1")],
+)
+def test_a_bad_stream_leaves_an_earlier_report(tapdbg, stream, message):
+    Path("s").write_text(stream)
+    Path("report.html").write_text("earlier")
+    assert message in tapdbg("report", "s", "-o", "report.html", status=2).stderr
+    assert Path("report.html").read_text() == "earlier"
+
+
+def test_the_stream_is_not_overwritten(tapdbg):
+    Path("s").write_text(tensor("loss", 1, 2))
+    tapdbg("report", "s", "-o", "./s", status=2)
+    assert Path("s").read_text() == tensor("loss", 1, 2)

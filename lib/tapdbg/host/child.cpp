@@ -33,6 +33,23 @@ constexpr int kCannotStart = 127;
   _exit(kCannotStart);
 }
 
+// The parent-death signal reaches only the child. This shell waits in the child's group until the parent's end of the
+// lifeline closes, even by SIGKILL, and then ends whatever the child has started, and itself.
+[[noreturn]] void guard(pid_t group, int lifeline) {
+  if (setpgid(0, group) != 0) _exit(kCannotStart);
+  dup2(lifeline, STDIN_FILENO);
+  fcntl(STDIN_FILENO, F_SETFD, 0);
+  execl("/bin/sh", "sh", "-c", "read line; kill -9 0", nullptr);
+  _exit(kCannotStart);
+}
+
+int reap(pid_t process) {
+  kill(process, SIGKILL);
+  int status = 0;
+  while (waitpid(process, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
 }  // namespace
 
 Child::Child(std::vector<std::string> command) {
@@ -41,32 +58,41 @@ Child::Child(std::vector<std::string> command) {
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   std::array<int, 2> ends{};
+  std::array<int, 2> lifeline{};
   const pid_t parent = getpid();
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 || (process_ = fork()) < 0)
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 || pipe2(lifeline.data(), O_CLOEXEC) != 0 ||
+      (process_ = fork()) < 0)
     throw EnvironmentError("{} cannot be started: {}", command[0], std::strerror(errno));
   if (process_ == 0) become(arguments, ends[1], parent);
   close(ends[1]);
   channel_ = ends[0];
+  setpgid(process_, process_);  // Whichever of the two runs first, the group exists for the guard to join.
+  if ((guard_ = fork()) == 0) guard(process_, lifeline[0]);
+  close(lifeline[0]);
+  lifeline_ = lifeline[1];
+  // A wait must end now and then: a signal may have gone to another thread, and a fork may hold a dead child's channel.
+  constexpr timeval kLongestWait{.tv_sec = 0, .tv_usec = 100'000};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    setsockopt(channel_, SOL_SOCKET, option, &kLongestWait, sizeof kLongestWait);
 }
 
 Child::~Child() {
   if (process_ > 0) finish();
 }
 
+bool Child::has_ended() const {
+  siginfo_t ended{};
+  return process_ < 0 || waitid(P_PID, process_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0;
+}
+
 int Child::finish() {
   close(std::exchange(channel_, -1));
   constexpr int kMillisecondsOfGrace = 1000;
-  siginfo_t ended{};
-  for (int waited = 0; waited < kMillisecondsOfGrace && !interrupt_pending(); ++waited) {
-    if (waitid(P_PID, process_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) break;
-    usleep(1000);
-  }
+  for (int waited = 0; waited < kMillisecondsOfGrace && !interrupt_pending() && !has_ended(); ++waited) usleep(1000);
   kill(-process_, SIGKILL);
-  kill(process_, SIGKILL);
-  int status = 0;
-  while (waitpid(process_, &status, 0) < 0 && errno == EINTR) continue;
-  process_ = -1;
-  return status;
+  if (guard_ > 0) reap(guard_);
+  close(lifeline_);
+  return reap(std::exchange(process_, -1));
 }
 
 void Child::fail() {
@@ -78,20 +104,23 @@ void Child::fail() {
   throw EnvironmentError("exited with status {}", WEXITSTATUS(status));
 }
 
+size_t Child::bytes_moved(ssize_t count) {
+  if (count > 0) return count;
+  if (count == 0 || (errno != EINTR && errno != EAGAIN) || has_ended()) fail();
+  return 0;
+}
+
 void Child::send(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::send(channel_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR) fail();
-    if (count > 0) bytes = bytes.subspan(count);
+    check_interrupt();
+    bytes = bytes.subspan(bytes_moved(::send(channel_, bytes.data(), bytes.size(), MSG_NOSIGNAL)));
   }
 }
 
 void Child::receive(std::span<std::byte> bytes) {
   while (!bytes.empty()) {
     check_interrupt();
-    const ssize_t count = read(channel_, bytes.data(), bytes.size());
-    if (count == 0 || (count < 0 && errno != EINTR)) fail();
-    if (count > 0) bytes = bytes.subspan(count);
+    bytes = bytes.subspan(bytes_moved(read(channel_, bytes.data(), bytes.size())));
   }
 }
 

@@ -26,9 +26,14 @@ class Child {
   // Lets it end by itself for a moment, then ends it and whatever it started. Returns its wait status.
   int finish();
   [[noreturn]] void fail();
+  bool has_ended() const;
+  // Takes the result of a read or a write. 0 means try again.
+  size_t bytes_moved(ssize_t count);
 
   pid_t process_ = -1;
   int channel_ = -1;
+  pid_t guard_ = -1;
+  int lifeline_ = -1;
 };
 
 }  // namespace tapdbg

@@ -17,6 +17,7 @@ set(TAPDBG_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize tak
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict) # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
+  add_compile_options(-Wno-subobject-linkage) # Unity builds include sources, which GCC then takes for headers.
 endif()
 if(TAPDBG_SANITIZE)
   add_compile_options(-fsanitize=${TAPDBG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -99,8 +99,8 @@ std::string LossCurve::picture(const Screen& screen) const {
     canvas.draw_stroke(x, std::min(axis.dot(losses.max), from + 1), std::max(axis.dot(losses.min), from - 1));
   }
 
-  const std::string title =
-      fmt::format("{}: {:.4g} at the end{}", screen.safe(name_), last_, axis.logarithmic ? " (log scale)" : "");
+  const std::string title = fmt::format("{}: {:.4g} at step {}{}", screen.safe(name_), last_, next_step_ - 1,
+                                        axis.logarithmic ? " (log scale)" : "");
   std::string text = screen.paint(Tint::bold, screen.shorten(title, screen.width - 1)) + "\n";
   for (int row = 0; row < kCurveRows; ++row) {
     const bool labelled = row == 0 || row == kCurveRows - 1;

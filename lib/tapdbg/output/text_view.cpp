@@ -129,7 +129,7 @@ std::vector<std::string> TextView::identity_cells(const TensorEvent& event, cons
   std::vector<std::string> cells;
   if (moment.step > 0)
     cells.push_back(screen.paint(Tint::faint, "step " + cell(Column::step, std::to_string(moment.step), screen)));
-  std::string phase = moment.phase == Phase::probe ? "probe" : "";
+  std::string phase = moment.phase == Phase::probe && moment.step > 0 ? "probe" : "";
   if (moment.batch > 0) phase = fmt::format("val {}", moment.batch);
   if (phase = cell(Column::phase, phase, screen); !phase.empty()) cells.push_back(screen.paint(Tint::yellow, phase));
 

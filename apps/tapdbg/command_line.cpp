@@ -16,8 +16,7 @@ namespace {
 
 constexpr int kHelpColumn = 28;
 
-bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }
-bool repeats(const Flag& flag) { return std::holds_alternative<std::vector<std::string>*>(flag.target); }
+std::string long_name(const Flag& flag) { return std::string(flag.names.substr(flag.names.find("--"))); }
 
 void store(const Flag& flag, const std::string& value) {
   const std::vector<std::string> choices = CLI::detail::split(std::string(flag.value_name), '|');
@@ -47,7 +46,6 @@ void add_option(CLI::App& app, const Flag& flag) {
     return true;
   };
   app.add_option(names, store_all, help)
-      ->required(flag.required)
       ->option_text(std::string(flag.value_name))
       ->multi_option_policy(repeats(flag) ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
 }
@@ -57,7 +55,7 @@ void store_positionals(const std::vector<Flag>& flags, const std::vector<std::st
                        std::string_view command) {
   std::vector<std::string> known{"--help"};
   for (const Flag& flag : flags)
-    if (!is_positional(flag)) known.emplace_back(flag.names.substr(flag.names.find("--")));
+    if (!is_positional(flag)) known.push_back(long_name(flag));
   auto next = std::ranges::find_if(flags, is_positional);
   bool stored = false;
   bool flags_ended = false;
@@ -78,17 +76,12 @@ void store_positionals(const std::vector<Flag>& flags, const std::vector<std::st
 }
 
 std::string command_help(const CLI::App& app, const Command::About& about, const std::vector<Flag>& flags) {
-  std::string usage = fmt::format("Usage: tapdbg {}", about.name);
   std::string arguments;
-  for (const Flag& flag : flags) {
-    if (!is_positional(flag)) continue;
-    const std::string name = fmt::format("{}{}", flag.names, repeats(flag) ? "..." : "");
-    usage += flag.required ? " " + name : fmt::format(" [{}]", name);
-    arguments += fmt::format("  {:{}}{}\n", flag.names, kHelpColumn - 2, flag.help);
-  }
+  for (const Flag& flag : flags)
+    if (is_positional(flag)) arguments += fmt::format("  {:{}}{}\n", flag.names, kHelpColumn - 2, flag.help);
   CLI::Formatter formatter;
   formatter.column_width(kHelpColumn);
-  std::string help = fmt::format("{}\n\n{} [OPTIONS]\n{}{}{}\nExamples:\n", about.summary, usage,
+  std::string help = fmt::format("{}\n\nUsage: {}\n{}{}{}\nExamples:\n", about.summary, usage_of(about, flags),
                                  arguments.empty() ? "" : "\nArguments:\n", arguments,
                                  formatter.make_groups(&app, CLI::AppFormatMode::Normal));
   for (const std::string_view example : about.examples) help += fmt::format("  {}\n", example);
@@ -100,7 +93,7 @@ std::string program_help(std::span<const std::unique_ptr<Command>> commands) {
   std::string examples;
   for (const std::unique_ptr<Command>& command : commands) {
     const Command::About about = command->about();
-    help += fmt::format("  {:9}{}\n", about.name, about.summary);
+    help += fmt::format("  {:10}{}\n", about.name, about.summary);
     examples += fmt::format("  {}\n", about.examples.front());
   }
   return help + "\nExamples:\n" + examples +
@@ -113,6 +106,19 @@ Command* printed(std::string_view text) {
 }
 
 }  // namespace
+
+bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }
+bool repeats(const Flag& flag) { return std::holds_alternative<std::vector<std::string>*>(flag.target); }
+
+std::string usage_of(const Command::About& about, const std::vector<Flag>& flags) {
+  std::string usage = fmt::format("tapdbg {}", about.name);
+  for (const Flag& flag : flags) {
+    if (!is_positional(flag)) continue;
+    const std::string name = fmt::format("{}{}", flag.names, repeats(flag) ? "..." : "");
+    usage += flag.required ? " " + name : fmt::format(" [{}]", name);
+  }
+  return usage + " [OPTIONS]";
+}
 
 Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, std::vector<std::string> words) {
   if (words.empty()) throw InputError("no command was given\n\n{}", program_help(commands));
@@ -140,6 +146,10 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
     throw InputError("{}; see tapdbg {} --help", error.what(), *name);
   }
   store_positionals(flags, app.remaining(), *name);
+  // Only now, since a typo is the likeliest reason why a flag is missing.
+  for (const Flag& flag : flags)
+    if (flag.required && !is_positional(flag) && app.count(long_name(flag)) == 0)
+      throw InputError("{0} needs {1} {2}; see tapdbg {0} --help", *name, long_name(flag), flag.value_name);
   return &command;
 }
 

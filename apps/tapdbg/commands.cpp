@@ -9,6 +9,7 @@ std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> import_command();
+std::unique_ptr<Command> generate_command();
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
@@ -18,6 +19,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(report_command());
   commands.push_back(init_command());
   commands.push_back(import_command());
+  commands.push_back(generate_command());
   return commands;
 }
 

@@ -1,7 +1,6 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-find_path(RANDOM123_INCLUDE_DIR Random123/threefry.h REQUIRED)
+tapdbg_header_library(random123 Random123/threefry.h https://github.com/DEShawResearch/random123 v1.14.0)
 
 tapdbg_library(LIBRARIES spdlog::spdlog PkgConfig::xxhash)
-target_link_libraries(tapdbg_base PUBLIC fmt::fmt Threads::Threads)
-target_include_directories(tapdbg_base SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR})
+target_link_libraries(tapdbg_base PUBLIC random123 fmt::fmt Threads::Threads)
 tapdbg_embed(tapdbg_base example_files ${PROJECT_SOURCE_DIR}/configs *.json *.csv *.npy *.py)

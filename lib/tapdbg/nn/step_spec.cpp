@@ -107,11 +107,15 @@ const Loss* StepSpec::builtin_loss() const {
 }
 
 StepSpec read_step_spec(Options& config) {
-  const std::string layer_list = fmt::format(R"({{"type":"array","minItems":1,"items":{}}})", layers().reference());
+  // Unlike an optimizer, a layer or a loss has no default type.
+  const auto typed = [](const CatalogIndex& catalog) {
+    return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", catalog.reference());
+  };
+  const std::string layer_list = fmt::format(R"({{"type":"array","minItems":1,"items":{}}})", typed(layers()));
   const auto model = config.optional("model", layer_list);
   const auto loss = config.optional(
-      "loss", fmt::format(R"({{"anyOf":[{},{{"type":["string","array"],"items":{{"type":"string"}}}}]}})",
-                          losses().reference()));
+      "loss",
+      fmt::format(R"({{"anyOf":[{},{{"type":["string","array"],"items":{{"type":"string"}}}}]}})", typed(losses())));
   const auto optimizer = config.optional("optimizer", optimizers().reference());
   const auto class_weight = config.optional(
       "class_weight",

@@ -1,8 +1,8 @@
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+tapdbg_header_library(protozero protozero/pbf_writer.hpp https://github.com/mapbox/protozero v1.7.1)
 find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
-tapdbg_library(USES watch kernels formats)
-target_include_directories(tapdbg_output SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${FAST_FLOAT_INCLUDE_DIR})
+tapdbg_library(USES watch kernels formats LIBRARIES protozero)
+target_include_directories(tapdbg_output SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})
 if(NOT TAPDBG_SANITIZE)
   target_compile_options(tapdbg_output PRIVATE -O2) # Formatting must keep pace with training, in quick builds too.
 endif()

@@ -44,6 +44,24 @@ def test_bad_data(tapdbg, first, text, value):
     assert record["index"][1] == 1
 
 
+@pytest.mark.parametrize("memory", ["1GiB", "300B"])
+def test_bad_data_on_either_side_of_a_random_split(tapdbg, memory):
+    records = [blame(tapdbg, {0: "nan"}, {"validation": 0.5, "memory": memory}, seed=seed) for seed in range(6)]
+    assert all(says(record, row=57, source=ROW["source"] | {"column": "a"}) for record in records), records
+    assert {record["phase"] for record in records} == {"train", "validation"}
+
+
+@pytest.mark.parametrize("second", [HIDDEN, {"type": "batch_normalization"}])
+def test_a_nan_is_followed_back_through_a_layer(tapdbg, second):
+    record = blame(tapdbg, {1: -1}, model=[{"type": "lambda", "expr": "sqrt(input)"}, second, OUTPUT])
+    assert says(record, **ROW, pass_="forward", name="layer1", op="sqrt", inputs=[-1]), record
+
+
+def test_an_outlier_that_overflows_the_variance_of_its_batch(tapdbg):
+    record = blame(tapdbg, {1: 1e25}, model=[{"type": "batch_normalization"}, OUTPUT])
+    assert says(record, **ROW, pass_="forward", name="layer1", op="batch_normalization"), record
+
+
 def test_a_bad_validation_row(tapdbg):
     record = blame(tapdbg, {2: "nan"}, {"validation": {"last": 0.5}})
     assert says(record, phase="validation", step=5, name="y_true", row=57, source=ROW["source"] | {"column": "y"}), (

@@ -11,12 +11,27 @@ namespace {
 
 bool operator==(const Element& a, const Element& b) { return a.node == b.node && a.position == b.position; }
 
+// The size of the number whose square overflowed; 0 for any other element.
+double overflowed_root(const Inspection& inspection, Element element) {
+  const Expr node = element.node;
+  if (node->op->map() != Map::square) return 0;
+  const double root = inspection.value({node->inputs[0], element.position});
+  return std::isfinite(root) ? std::abs(root) : 0;
+}
+
+// The first one. But an outlier drags a mean so far that every term of the variance overflows, so of those, the
+// largest.
 std::optional<Element> nonfinite_source(const Inspection& inspection, Element element) {
-  for (size_t i = 0; i < element.node->inputs.size(); ++i)
-    for (const int64_t position : inspection.sources(element, i))
-      if (const Element source{element.node->inputs[i], position}; !std::isfinite(inspection.value(source)))
-        return source;
-  return std::nullopt;
+  std::optional<Element> found;
+  for (size_t i = 0; i < element.node->inputs.size() && !found; ++i) {
+    for (const int64_t position : inspection.sources(element, i)) {
+      const Element source{element.node->inputs[i], position};
+      if (std::isfinite(inspection.value(source))) continue;
+      if (!found || overflowed_root(inspection, source) > overflowed_root(inspection, *found)) found = source;
+      if (overflowed_root(inspection, source) == 0) return source;
+    }
+  }
+  return found;
 }
 
 // From a value that is not finite, back to one whose sources all are.

@@ -19,18 +19,17 @@ std::optional<Show> OutputFlags::parts() const {
 }
 
 void WatchFlags::add_to(std::vector<Flag>& flags) {
-  flags.insert(flags.end(),
-               {
-                   {"--watch", "W", "A name, an expression, label=EXPR or a pattern", &watches},
-                   {"--every", "step|N|epoch", "Which steps emit (default: all)", &every},
-                   {"--steps", "A:B", "Emit from step A to step B; either end may be open", &steps},
-                   {"--when", "EXPR", "Emit only at steps where this holds", &when},
-                   {"--phase", "train|validation", "Which batches emit (default: train)", &phases},
-                   {"--probe", "ROWS", "After each epoch, watch train, validation or a file", &probe},
-                   {"--break", "EXPR", "Stop at the first step where any element holds", &breaks},
-                   {"--assert", "EXPR", "Fail unless every element holds when the run ends", &asserts},
-                   {"--on-nonfinite", "stop|continue", "At a NaN or an infinity (default: stop)", &on_nonfinite},
-               });
+  flags.insert(flags.end(), {
+                                {"--watch", "W", "A name, an expression, label=EXPR or a pattern", &watches},
+                                {"--every", "step|N|epoch", "Which steps emit (default: all)", &every},
+                                {"--steps", "A:B", "Emit from step A to step B; either end may be open", &steps},
+                                {"--when", "EXPR", "Emit only at steps where this holds", &when},
+                                {"--phase", "train|validation", "Which batches emit (default: train)", &phases},
+                                {"--probe", "ROWS", "After each epoch, watch train, validation or a file", &probe},
+                                {"--break", "EXPR", "Stop at the first step where any element holds", &breaks},
+                                {"--assert", "EXPR", "Fail unless every element holds when the run ends", &asserts},
+                                nonfinite_flag(on_nonfinite),
+                            });
   output.add_to(flags);
 }
 

@@ -24,6 +24,10 @@ inline Flag format_flag(std::optional<std::string>& format) {
   return {"--format", "text|jsonl", "For standard output (default: text on a terminal)", &format};
 }
 
+inline Flag nonfinite_flag(std::optional<std::string>& choice) {
+  return {"--on-nonfinite", "stop|continue", "At a NaN or an infinity (default: stop)", &choice};
+}
+
 // The watching flags.
 struct WatchFlags {
   void add_to(std::vector<Flag>& flags);

@@ -113,8 +113,10 @@ std::string explain_stop(const Stop& stop, std::string_view debug_command, const
   std::visit(explanation, stop);
   if (debug_command.empty()) return explanation.text();
   explanation.say("to look around this step:");
-  // Neither cut nor escaped further, so that it can be pasted.
-  return explanation.text() + "    " + screen.paint(Tint::bold, printable(debug_command)) + "\n";
+  std::string command = printable(debug_command);  // Neither cut nor escaped further, so that it can be pasted.
+  if (const int64_t batch = std::visit([](const auto& event) { return event.moment.batch; }, stop); batch > 0)
+    command += fmt::format(" --ex 'batch {}'", batch);
+  return explanation.text() + "    " + screen.paint(Tint::bold, command) + "\n";
 }
 
 }  // namespace tapdbg

@@ -32,10 +32,10 @@ class Inspection {
 
   // If the element belongs to one sample: that sample's `rows` value, and its place in the files.
   std::optional<std::pair<int64_t, Source>> row_of(Element element);
-
- private:
+  // That sample's position in the batch, which is known without reading any file.
   std::optional<int64_t> sample_of(Element element);
 
+ private:
   const Dataset& dataset_;
   std::vector<Expr> nodes_;
   std::unordered_map<size_t, size_t> output_of_;

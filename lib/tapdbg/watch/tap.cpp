@@ -135,9 +135,11 @@ bool Tap::validate(int64_t batch) {
              [&](Program& program) { return trainer_.validate(program, batch); });
 }
 
-void Tap::look() {
-  run(compiled_for(trainer_.variant_of_step(trainer_.steps_done() + 1), true), [this](Program& program) {
-    trainer_.look(program);
+void Tap::look(int64_t batch) {
+  const Variant variant =
+      batch > 0 ? trainer_.variant_of_validation(batch) : trainer_.variant_of_step(trainer_.steps_done() + 1);
+  run(compiled_for(variant, true), [&](Program& program) {
+    trainer_.look(program, batch);
     return true;
   });
 }

@@ -27,7 +27,7 @@ class Tap {
   // As the Trainer's own.
   bool train();
   bool validate(int64_t batch);
-  void look();
+  void look(int64_t batch = 0);
   void look_at(Dataset& rows, int64_t first, int64_t count);
   // Computes the per-epoch queries, from the step that train() last ran and the means as they are now.
   void finish_epoch();

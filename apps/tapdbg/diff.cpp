@@ -1,0 +1,114 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "command.h"
+#include "open_run.h"
+#include "tapdbg/base/file.h"
+#include "tapdbg/diff/lockstep.h"
+#include "tapdbg/diff/streams.h"
+#include "tapdbg/diff/verdict.h"
+#include "watch_flags.h"
+
+namespace tapdbg {
+namespace {
+
+// Nothing for a pipe, as from <(...), which can be read only once.
+std::optional<bool> is_stream(const std::string& path) {
+  if (path == "-") return true;
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) throw InputError("{}: cannot be read: {}", path, std::strerror(errno));
+  if (is_recording(path)) return false;
+  return S_ISREG(status.st_mode) ? std::optional(holds_stream(path)) : std::nullopt;
+}
+
+class DiffCommand : public Command {
+ public:
+  About about() const override {
+    return {"diff",
+            "Find the first place where two runs part",
+            {"tapdbg train --watch loss | tapdbg diff golden.jsonl -", "tapdbg diff old.json new.json",
+             "tapdbg diff run1 run2 --atol 1e-6 --rtol 'layer*=1e-4' --junit diff.xml"}};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{{"A", "", "A stream (- is standard input), a recording or a config", &a_, true},
+                            {"B", "", "Another stream; or another recording or config", &b_, true},
+                            {"--rtol", "[PATTERN=]X", "Pass where |a - b| <= atol + rtol * |a| (default 0)", &rtols_},
+                            {"--atol", "[PATTERN=]X", "With a pattern, each is for the names that fit it", &atols_},
+                            {"--junit", "FILE", "Also write JUnit XML, with a test case for each name", &junit_},
+                            nonfinite_flag(on_nonfinite_),
+                            format_flag(format_)};
+    run_.add_to(flags);
+    return flags;
+  }
+
+  ExitStatus run() override {
+    run_.set_verbosity();
+    Comparison comparison(Tolerances(rtols_, atols_));
+    if (junit_) require_writable(*junit_);
+    protect({*a_, *b_});
+    const std::string suite = fmt::format("tapdbg diff {} {}", *a_, *b_);
+    try {
+      are_streams() ? compare_streams({*a_, *b_}, comparison) : compare_runs(comparison);
+      comparison.finish();
+    } catch (const std::runtime_error& error) {  // Or a CI page would show an earlier result, or none.
+      if (junit_ && may_replace_on_error()) replace_file(*junit_, error_junit(error.what(), suite));
+      throw;
+    }
+    if (junit_) replace_file(*junit_, verdict_junit(comparison, suite));
+    OutputFile::standard_output().write(wants_text(format_) ? verdict_text(comparison, Screen::of(STDOUT_FILENO))
+                                                            : verdict_records(comparison));
+    return comparison.first_divergence() != nullptr ? ExitStatus::check_failed : ExitStatus::done;
+  }
+
+ private:
+  void protect(const std::vector<std::string>& inputs) const {
+    if (junit_) refuse_overwriting(*junit_, inputs);
+  }
+
+  // After an error we may not know all of the inputs, and none of them is XML.
+  bool may_replace_on_error() const { return junit_->ends_with(".xml") || access(junit_->c_str(), F_OK) != 0; }
+
+  bool are_streams() const {
+    if (*a_ == "-" && *b_ == "-") throw InputError("only one of A and B can be standard input");
+    const std::optional<bool> a = is_stream(*a_);
+    const std::optional<bool> b = is_stream(*b_);
+    if (a && b && *a != *b)
+      throw InputError(
+          "{} is a stream of records and {} is not; compare two streams, or two recordings or configs (train and "
+          "replay print a stream)",
+          *a ? *a_ : *b_, *a ? *b_ : *a_);
+    const bool streams = a.value_or(b.value_or(true));
+    if (streams && (!run_.retyped().empty() || run_.max_steps))
+      throw InputError("--set, --epochs, --max-steps, --seed and --function are for runs, and these are streams");
+    return streams;
+  }
+
+  void compare_runs(Comparison& comparison) const {
+    EngineOptions engine = run_.engine_options();
+    engine.stop_on_nonfinite = on_nonfinite_ != "continue";
+    const std::unique_ptr<Run> a = open_run(*a_, run_, engine);
+    const std::unique_ptr<Run> b = open_run(*b_, run_, engine);
+    protect(inputs_of(*a, *a_, run_));
+    protect(inputs_of(*b, *b_, run_));
+    compare_in_lockstep(*a, *b, comparison);
+  }
+
+  std::optional<std::string> a_;
+  std::optional<std::string> b_;
+  std::vector<std::string> rtols_;
+  std::vector<std::string> atols_;
+  std::optional<std::string> junit_;
+  std::optional<std::string> on_nonfinite_;
+  std::optional<std::string> format_;
+  RunFlags run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> diff_command() { return std::make_unique<DiffCommand>(); }
+
+}  // namespace tapdbg

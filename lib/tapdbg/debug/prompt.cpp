@@ -1,0 +1,118 @@
+#include "tapdbg/debug/prompt.h"
+
+#include <csignal>
+#include <new>
+
+#include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/debug/line_editor.h"
+#include "tapdbg/output/line_reader.h"
+
+namespace tapdbg {
+namespace {
+
+// Fingers that know the shell put quotes around a pattern.
+std::string unquoted(std::string_view text) {
+  const bool quoted =
+      text.size() > 1 && (text[0] == '\'' || text[0] == '"') && text.find(text[0], 1) == text.size() - 1;
+  return std::string(quoted ? text.substr(1, text.size() - 2) : text);
+}
+
+bool is_blank(std::string_view line) { return trim(line).empty() || trim(line).starts_with('#'); }
+
+// Returns whether an empty line should repeat it.
+bool execute(Desk& desk, std::string_view line) {
+  line = trim(line);
+  const size_t end = std::min(line.find_first_of(" \t("), line.size());
+  const Verb& verb = find_verb(line.substr(0, end == 0 ? line.size() : end));
+  const std::string argument = unquoted(trim(line.substr(end)));
+  if (argument.empty() ? !verb.arguments.empty() && verb.arguments[0] != '[' : verb.arguments.empty())
+    throw InputError("found '{}', expected {}", line, trim(fmt::format("{} {}", verb.name, verb.arguments)));
+  verb.run(desk, argument);
+  return verb.repeats;
+}
+
+CommandOutcome attempt(const std::function<void()>& action) {
+  try {
+    action();
+    return CommandOutcome::done;
+  } catch (const InputError& error) {
+    log_error(error.what());
+    return CommandOutcome::mistake;
+  } catch (const std::bad_alloc&) {
+    log_error("out of memory");
+  } catch (const std::exception& error) {
+    log_error(error.what());
+  }
+  return CommandOutcome::environment_failed;
+}
+
+std::vector<std::string> words_after(Desk& desk, std::string_view before) {
+  std::vector<std::string> words;
+  before = trim(before);
+  if (before.empty() || find_verb(before.substr(0, before.find(' '))).name == "help") {
+    for (const Verb& verb : all_verbs()) words.push_back(std::string(verb.name) + " ");
+    return words;
+  }
+  const std::unique_ptr<StepGraph> step = build_at(desk.session.run().trainer(), desk.session.now());
+  for (Scope::Name& name : step->names.names()) words.push_back(std::move(name.text));
+  Scope functions(&step->names);
+  std::vector<HistoryCall> unused;
+  define_history_functions(functions, unused);
+  for (const std::string& name : functions.function_names()) words.push_back(name + "(");
+  return words;
+}
+
+// Returns false if Ctrl-C cut the action short. Any other signal ends the program.
+bool runs_through(const std::function<void()>& action) {
+  try {
+    action();
+    check_interrupt();
+    return true;
+  } catch (const Interrupted& interrupted) {
+    if (interrupted.signal != SIGINT) throw;
+    clear_interrupt();
+    return false;
+  }
+}
+
+}  // namespace
+
+CommandOutcome run_script(Desk& desk, const std::vector<std::string>& commands, bool reads_input) {
+  CommandOutcome outcome = CommandOutcome::done;
+  const auto goes_on = [&] { return !desk.quitting && !desk.console.closed(); };
+  const auto run = [&](std::string_view line) {
+    check_interrupt();
+    if (goes_on() && !is_blank(line)) outcome = attempt([&] { execute(desk, line); });
+  };
+  for (const std::string& line : commands) run(line);
+  if (!reads_input) return outcome;
+  LineReader input("-");
+  for (std::optional<std::string_view> line; goes_on() && (line = input.next());) run(*line);
+  return outcome;
+}
+
+void run_prompt(Desk& desk, const std::vector<std::string>& commands) {
+  const auto report_interrupt = [&] {
+    write_to_standard_error("\n");  // The terminal has echoed ^C.
+    desk.console.remark("interrupted");
+    runs_through([&] { attempt([&] { show_place(desk); }); });
+  };
+  desk.console.remark("help lists the commands, and list the names");
+  if (commands.empty()) show_place(desk);
+  if (!runs_through([&] { run_script(desk, commands, false); })) report_interrupt();
+  LineEditor editor("(tapdbg) ", [&](std::string_view before) { return words_after(desk, before); });
+  std::string repeated;
+  while (!desk.quitting && !desk.console.closed()) {
+    std::optional<std::string> line;
+    if (!runs_through([&] { line = editor.read(); })) continue;
+    if (!line) return;
+    if (line->empty()) line = repeated;
+    repeated.clear();
+    if (is_blank(*line)) continue;
+    if (!runs_through([&] { attempt([&] { repeated = execute(desk, *line) ? *line : ""; }); })) report_interrupt();
+  }
+}
+
+}  // namespace tapdbg

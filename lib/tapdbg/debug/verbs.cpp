@@ -1,0 +1,239 @@
+#include "tapdbg/debug/verbs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/debug/why.h"
+#include "tapdbg/formats/npy.h"
+#include "tapdbg/output/json_line.h"
+#include "tapdbg/watch/listing.h"
+
+namespace tapdbg {
+namespace {
+
+using MarkKind = Session::Mark::Kind;
+
+std::optional<int64_t> whole_number(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+int64_t count_in(const std::string& argument) {
+  if (const std::optional<int64_t> number = argument.empty() ? 1 : whole_number(argument)) return *number;
+  throw InputError("found '{}', expected a whole number", argument);
+}
+
+std::string place_text(const Session& session) {
+  const Moment& now = session.now();
+  return fmt::format("step {} of {} (epoch {}{})", now.step, session.last_step(), now.epoch,
+                     now.batch > 0 ? fmt::format(", validation batch {}", now.batch) : "");
+}
+
+void show_watches(Desk& desk) {
+  if (const Gauge* watches = desk.session.read_watches())
+    desk.console.show(*watches, desk.session.run().trainer(), desk.session.now());
+}
+
+// As in a stream, the watches come before the record that says why. A watch that fails must not hide that record.
+void report_move(Desk& desk, const std::optional<Stop>& stop) {
+  if (!stop) return show_place(desk);
+  try {
+    show_watches(desk);
+  } catch (const InputError&) {
+    desk.console.show(*stop);
+    throw;
+  }
+  desk.console.show(*stop);
+}
+
+void report_search(Desk& desk, const std::optional<Stop>& stop, std::string_view edge) {
+  report_move(desk, stop);
+  if (!stop) desk.console.remark(fmt::format("this is the {} of the run", edge));
+}
+
+void do_step(Desk& desk, const std::string& argument) {
+  Session& session = desk.session;
+  const int64_t count = count_in(argument);
+  const int64_t room = session.last_step() - session.now().step;
+  std::optional<Stop> stop = session.go_to(session.now().step + std::min(count, room));
+  if (!stop && count > room) stop = session.run_forward();  // The last step may be the one that fails.
+  report_move(desk, stop);
+  if (!stop && count > room) desk.console.remark("this is the end of the run");
+}
+
+void do_back(Desk& desk, const std::string& argument) {
+  const int64_t wanted = desk.session.now().step - count_in(argument);
+  report_move(desk, desk.session.go_to(std::max(wanted, desk.session.first_step())));
+  if (wanted < desk.session.first_step()) desk.console.remark("this is the start of the run");
+}
+
+void do_goto(Desk& desk, const std::string& argument) {
+  report_move(desk, desk.session.go_to(argument == "end" ? desk.session.last_step() : count_in(argument)));
+}
+
+void do_batch(Desk& desk, const std::string& argument) {
+  report_move(desk, desk.session.go_to_batch(count_in(argument)));
+}
+
+void do_continue(Desk& desk, const std::string&) { report_search(desk, desk.session.run_forward(), "end"); }
+void do_reverse(Desk& desk, const std::string&) { report_search(desk, desk.session.run_backward(), "start"); }
+
+std::string mark_text(const Session::Mark& mark) {
+  return fmt::format("{} {}: {}", mark.kind == MarkKind::breakpoint ? "break" : "watch", mark.number, mark.text);
+}
+
+void do_break(Desk& desk, const std::string& argument) {
+  const std::string text = whole_number(argument) ? "step == " + argument : argument;
+  desk.console.remark(mark_text(desk.session.add_mark(MarkKind::breakpoint, text)));
+}
+
+void do_watch(Desk& desk, const std::string& argument) {
+  desk.console.remark(mark_text(desk.session.add_mark(MarkKind::watch, argument)));
+  desk.console.show(*desk.session.read(argument, "watch"), desk.session.run().trainer(), desk.session.now());
+}
+
+void do_delete(Desk& desk, const std::string& argument) {
+  std::vector<Session::Mark> doomed = desk.session.marks();
+  std::erase_if(doomed, [&](const Session::Mark& mark) { return !argument.empty() && mark.text != argument; });
+  std::istringstream words(doomed.empty() ? argument : "");
+  for (std::string word; words >> word;) {
+    const auto mark = std::ranges::find(desk.session.marks(), whole_number(word).value_or(0), &Session::Mark::number);
+    if (mark == desk.session.marks().end()) throw InputError("there is no break or watch '{}'; info lists them", word);
+    doomed.push_back(*mark);
+  }
+  for (const Session::Mark& mark : doomed) {
+    desk.session.remove_mark(mark.number);
+    desk.console.remark("deleted " + mark_text(mark));
+  }
+}
+
+void do_info(Desk& desk, const std::string&) {
+  desk.console.remark(place_text(desk.session));
+  for (const Session::Mark& mark : desk.session.marks()) desk.console.remark(mark_text(mark));
+}
+
+[[noreturn]] void refuse_means(const Session& session, const std::string& text) {
+  const Calendar& calendar = session.run().trainer().calendar();
+  if (session.now().batch == 0 && calendar.ends_epoch(session.now().step))
+    throw InputError("{} is not known, since this epoch does not end finite; continue says why", text);
+  throw InputError("{} is known only at the last step of an epoch; try goto {}", text,
+                   session.now().epoch * calendar.steps_per_epoch());
+}
+
+void do_print(Desk& desk, const std::string& argument) {
+  const Session& session = desk.session;
+  if (desk.console.show(*session.read(argument, "print"), session.run().trainer(), session.now()) == 0)
+    refuse_means(session, argument);
+}
+
+void do_why(Desk& desk, const std::string& argument) {
+  const Provenance provenance = trace_element(desk.session.run(), desk.session.now(), argument);
+  desk.console.answer(desk.console.for_people() ? provenance_text(provenance, Console::screen())
+                                                : provenance_record(provenance));
+}
+
+void do_list(Desk& desk, const std::string& argument) {
+  const std::vector<ListedName> names =
+      list_names(desk.session.run().trainer(), argument.empty() ? std::nullopt : std::optional(argument));
+  size_t width = 0;
+  for (const ListedName& entry : names) width = std::max(width, entry.name.size());
+  for (const ListedName& entry : names) {
+    const std::string_view dtype = to_string(entry.dtype);
+    desk.console.for_people()
+        ? desk.console.remark(fmt::format("{:{}}  {:7}  {}", entry.name, width, dtype, entry.shape_text()))
+        : desk.console.answer(
+              JsonLine("name").add("name", entry.name).add("dtype", dtype).add("shape", entry.shape).str());
+  }
+}
+
+void do_save(Desk& desk, const std::string& argument) {
+  const bool quoted = argument.size() > 1 && (argument.back() == '"' || argument.back() == '\'');
+  const size_t cut = quoted ? argument.rfind(argument.back(), argument.size() - 2) : argument.find_last_of(" \t");
+  const std::string path = argument.substr(cut + 1, argument.size() - (cut + 1) - (quoted ? 1 : 0));
+  if (cut == std::string::npos || cut == 0 || !path.ends_with(".npy"))
+    throw InputError("found 'save {}', expected save EXPR FILE.npy", argument);
+  const std::string text(trim(std::string_view(argument).substr(0, cut)));
+  refuse_overwriting(path, desk.inputs);
+  refuse_overwriting(path, desk.session.run().files());
+  require_writable(path);
+  const std::unique_ptr<Gauge> gauge = desk.session.read(text, "save");
+  const size_t count = gauge->queries().size();
+  if (count > 1 && may_be_pattern(text)) throw InputError("'{}' fits {} names, and a file holds one", text, count);
+  const TensorView* value = gauge->value(count - 1);
+  if (value == nullptr) refuse_means(desk.session, text);
+  replace_file(path, encode_npy(*value));
+  desk.console.remark(fmt::format("saved {} {} to {}", to_string(value->dtype), to_string(value->shape), path));
+}
+
+void do_set(Desk& desk, const std::string& argument) {
+  const size_t equals = argument.find('=');
+  if (equals == std::string::npos) throw InputError("found 'set {}', expected set KEY=VALUE", argument);
+  const std::string_view whole = argument;
+  const std::string assignment = fmt::format("{}={}", trim(whole.substr(0, equals)), trim(whole.substr(equals + 1)));
+  desk.session.fork(assignment);
+  desk.console.remark(fmt::format("{} from step {} on", assignment, desk.session.now().step));
+  show_watches(desk);
+}
+
+void do_help(Desk& desk, const std::string& argument) {
+  std::string text;
+  for (const Verb& verb : argument.empty() ? all_verbs() : std::span(&find_verb(argument), 1)) {
+    text += fmt::format("  {:20}{}", fmt::format("{} {}", verb.name, verb.arguments), verb.help);
+    text += verb.short_forms.empty() ? "\n" : fmt::format(" ({})\n", fmt::join(verb.short_forms, ", "));
+  }
+  if (argument.empty())
+    text += "Tab completes commands and names, an empty line repeats a move, and Ctrl-C stops one.\n";
+  desk.console.for_people() ? desk.console.answer(text) : write_to_standard_error(text);
+}
+
+void do_quit(Desk& desk, const std::string&) { desk.quitting = true; }
+
+}  // namespace
+
+std::span<const Verb> all_verbs() {
+  static const std::vector<Verb> verbs{
+      {"step", "[N]", {"s", "next", "n"}, "Go forward one step, or N", do_step, true},
+      {"back", "[N]", {"reverse-step", "rs", "rn"}, "Go back one step, or N", do_back, true},
+      {"goto", "N|end", {"g", "jump"}, "Go to step N", do_goto},
+      {"batch", "N", {}, "Go to a validation batch, at an epoch's last step", do_batch},
+      {"continue", "", {"c"}, "Run to a break, a non-finite value or the end", do_continue, true},
+      {"reverse-continue", "", {"rc"}, "Run back to a break, or the start", do_reverse, true},
+      {"break", "EXPR", {"b"}, "Stop where any element of EXPR holds", do_break},
+      {"watch", "W", {"w", "display"}, "Print W now, and after every move", do_watch},
+      {"delete", "[N...]", {"d"}, "Remove these breaks and watches, or all", do_delete},
+      {"info", "[breaks]", {"i", "where"}, "Show the step, the breaks and the watches", do_info},
+      {"print", "EXPR", {"p"}, "Show a name, an expression or a pattern", do_print},
+      {"why", "NAME[INDEX]", {}, "Show the operation, inputs and data row behind a value", do_why},
+      {"list", "[PATTERN]", {"l"}, "Show the names, with their shapes", do_list},
+      {"save", "EXPR FILE.npy", {}, "Write a value for NumPy", do_save},
+      {"set", "KEY=VALUE", {}, "Change the config from this step on, in memory", do_set},
+      {"help", "[COMMAND]", {"h", "?"}, "Show this", do_help},
+      {"quit", "", {"q", "exit"}, "Leave, as Ctrl-D does", do_quit},
+  };
+  return verbs;
+}
+
+const Verb& find_verb(std::string_view word) {
+  std::vector<std::string> names;
+  std::vector<std::string> begun;
+  for (const Verb& verb : all_verbs()) {
+    if (verb.name == word || std::ranges::count(verb.short_forms, word) > 0) return verb;
+    names.emplace_back(verb.name);
+    if (verb.name.starts_with(word)) begun.emplace_back(verb.name);
+  }
+  if (begun.size() == 1) return find_verb(begun[0]);
+  if (!begun.empty()) throw InputError("'{}' could be {}", word, join(begun, " or "));
+  throw InputError("unknown command '{}'; {}", word, suggest(word, names));
+}
+
+void show_place(Desk& desk) {
+  desk.console.remark(place_text(desk.session));
+  show_watches(desk);
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,195 @@
+#include "tapdbg/debug/why.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "tapdbg/base/interrupt.h"
+#include "tapdbg/debug/gauge.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/watch/inspection.h"
+
+namespace tapdbg {
+namespace {
+
+using NodeNames = std::unordered_map<size_t, std::string>;
+
+// A node with several names goes by the one that it was made for, or else by its first.
+NodeNames names_by_node(const StepGraph& step) {
+  NodeNames names;
+  for (const Scope::Name& name : step.names.names()) {
+    const Expr node = find_if_possible(step.names, name.text);
+    if (node && (!names.contains(node->id) || name.text == node->origin->name)) names[node->id] = name.text;
+  }
+  return names;
+}
+
+// For sorting: a NaN outweighs everything.
+double weight_of(double value) { return std::isnan(value) ? std::numeric_limits<double>::infinity() : std::abs(value); }
+
+// Splits an element into the terms that add up to it, and each term into the named elements that it is made of.
+class Tracer {
+ public:
+  Tracer(Inspection& inspection, const NodeNames& names) : inspection_(inspection), names_(names) {}
+
+  std::vector<Provenance::Value> inputs_of(Element element) {
+    split(element, 1);
+    std::ranges::stable_sort(found_, std::greater(), [&](const Found& found) {
+      return std::pair(weight_of(found.contribution), terms_ > 1 ? 0 : weight_of(inspection_.value(found.element)));
+    });
+    std::vector<Provenance::Value> inputs;
+    inputs.reserve(found_.size());
+    for (const auto& [input, contribution] : found_) {
+      inputs.push_back(describe(input));
+      if (terms_ > 1) inputs.back().contribution = static_cast<float>(contribution);
+    }
+    return inputs;
+  }
+
+  Provenance::Value describe(Element element) {
+    const Expr node = element.node;
+    Provenance::Value value{.op = node->origin->op.empty() ? "constant" : node->origin->op,
+                            .index = unravel(element.position, node.shape()),
+                            .value = inspection_.value(element)};
+    if (const auto name = names_.find(node->id); name != names_.end()) {
+      value.name = name->second;
+    } else if (value.op == "variable") {  // An optimizer's slot goes by its name once the step has changed it.
+      const std::string& own = node->origin->name;
+      value.name = inspection_.step().names.knows(own) ? "prev(" + own + ")" : own;
+    }
+    if (const auto sample = node->origin->pass == Pass::update ? std::nullopt : inspection_.sample_of(element))
+      value.row = inspection_.values(inspection_.step().rows).integers()[*sample];
+    return value;
+  }
+
+  // Finding a line may mean reading a file again, so only the result is located, or failing that its chief input.
+  void locate(Element element, Provenance& provenance) {
+    const auto is_data = [](const Found& found) { return found.element.node->origin->pass == Pass::data; };
+    if (provenance.result.row) {
+      const bool has_one_cell = std::ranges::count_if(found_, is_data) == 1;
+      provenance.result.source =
+          inspection_.row_of(has_one_cell ? std::ranges::find_if(found_, is_data)->element : element)->second;
+    } else if (!found_.empty() && provenance.inputs[0].row) {
+      provenance.inputs[0].source = inspection_.row_of(found_[0].element)->second;
+    }
+  }
+
+ private:
+  using Key = std::pair<size_t, int64_t>;
+  struct Found {
+    Element element;
+    double contribution;
+  };
+
+  std::vector<Element> operands_of(Element element) const {
+    const Expr node = element.node;
+    std::vector<Element> operands;
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      for (const int64_t position : inspection_.sources(element, i)) operands.push_back({node->inputs[i], position});
+    // The value comes from one branch alone, but the condition is why.
+    if (node->op->map() == Map::select || node->op->map() == Map::gate)
+      operands.push_back({node->inputs[0], broadcast_source(node->inputs[0].shape(), node.shape(), element.position)});
+    return operands;
+  }
+
+  void split(Element element, double factor) {
+    const Expr node = element.node;
+    const std::vector<Element> operands = operands_of(element);
+    const std::optional<Map> map = node->op->map();
+    const std::string kind = node->op->describe();
+    const auto is_literal = [&](size_t i) { return literal_of(operands[i].node).has_value(); };
+    if (kind.starts_with("matmul")) {
+      const size_t depth = operands.size() / 2;
+      for (size_t k = 0; k < depth; ++k)
+        add_term({operands[k], operands[depth + k]},
+                 factor * inspection_.value(operands[k]) * inspection_.value(operands[depth + k]));
+    } else if (map == Map::add || node->op->is_view() || kind.starts_with("sum ") || kind.starts_with("scatter_add")) {
+      for (const Element operand : operands) descend(operand, factor);
+    } else if (map == Map::subtract || map == Map::negate) {
+      if (map == Map::subtract) descend(operands.front(), factor);
+      descend(operands.back(), -factor);
+    } else if (map == Map::divide && is_literal(1)) {
+      descend(operands[0], factor / inspection_.value(operands[1]));
+    } else if (map == Map::multiply && (is_literal(0) || is_literal(1))) {
+      descend(operands[is_literal(0) ? 1 : 0], factor * inspection_.value(operands[is_literal(0) ? 0 : 1]));
+    } else {
+      add_term(operands, factor * inspection_.value(element));
+    }
+  }
+
+  // A sum that is used twice is split once, or `a + a` nested n deep would have 2^n terms.
+  void descend(Element element, double factor) {
+    const bool is_whole = names_.contains(element.node->id) || element.node->inputs.empty() ||
+                          !split_.emplace(element.node->id, element.position).second;
+    is_whole ? add_term({element}, factor * inspection_.value(element)) : split(element, factor);
+  }
+
+  void add_term(std::vector<Element> pending, double term) {
+    ++terms_;
+    std::ranges::reverse(pending);
+    for (std::set<Key> seen; !pending.empty();) {
+      check_interrupt();
+      const Element element = pending.back();
+      pending.pop_back();
+      const Expr node = element.node;
+      const Key key{node->id, element.position};
+      if (!seen.insert(key).second) continue;
+      const bool is_named = names_.contains(node->id);
+      const std::vector<Element> operands = is_named ? std::vector<Element>() : operands_of(element);
+      pending.insert(pending.end(), operands.rbegin(), operands.rend());
+      const bool is_source =
+          node->inputs.empty() ? !node->op->is_constant() : node->op->describe().starts_with("uniform");
+      if (!is_named && !is_source) continue;
+      const auto [place, is_new] = places_.try_emplace(key, found_.size());
+      if (is_new) found_.push_back({element, 0});
+      found_[place->second].contribution += term;
+    }
+  }
+
+  Inspection& inspection_;
+  const NodeNames& names_;
+  std::vector<Found> found_;
+  std::map<Key, size_t> places_;  // In `found_`, until that is sorted.
+  std::set<Key> split_;
+  int64_t terms_ = 0;
+};
+
+}  // namespace
+
+Provenance trace_element(Run& run, const Moment& moment, const std::string& text) {
+  std::unique_ptr<StepGraph> step = build_at(run.trainer(), moment);
+  const NodeNames names = names_by_node(*step);
+  const Query query = Query::parse(text, "why", *step);
+  if (query.per_epoch || query.memory > 0)
+    throw InputError("why: {} is made of several steps; ask about a value of this one, such as loss", text);
+  const size_t first_own_node = step->graph.size();
+  std::vector<HistoryCall> no_history;
+  const Expr asked = query.add_to(*step, no_history);
+  const Syntax& root = std::get<Expression>(query.what).root;
+  const Syntax& subject = root.kind == Syntax::Kind::index ? root.children[0] : root;
+  if (asked.size() != 1)
+    throw InputError("why: {} has the shape {}; name one element, with an index for each axis, as in layer1[0, 3]",
+                     text, to_string(asked.shape()));
+
+  seek_to_look(run, moment);
+  Inspection inspection(run.trainer(), std::move(step), {asked}, moment.batch);
+  Element element{asked, 0};
+  while (element.node->id >= first_own_node && element.node->origin->op == "[]") {
+    const std::vector<int64_t> picked = inspection.sources(element, 0);
+    if (picked.empty()) throw InputError("why: the index in {} is out of range", text);
+    element = {element.node->inputs[0], picked[0]};
+  }
+  Tracer tracer(inspection, names);
+  Provenance provenance{moment, element.node->origin->pass, element.node->origin->excerpt, tracer.describe(element),
+                        tracer.inputs_of(element)};
+  if (subject.kind == Syntax::Kind::name) provenance.result.name = subject.text;
+  if (!provenance.result.name)
+    provenance.result.name = text.substr(0, &subject == &root ? text.size() : text.rfind('['));
+  tracer.locate(element, provenance);
+  return provenance;
+}
+
+}  // namespace tapdbg

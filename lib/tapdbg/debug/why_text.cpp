@@ -1,0 +1,99 @@
+// A Provenance as a record, and for people.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tapdbg/debug/why.h"
+#include "tapdbg/output/json_line.h"
+#include "tapdbg/output/record_text.h"
+
+namespace tapdbg {
+namespace {
+
+JsonLine& add_value(JsonLine& record, const Provenance::Value& value) {
+  record.add("name", value.name)
+      .add("index", value.index)
+      .add_raw("value", number_json(value.value))
+      .add("op", value.op);
+  if (value.contribution) record.add_raw("contribution", number_json(*value.contribution));
+  record.add_if_present("row", value.row);
+  if (!value.source) return record;
+  const auto& [file, line, column] = *value.source;
+  return record.add("source",
+                    JsonLine().add("file", file).add_if_present("line", line).add_if_present("column", column));
+}
+
+std::string equation(const Provenance::Value& value) {
+  std::string number = number_json(value.value);
+  std::erase(number, '"');
+  const std::string name = value.name.value_or(value.op == "read" ? "(stored data)" : "(random draw)");
+  return fmt::format("{}{} = {}", name, value.index.empty() ? "" : to_string(value.index), number);
+}
+
+std::string sample_text(const Provenance::Value& value) {
+  std::string text = fmt::format("row {}", *value.row);
+  if (value.source) text += ", " + value.source->file;
+  if (value.source && value.source->line) text += fmt::format(":{}", *value.source->line);
+  if (value.source && value.source->column) text += ", column " + *value.source->column;
+  return text;
+}
+
+std::string operation_text(const Provenance& provenance) {
+  const std::string& op = provenance.result.op;
+  if (op == "variable") return "is a variable, as this step found it; an earlier step may have changed it";
+  if (op == "read") return "was read from the data";
+  if (op == "constant") return "is given";
+  return fmt::format("comes from {}{}, in the {} pass", provenance.pass == Pass::backward ? "the gradient of " : "", op,
+                     to_string(provenance.pass));
+}
+
+// A line for each term, with the factors of a product side by side.
+std::vector<std::string> input_lines(const Provenance& provenance) {
+  constexpr size_t kMostLines = 12;
+  constexpr int kMostOnLine = 2;
+  const std::vector<Provenance::Value>& inputs = provenance.inputs;
+  std::vector<std::string> lines;
+  size_t next = 0;
+  while (next < inputs.size() && lines.size() < kMostLines) {
+    const Provenance::Value& first = inputs[next++];
+    std::string line = (first.contribution ? fmt::format("{:<+11.4g} ", *first.contribution) : "") + equation(first);
+    for (int count = 1; count < kMostOnLine && next < inputs.size(); ++count)
+      if (first.contribution && inputs[next].contribution == first.contribution && inputs[next].name != first.name)
+        line += ",  " + equation(inputs[next++]);
+    lines.push_back(line + (first.row && !provenance.result.row ? "  (" + sample_text(first) + ")" : ""));
+  }
+  if (next < inputs.size()) lines.push_back(fmt::format("and {} more", inputs.size() - next));
+  return lines;
+}
+
+}  // namespace
+
+std::string provenance_record(const Provenance& provenance) {
+  const Moment& moment = provenance.moment;
+  JsonLine record("why");
+  record.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);
+  if (moment.batch > 0) record.add("batch", moment.batch);
+  add_value(record.add("pass", to_string(provenance.pass)), provenance.result);
+  std::vector<JsonLine> inputs(provenance.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) add_value(inputs[i], provenance.inputs[i]);
+  return record.add("inputs", inputs).str();
+}
+
+std::string provenance_text(const Provenance& provenance, const Screen& screen) {
+  std::string text = screen.paint(Tint::bold, screen.safe(equation(provenance.result))) + "\n";
+  const auto say = [&](const std::string& line) { text += "  " + screen.safe(line) + "\n"; };
+  say(operation_text(provenance));
+  for (std::string_view rest = provenance.excerpt; !rest.empty();) {
+    const size_t end = std::min(rest.find('\n'), rest.size());
+    say(std::string(rest.substr(0, end)));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  if (!provenance.inputs.empty())
+    say(provenance.inputs[0].contribution ? "it is the sum of these terms, largest first:" : "its inputs are:");
+  for (const std::string& line : input_lines(provenance)) say("  " + line);
+  if (provenance.result.row) say("the sample is " + sample_text(provenance.result));
+  return text;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,167 @@
+#include "tapdbg/diff/verdict.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/output/json_line.h"
+
+namespace tapdbg {
+namespace {
+
+JsonLine& add_least(JsonLine& record, const LeastTolerance& least) {
+  const auto if_any = [](double number) { return std::isfinite(number) ? std::optional(number) : std::nullopt; };
+  return record.add("rtol", if_any(least.rtol)).add("atol", if_any(least.atol));
+}
+
+std::string divergence_record(const Divergence& divergence) {
+  const auto& [moment, order, name, mismatch] = divergence;
+  JsonLine record("divergence");
+  record.add("phase", to_string(moment.phase)).add("step", moment.step);
+  if (moment.batch > 0) record.add("batch", moment.batch);
+  record.add("name", name).add_if_present("index", mismatch.index).add_raw("a", mismatch.a).add_raw("b", mismatch.b);
+  if (mismatch.reason != "value") record.add("reason", mismatch.reason);
+  return record.add_if_present("stat", mismatch.stat).str();
+}
+
+// Three digits, rounded up so that it passes too.
+std::string short_tolerance(double least) {
+  if (!std::isfinite(least)) return "none";
+  std::string text = fmt::format("{:.3g}", least);
+  for (double above = least; std::strtod(text.c_str(), nullptr) < least; above *= 1.001)
+    text = fmt::format("{:.3g}", above);
+  return text;
+}
+
+std::string advice(const LeastTolerance& least) {
+  if (!std::isfinite(least.atol)) return "no tolerance would pass";
+  const std::string relative = std::isfinite(least.rtol) ? "--rtol " + short_tolerance(least.rtol) + ", or " : "";
+  return fmt::format("the least tolerance that passes is {}--atol {}", relative, short_tolerance(least.atol));
+}
+
+std::string sentence(const Divergence& divergence) {
+  const auto& [moment, order, name, mismatch] = divergence;
+  const auto spoken = [](std::string json) {
+    std::erase(json, '"');
+    return json == "null" ? "absent" : json;
+  };
+  std::string when = fmt::format("step {}", moment.step);
+  if (moment.phase != Phase::train) when += fmt::format(", {}", to_string(moment.phase));
+  if (moment.batch > 0) when += fmt::format(" batch {}", moment.batch);
+  std::string what = name + (mismatch.index && !mismatch.index->empty() ? to_string(*mismatch.index) : "");
+  if (mismatch.stat) what = fmt::format("the {} of {}", *mismatch.stat, name);
+  if (mismatch.reason == "shape" || mismatch.reason == "dtype")
+    what = fmt::format("the {} of {}", mismatch.reason, name);
+  if (mismatch.reason == "ending") what = "the ending on " + name;
+  if (mismatch.reason == "length") what = "the last step";
+  return fmt::format("{}: {} is {} in A and {} in B", when, what, spoken(mismatch.a), spoken(mismatch.b));
+}
+
+std::string counts_text(const NameSummary& summary) {
+  std::string text = fmt::format("{} of {} differ", summary.differing, summary.compared);
+  for (const size_t side : {0, 1})
+    if (summary.only_in.at(side) > 0)
+      text += fmt::format(", {} only in {}", summary.only_in.at(side), side == 0 ? "A" : "B");
+  return text;
+}
+
+std::string summary_table(const Comparison& comparison, const Screen& screen) {
+  std::vector<std::array<std::string, 5>> rows{{"name", "from step", "least rtol", "least atol", "records"}};
+  for (const NameSummary& summary : comparison.names())
+    rows.push_back({screen.safe(summary.name), summary.first ? std::to_string(summary.first->moment.step) : "",
+                    short_tolerance(summary.least.rtol), short_tolerance(summary.least.atol), counts_text(summary)});
+  std::array<int, 5> widths{};
+  for (const auto& row : rows)
+    for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), display_width(row.at(i)));
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      line += row.at(i) + std::string(widths.at(i) + 2 - display_width(row.at(i)), ' ');
+    line += row.back();
+    text += (row[1].empty() ? screen.paint(Tint::faint, line) : line) + "\n";
+  }
+  return text;
+}
+
+// XML has no way at all to write most control characters, or U+FFFE and U+FFFF.
+std::string xml_text(std::string_view raw) {
+  const std::string text = printable(raw);
+  std::string xml;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 3, "\xef\xbf\xbe") == 0 || text.compare(i, 3, "\xef\xbf\xbf") == 0) {
+      xml += "&#xfffd;";
+      i += 2;
+    } else if (std::string_view("<>&\"'\n").find(text[i]) != std::string_view::npos) {
+      xml += fmt::format("&#{};", static_cast<int>(text[i]));
+    } else {
+      xml += text[i];
+    }
+  }
+  return xml;
+}
+
+std::string junit_case(std::string_view suite, std::string_view name, std::string_view body) {
+  return fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", xml_text(suite), xml_text(name),
+                     body);
+}
+
+std::string junit_document(std::string_view suite, size_t tests, size_t failures, size_t errors,
+                           std::string_view cases) {
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite name=\"{1}\" {0}>\n{2}  "
+      "</testsuite>\n</testsuites>\n",
+      fmt::format(R"(tests="{}" failures="{}" errors="{}")", tests, failures, errors), xml_text(suite), cases);
+}
+
+}  // namespace
+
+std::string verdict_records(const Comparison& comparison) {
+  const Divergence* first = comparison.first_divergence();
+  std::string text = first != nullptr ? divergence_record(*first) : "";
+  for (const NameSummary& summary : comparison.names()) {
+    JsonLine record("summary");
+    record.add("name", summary.name).add("compared", summary.compared).add("differing", summary.differing);
+    record.add("only_in_a", summary.only_in[0]).add("only_in_b", summary.only_in[1]);
+    record.add("first_step", summary.first ? std::optional(summary.first->moment.step) : std::nullopt);
+    text += add_least(record, summary.least).str();
+  }
+  JsonLine record("tolerance");
+  return text + add_least(record, comparison.least_tolerance()).str();
+}
+
+// The verdict comes last, where a long table cannot push it off the screen.
+std::string verdict_text(const Comparison& comparison, const Screen& screen) {
+  const Divergence* first = comparison.first_divergence();
+  const LeastTolerance least = comparison.least_tolerance();
+  const std::string table = summary_table(comparison, screen) + "\n";
+  if (first != nullptr)
+    return fmt::format("{}{} {}\n{}\n", table, screen.paint(Tint::red, "first divergence at"),
+                       screen.safe(sentence(*first)), advice(least));
+  return table + (least.atol == 0 ? "A and B are the same\n" : "A and B are within tolerance; " + advice(least) + "\n");
+}
+
+std::string verdict_junit(const Comparison& comparison, std::string_view suite) {
+  std::string cases;
+  size_t failures = 0;
+  for (const NameSummary& summary : comparison.names()) {
+    std::string failure;
+    if (summary.first) {
+      ++failures;
+      failure =
+          fmt::format(R"(<failure type="{0}" message="{1}">{1}&#10;{2}; {3}</failure>)", summary.first->mismatch.reason,
+                      xml_text(sentence(*summary.first)), counts_text(summary), advice(summary.least));
+    }
+    cases += junit_case(suite, summary.name, failure);
+  }
+  return junit_document(suite, comparison.names().size(), failures, 0, cases);
+}
+
+std::string error_junit(std::string_view message, std::string_view suite) {
+  return junit_document(suite, 1, 0, 1,
+                        junit_case(suite, "diff", fmt::format(R"(<error message="{}"/>)", xml_text(message))));
+}
+
+}  // namespace tapdbg

@@ -52,13 +52,16 @@ void replace_file(const std::string& path, std::string_view content) {
   const std::string draft = fmt::format("{}.{}.tmp", target, getpid());
   try {
     OutputFile file(draft);
+    if (const fs::file_status earlier = fs::status(target, error); fs::exists(earlier))
+      fs::permissions(draft, earlier.permissions(), error);
     file.write(content);
     file.sync();
     if (std::rename(draft.c_str(), target.c_str()) != 0)
-      throw EnvironmentError("{}: cannot be written: {}", path, std::strerror(errno));
-  } catch (...) {
+      throw EnvironmentError("{}: cannot be written: {}", draft, std::strerror(errno));
+  } catch (const EnvironmentError& failure) {
     std::remove(draft.c_str());
-    throw;
+    // The user knows the file by its own name.
+    throw EnvironmentError("{}{}", path, std::string_view(failure.what()).substr(draft.size()));
   }
 }
 

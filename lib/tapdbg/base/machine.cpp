@@ -64,9 +64,12 @@ int usable_cores() {
 
 void require_memory(uint64_t bytes, std::string_view purpose) {
   static const auto limit = static_cast<uint64_t>(memory_limit());
-  if (bytes > limit)
-    throw EnvironmentError("out of memory: {} needs {}, and the limit here is {}", purpose, format_bytes(bytes),
-                           format_bytes(limit));
+  if (bytes < limit / 1024) return;
+  const std::vector<double> pages = numbers_in("/proc/self/statm");
+  const uint64_t held = pages.size() > 1 ? static_cast<uint64_t>(pages[1]) * sysconf(_SC_PAGESIZE) : 0;
+  if (bytes > limit - std::min(held, limit))
+    throw EnvironmentError("out of memory: {} needs {}; {} is in use already, and the limit here is {}", purpose,
+                           format_bytes(bytes), format_bytes(held), format_bytes(limit));
 }
 
 }  // namespace tapdbg

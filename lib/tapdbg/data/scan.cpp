@@ -22,11 +22,13 @@ int64_t first_gap(const float* values, int64_t count) {
 }  // namespace
 
 void RowStore::resize(size_t count) {
-  if (count > size_t{1} << 20) require_memory(count * sizeof(float), "the data (a lower data.memory would stream it)");
+  if (count > count_)
+    require_memory((count - count_) * sizeof(float), "more data (a lower data.memory would stream it)");
   float* const before = floats_.release();
   auto* const grown = static_cast<float*>(std::realloc(before, std::max<size_t>(count, 1) * sizeof(float)));
   floats_.reset(grown != nullptr ? grown : before);
   if (grown == nullptr) throw std::bad_alloc();
+  count_ = count;
 }
 
 Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)

@@ -26,6 +26,7 @@ class RowStore {
     void operator()(float* floats) const { std::free(floats); }
   };
   std::unique_ptr<float, Free> floats_;
+  size_t count_ = 0;
 };
 
 // One pass over some files. It checks every cell, counts the rows, and keeps them if they fit in `memory`.

@@ -115,6 +115,7 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   }
   for (const auto& [name, value] : step->overrides)
     if (!step->names.knows(name)) step->define({name}, {});
+  variables_.initialize();
   return step;
 }
 

@@ -35,6 +35,14 @@ bool Gradients::reaches(Expr a) const {
          });
 }
 
+std::vector<Expr> Gradients::consumers(Expr a) const {
+  if (!entries_.contains(a->id)) return {};
+  const std::vector<Use>& uses = entries_.at(a->id).uses;
+  std::vector<Expr> nodes(uses.size());
+  std::ranges::transform(uses, nodes.begin(), &Use::consumer);
+  return nodes;
+}
+
 void Gradients::prepare(std::span<const Expr> wanted) {
   std::vector<Expr> needed;
   const auto need = [&](Expr node) {

@@ -17,6 +17,8 @@ class Gradients {
 
   // Whether a gradient reaches `a` at all.
   bool reaches(Expr a) const;
+  // The nodes through which it does.
+  std::vector<Expr> consumers(Expr a) const;
   // Zeros where none does.
   Expr of(Expr a);
   // Builds several at once, in the order of one backward pass.

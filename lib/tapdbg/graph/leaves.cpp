@@ -29,9 +29,9 @@ class Leaf : public Op {
   std::optional<double> literal_;
 };
 
-Expr add_leaf(Graph& graph, const std::shared_ptr<Tensor>& tensor, bool constant, std::optional<double> literal) {
-  if (constant && tensor->dtype() == DType::float32) flush_subnormals(tensor->floats());
-  return graph.add(std::make_shared<Leaf>(tensor, constant, literal), {}, tensor->shape(), tensor->dtype());
+Expr add_constant(Graph& graph, const std::shared_ptr<Tensor>& tensor, std::optional<double> literal) {
+  if (tensor->dtype() == DType::float32) flush_subnormals(tensor->floats());
+  return graph.add(std::make_shared<Leaf>(tensor, true, literal), {}, tensor->shape(), tensor->dtype());
 }
 
 // Its input is the graph's draw counter.
@@ -59,22 +59,28 @@ class Uniform : public Op {
 Expr constant(Graph& graph, double number) {
   const auto tensor = std::make_shared<Tensor>();
   tensor->floats()[0] = static_cast<float>(number);
-  return add_leaf(graph, tensor, true, number);
+  return add_constant(graph, tensor, number);
 }
 
 Expr integer_constant(Graph& graph, int64_t number) {
   const auto tensor = std::make_shared<Tensor>(Shape{}, DType::int64);
   tensor->integers()[0] = number;
-  return add_leaf(graph, tensor, true, static_cast<double>(number));
+  return add_constant(graph, tensor, static_cast<double>(number));
 }
 
 Expr constant(Graph& graph, Tensor tensor) {
-  return add_leaf(graph, std::make_shared<Tensor>(std::move(tensor)), true, std::nullopt);
+  return add_constant(graph, std::make_shared<Tensor>(std::move(tensor)), std::nullopt);
 }
 
 Expr full(Graph& graph, const Shape& shape, double number) { return broadcast_to(constant(graph, number), shape); }
 
-Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor) { return add_leaf(graph, tensor, false, std::nullopt); }
+Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor) {
+  return input(graph, tensor, tensor->shape(), tensor->dtype());
+}
+
+Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor, const Shape& shape, DType dtype) {
+  return graph.add(std::make_shared<Leaf>(tensor, false, std::nullopt), {}, shape, dtype);
+}
 
 std::optional<double> literal_of(Expr a) {
   const auto* leaf = dynamic_cast<const Leaf*>(a->op.get());

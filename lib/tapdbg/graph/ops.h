@@ -17,6 +17,8 @@ Expr integer_constant(Graph& graph, int64_t number);
 Expr full(Graph& graph, const Shape& shape, double number);
 // Reads whatever the tensor holds when a plan runs. Its owner must keep it at one address.
 Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor);
+// The same, for a tensor that gets this shape and type later, before any plan is made.
+Expr input(Graph& graph, const std::shared_ptr<Tensor>& tensor, const Shape& shape, DType dtype);
 // The number that a scalar constant was made from, before it was rounded to float32.
 std::optional<double> literal_of(Expr a);
 Expr uniform(Graph& graph, const Shape& shape);  // From [0, 1).

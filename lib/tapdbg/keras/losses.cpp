@@ -90,7 +90,7 @@ std::string metric_name(KerasObject& metric) {
   if (!plain || function == "CosineSimilarity") return {};  // That metric has the other sign from the loss.
   if (given == "accuracy" || given == "acc") return "accuracy";
   if (kAccuracies.contains(keras_snake_case(function))) return keras_snake_case(function);
-  return function == "mse" || function == "mae" ? function : loss_type(function);
+  return given == "mse" || given == "mae" ? given : loss_type(function);
 }
 
 }  // namespace

@@ -64,6 +64,10 @@ Call::Call(Graph& graph, const Expression& expression, const Syntax& syntax, con
   }
 }
 
+bool Call::is_none(std::string_view name) const {
+  return !has(name) && std::ranges::count(arguments_, name, [](const auto& entry) { return entry.first; }) > 0;
+}
+
 const Call::Argument* Call::find(std::string_view name) const {
   for (const auto& [parameter, argument] : arguments_)
     if (parameter == name && argument.syntax->kind != Syntax::Kind::none) return &argument;

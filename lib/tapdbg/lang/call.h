@@ -28,6 +28,7 @@ class Call {
   std::string assigned() const { return &syntax_ == &expression_.root ? expression_.assigned : ""; }
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
+  bool is_none(std::string_view name) const;  // Given as None, for where that is not the default.
   Expr tensor(std::string_view name) const;
   Expr tensor(std::string_view name, double fallback) const;
   Expr x() const { return tensor("x"); }

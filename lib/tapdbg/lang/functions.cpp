@@ -28,6 +28,19 @@ std::pair<Expr, int64_t> along_axis(const Call& call) {
   return call.has("axis") ? std::pair(call.x(), call.integer("axis")) : std::pair(reshape(call.x(), {-1}), int64_t{0});
 }
 
+// These work on the last axis, unless told None.
+std::pair<Expr, int64_t> sorted_axis(const Call& call) {
+  return call.is_none("axis") ? along_axis(call) : std::pair(call.x(), call.integer("axis", -1));
+}
+
+Expr one_hot_call(const Call& call) {
+  const Expr encoded = one_hot(call.x(), call.integer("num_classes"));
+  const int64_t axis = checked_axis(call.integer("axis", -1), encoded.shape());
+  Axes order = all_axes(encoded);
+  std::rotate(order.begin() + axis, order.end() - 1, order.end());
+  return axis == encoded.rank() - 1 ? encoded : transpose(encoded, order);
+}
+
 Expr position_of_extreme(const Call& call, double direction) {
   const auto [x, axis] = along_axis(call);
   const Expr position = argmax(direction > 0 ? x : -x, axis);
@@ -99,9 +112,10 @@ Scope make_builtin_functions() {
       {"argmax", {{"x", "axis", "keepdims"}, [](C c) { return position_of_extreme(c, 1); }}},
       {"argmin", {{"x", "axis", "keepdims"}, [](C c) { return position_of_extreme(c, -1); }}},
       {"cumsum", {{"x", "axis"}, [](C c) { return std::apply(cumsum, along_axis(c)); }}},
-      {"argsort", {{"x", "axis"}, [](C c) { return argsort(c.x(), c.integer("axis", -1)); }}},
+      {"argsort", {{"x", "axis"}, [](C c) { return std::apply(argsort, sorted_axis(c)); }}},
       {"sort", {{"x", "axis"}, [](C c) {
-        return take_along_axis(c.x(), argsort(c.x(), c.integer("axis", -1)), c.integer("axis", -1)); }}},
+        const auto [x, axis] = sorted_axis(c);
+        return take_along_axis(x, argsort(x, axis), axis); }}},
 
       {"take", {{"x", "indices", "axis"}, [](C c) {
         const auto [x, axis] = along_axis(c);
@@ -109,7 +123,7 @@ Scope make_builtin_functions() {
       {"take_along_axis", {{"x", "indices", "axis"}, [](C c) {
         const auto [x, axis] = along_axis(c);
         return take_along_axis(x, c.tensor("indices"), axis); }}},
-      {"one_hot", {{"x", "num_classes"}, [](C c) { return one_hot(c.x(), c.integer("num_classes")); }}},
+      {"one_hot", {{"x", "num_classes", "axis"}, one_hot_call}},
       {"concatenate", {{"xs", "axis"}, [](C c) { return concatenate(c.tensors("xs"), c.integer("axis", 0)); }}},
       {"stack", {{"x", "axis"}, [](C c) { return stack(c.tensors("x"), c.integer("axis", 0)); }}},
       {"reshape", {{"x", "newshape"}, [](C c) { return reshape(c.x(), c.integers("newshape")); }}},

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/nn/axes.h"
 
 namespace tapdbg {
 namespace {
@@ -22,8 +23,11 @@ Expr from_logits(Expr logits, Expr probabilities) {
 // The exponential sees no positive value, so that the branch not taken cannot overflow and spoil the gradient.
 Expr elu(Expr x, double alpha) { return where(x > 0, x, alpha * expm1(minimum(x, 0))); }
 
+Expr leaky_relu(Expr x, double slope) { return where(x > 0, x, slope * x); }
+
 Expr linear(Expr x) { return x; }
-Expr selu(Expr x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }
+// Unlike elu, it has the slope of its right side at 0.
+Expr selu(Expr x) { return 1.0507009873554805 * where(x < 0, 1.6732632423543772 * expm1(minimum(x, 0)), x); }
 Expr silu(Expr x) { return x * sigmoid(x); }
 Expr softsign(Expr x) { return x / (1 + abs(x)); }
 Expr logistic(Expr x) { return from_logits(x, sigmoid(x)); }
@@ -32,15 +36,18 @@ Activation read_relu(Options& options) {
   const double slope = options.number("negative_slope", 0, kNonNegative);
   const std::optional<double> ceiling = options.optional_number("max_value", kNonNegative);
   const double threshold = options.number("threshold", 0);
+  // The cases are Keras's, which differ in their slopes at the kinks.
   return {[=](Expr x) {
-    const Expr y = slope == 0 && threshold == 0 ? relu(x) : where(x <= threshold, slope * (x - threshold), x);
-    return ceiling ? minimum(y, *ceiling) : y;
+    if (slope != 0 && threshold == 0 && !ceiling) return leaky_relu(x, slope);
+    Expr y = threshold == 0 ? relu(x) : where(x <= threshold, 0, x);
+    if (ceiling) y = threshold == 0 && ceiling == 6 ? minimum(6, y) : clip(y, 0, *ceiling);
+    return slope == 0 ? y : y - slope * relu(threshold - x);
   }};
 }
 
 Activation read_leaky_relu(Options& options) {
   const double slope = options.number("negative_slope", 0.2, kNonNegative);
-  return {[=](Expr x) { return where(x > 0, x, slope * x); }};
+  return {[=](Expr x) { return leaky_relu(x, slope); }};
 }
 
 Activation read_elu(Options& options) {
@@ -53,9 +60,10 @@ Activation read_gelu(Options& options) {
 }
 
 Activation read_softmax(Options& options) {
-  return {[axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr x) {
-    const Expr weights = exp(shifted_below_zero(x, axis));
-    return from_logits(x, weights / sum(weights, {axis}, true));
+  return {[axes = read_axes(options, -1)](Expr x) {
+    if (axes.size() != 1) return exp(x - logsumexp(x, axes, true));
+    const Expr weights = exp(shifted_below_zero(x, axes[0]));
+    return from_logits(x, weights / sum(weights, axes, true));
   }};
 }
 

@@ -89,7 +89,11 @@ class StepBuilder {
       if (loss.labels == Loss::Labels::binary) step_.label_rule = {y_true, 0};
       if (loss.labels == Loss::Labels::ids)
         step_.label_rule = {y_true, y_pred.shape()[checked_axis(loss.class_axis, y_pred.shape())], loss.ignored_class};
-      return loss.terms(y_true, y_pred);
+      const Expr terms = loss.terms(y_true, y_pred);
+      if (!loss.ignored_class || loss.summed) return terms;
+      // The mean is over the terms that are not ignored.
+      return terms *
+             (static_cast<double>(terms.size()) / maximum(to_float(sum(not_equal(y_true, *loss.ignored_class))), 1));
     });
   }
 

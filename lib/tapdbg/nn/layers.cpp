@@ -42,6 +42,22 @@ LayerFunction read_activation_layer(Options& options) {
   return [=](LayerCall& call) { return activate(call, activation, call.input()); };
 }
 
+// A leaky relu that learns its slope, one for each element of a sample.
+LayerFunction read_prelu(Options& options) {
+  const WeightOptions alpha(options, "alpha", "zeros");
+  Axes shared;
+  if (const auto axes = options.optional("shared_axes", R"({"type":["integer","array"],"items":{"type":"integer"}})"))
+    for (const Setting& axis : axes->one_or_more()) shared.push_back(axis.integer(1, kMaxRank));
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    if (x.rank() == 0) throw InputError("the input has no batch axis");
+    Shape shape(x.shape().begin() + 1, x.shape().end());
+    for (const int64_t axis : checked_axes(shared, x.shape())) shape[axis - 1] = 1;
+    const Expr negative = call.weight(alpha, shape) * relu(-x);
+    return relu(x) - negative;
+  };
+}
+
 LayerFunction read_dropout(Options& options) {
   const double rate = options.number("rate", std::nullopt, kZeroToBelowOne);
   const std::optional<Setting> noise = options.optional("noise_shape", kShapeSchema);
@@ -108,6 +124,7 @@ const Catalog<Layer>& layers() {
   static const Catalog<Layer> catalog("layer", {
                                                    {{"dense"}, any_layer<read_dense>},
                                                    {{"activation"}, any_layer<read_activation_layer>},
+                                                   {{"prelu"}, any_layer<read_prelu>},
                                                    {{"dropout"}, any_layer<read_dropout>},
                                                    {{"batch_normalization"}, any_layer<read_batch_normalization>},
                                                    {{"layer_normalization"}, any_layer<read_layer_normalization>},

@@ -72,12 +72,21 @@ Loss read_categorical_crossentropy(Options& options) {
   const int64_t axis = read_axis(options);
   return {[=](Expr y, Expr y_pred) {
             require_same_shape(y, y_pred);
-            if (smoothing > 0)
-              y = y * (1 - smoothing) + smoothing / static_cast<double>(y.shape()[checked_axis(axis, y.shape())]);
+            // Keras counts the classes along the last axis, whatever `axis` says.
+            if (smoothing > 0 && y.rank() > 0)
+              y = y * (1 - smoothing) + smoothing / static_cast<double>(y.shape().back());
             const auto plain = [&](Expr p) { return -sum(times_log(y, p), {axis}); };
-            const Crossentropy crossentropy{[&](Expr z) { return -sum(y * log_softmax(z, axis), {axis}); },
-                                            [&](Expr p) { return plain(clip_probability(p / sum(p, {axis}, true))); },
-                                            plain};
+            // As in TensorFlow, the gradient is softmax(z) - y even for labels that do not sum to 1.
+            const auto of_logits = [&](Expr z) {
+              const Expr shifted = shifted_below_zero(z, axis);
+              const Expr total = sum(exp(shifted), {axis}, true);
+              const Expr picked = sum(y * shifted, {axis});
+              const Expr normalizer = reshape(log(total), picked.shape());
+              const Expr excess = sum(y, {axis}) - 1;
+              return normalizer - picked + excess * stop_gradient(normalizer);
+            };
+            const Crossentropy crossentropy{
+                of_logits, [&](Expr p) { return plain(clip_probability(p / sum(p, {axis}, true))); }, plain};
             return crossentropy(y_pred, from_logits);
           },
           Loss::Labels::one_hot, axis};
@@ -104,8 +113,11 @@ Loss read_sparse_categorical_crossentropy(Options& options) {
             };
             const Crossentropy crossentropy{of_logits, [&](Expr p) { return of_logits(log(clip_probability(p))); },
                                             [&](Expr p) { return smoothing == 0 ? -log(pick(p)) : -target(log(p)); }};
-            const Expr terms = crossentropy(y_pred, from_logits);
-            return ignored ? where(equal(given, *ignored), 0, terms) : terms;
+            if (!ignored) return crossentropy(y_pred, from_logits);
+            // Blanking the predictions also hides a softmax's logits, as it does in Keras.
+            const Expr skipped = equal(given, *ignored);
+            const Expr blanked = where(expand_dims(skipped, checked_axis(axis, y_pred.shape())), 0, y_pred);
+            return where(skipped, 0, crossentropy(blanked, from_logits));
           },
           Loss::Labels::ids, axis, ignored};
 }

@@ -44,8 +44,9 @@ class Minimizer::Updates {
     iteration_ = to_float(next);
   }
 
-  void apply(const Weight& weight, Expr gradient) {
+  void apply(const Weight& weight, const WeightGradient& parts) {
     const OriginScope origin(step_.graph, Pass::update, weight.names[0].text, optimizer_.type);
+    const Expr gradient = parts.whole();
     // The slots of a second optimizer for one weight are named after its loss.
     const std::string prefix = minimizer_.updated_.contains(weight.names[0].text) ? owner_ : "";
     const auto slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
@@ -60,7 +61,7 @@ class Minimizer::Updates {
     };
     const Expr before = step_.latest(weight.variable);
     const Expr decay = optimizer_.weight_decay > 0 ? learning_rate_ * optimizer_.weight_decay : Expr();
-    Expr update = optimizer_.rule({gradient, learning_rate_, iteration_, slot, shared_slot});
+    Expr update = optimizer_.rule({parts, gradient, learning_rate_, iteration_, slot, shared_slot});
     if (decay) update = update - before * decay;
     Expr after = before + update;
     if (weight.constraint) update = (after = weight.constraint(after)) - before;
@@ -78,7 +79,7 @@ class Minimizer::Updates {
 
   Expr advance(const std::vector<Scope::Name>& names, const Shape& shape, double initial,
                const std::function<Expr(Expr)>& next) {
-    const auto filled = [&] {
+    const auto filled = [shape, initial] {
       Tensor tensor(shape);
       std::ranges::fill(tensor.floats(), static_cast<float>(initial));
       return tensor;
@@ -172,12 +173,15 @@ void Minimizer::minimize(const Minimize& statement, bool penalized) {
   const std::string own_name =
       earlier_times == 0 ? statement.loss : fmt::format("{}_{}", statement.loss, earlier_times + 1);
   Updates updates(*this, statement.optimizer, penalized ? "" : own_name + ".", active);
+  std::vector<WeightGradient> clipped;
+  clipped.reserve(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) clipped.emplace_back(of_weights[i], weights[i]->versions, gradients);
   if (!weights.empty()) {
     const OriginScope origin(step_.graph, Pass::update, statement.loss, "clip");
-    of_weights = statement.optimizer.clipped(of_weights);
+    statement.optimizer.clip_gradients(clipped);
   }
   for (size_t i = 0; i < weights.size(); ++i) {
-    updates.apply(*weights[i], of_weights[i]);
+    updates.apply(*weights[i], clipped[i]);
     for (const Scope::Name& name : weights[i]->names) updated_.insert(name.text);
     if (active) step_.suspects.push_back(step_.latest(weights[i]->variable));
   }

@@ -64,9 +64,8 @@ class ModelCalls::Context : public LayerCall {
                  Variables::Role role) override {
     const std::vector<Scope::Name> names = names_under(model_prefix(), spellings_, "." + name);
     // Draws go by position, so that naming a layer does not change them.
-    const auto initial = [&] {
-      return initializer(shape, step().seed, fmt::format("{}{}.{}", model_prefix(), position_, name));
-    };
+    const std::string stream = fmt::format("{}{}.{}", model_prefix(), position_, name);
+    const auto initial = [initializer, shape, stream, seed = step().seed] { return initializer(shape, seed, stream); };
     Expr variable = step().variable({names[0].text, names.size() > 1 ? names[1].text : "", shape, role, initial});
     for (const Scope::Name& each : names)
       variable = step().names.knows(each.text) ? step().names.find(each.text) : step().define(each, variable);

@@ -2,19 +2,16 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/nn/axes.h"
 #include "tapdbg/nn/layer.h"
 
 namespace tapdbg {
 namespace {
 
-// An empty list keeps no axis.
-Axes read_axes(Options& options) {
-  const auto setting =
-      options.optional("axis", R"({"anyOf":[{"type":"integer"},{"type":"array","items":{"type":"integer"}}]})");
-  if (!setting) return options.is_null("axis") ? Axes{} : Axes{-1};
-  Axes axes;
-  for (const Setting& axis : setting->one_or_more()) axes.push_back(axis.integer(-kMaxRank, kMaxRank));
-  return axes;
+// Null keeps no axis, like an empty list.
+Axes read_feature_axes(Options& options) {
+  const Axes axes = read_axes(options, -1);
+  return options.is_null("axis") ? Axes{} : axes;
 }
 
 // The axes along which a layer has one weight for each entry.
@@ -66,17 +63,27 @@ class Affine {
   WeightOptions beta_;
 };
 
-void flatten_numbers(const Setting& setting, std::vector<float>& numbers) {
-  if (!setting.is_list()) return numbers.push_back(static_cast<float>(setting.number()));
-  for (const Setting& item : setting.items()) flatten_numbers(item, numbers);
+size_t list_depth(const Setting& setting) {
+  return setting.is_list() && !setting.items().empty() ? 1 + list_depth(setting.items()[0]) : 0;
 }
 
-// One number for all features, or one for each.
+// Appends the numbers of nested lists, broadcast to `shape`.
+void broadcast_numbers(const Setting& setting, std::span<const int64_t> shape, std::vector<float>& numbers) {
+  const size_t depth = list_depth(setting);
+  if (depth == 0 && shape.empty()) return numbers.push_back(static_cast<float>(setting.number()));
+  const std::vector<Setting> items = depth < shape.size() ? std::vector{setting} : setting.items();
+  const size_t count = depth > shape.size() ? 1 : shape[0];
+  if (items.size() != 1 && items.size() != count)
+    setting.reject("one number, or lists of the shape " + to_string(shape));
+  for (size_t i = 0; i < count; ++i)
+    broadcast_numbers(items[i % items.size()], shape.subspan(depth > shape.size() ? 0 : 1), numbers);
+}
+
 Initializer given_numbers(const std::optional<Setting>& setting, float fallback) {
-  std::vector<float> numbers;
-  if (setting) flatten_numbers(*setting, numbers);
-  return [numbers = setting ? numbers : std::vector{fallback}](const Shape& shape, uint64_t, const std::string&) {
-    return Tensor(shape, numbers.size() == 1 ? std::vector<float>(element_count(shape), numbers[0]) : numbers);
+  return [=](const Shape& shape, uint64_t, const std::string&) {
+    std::vector<float> numbers(setting ? 0 : element_count(shape), fallback);
+    if (setting) broadcast_numbers(*setting, shape, numbers);
+    return Tensor(shape, numbers);
   };
 }
 
@@ -109,7 +116,7 @@ LayerFunction read_batch_normalization(Options& options) {
 }
 
 LayerFunction read_layer_normalization(Options& options) {
-  const Axes chosen = read_axes(options);
+  const Axes chosen = read_feature_axes(options);
   Affine affine(options);
   const bool rms_scaling = options.flag("rms_scaling", false);
   if (rms_scaling) affine.scale_only();
@@ -123,7 +130,7 @@ LayerFunction read_layer_normalization(Options& options) {
 
 LayerFunction read_normalization(Options& options) {
   constexpr std::string_view kNumbers = R"({"type":["number","array"]})";
-  const Axes chosen = read_axes(options);
+  const Axes chosen = read_feature_axes(options);
   const std::optional<Setting> given_mean = options.optional("mean", kNumbers);
   const std::optional<Setting> given_variance = options.optional("variance", kNumbers);
   if (given_mean.has_value() != given_variance.has_value())

@@ -39,7 +39,7 @@ UpdateRule read_adam(Options& options) {
   return [=](const Descent& d) {
     const Expr rate = -d.learning_rate * sqrt(1 - pow(beta.second, d.iteration)) / (1 - pow(beta.first, d.iteration));
     const Expr m = average(d, "m", d.gradient, beta.first);
-    Expr v = average(d, "v", square(d.gradient), beta.second);
+    Expr v = average(d, "v", d.parts.sum_of(square), beta.second);
     if (amsgrad) v = d.slot("v_max", 0, [&](Expr past) { return maximum(past, v); });
     return m * rate / (sqrt(v) + beta.epsilon);
   };
@@ -49,7 +49,7 @@ UpdateRule read_adamax(Options& options) {
   return [beta = Betas(options)](const Descent& d) {
     const Expr rate = -d.learning_rate / (1 - pow(beta.first, d.iteration));
     const Expr m = average(d, "m", d.gradient, beta.first);
-    const Expr u = d.slot("u", 0, [&](Expr past) { return maximum(past * beta.second, abs(d.gradient)); });
+    const Expr u = d.slot("u", 0, [&](Expr past) { return maximum(past * beta.second, d.parts.sum_of(abs)); });
     return m * rate / (u + beta.epsilon);
   };
 }
@@ -64,7 +64,7 @@ UpdateRule read_nadam(Options& options) {
     const Expr gradient_rate = -d.learning_rate * (1 - now) / (1 - product);
     const Expr v_scale = 1 / (1 - pow(beta.second, d.iteration));
     const Expr m = average(d, "m", d.gradient, beta.first);
-    const Expr v = average(d, "v", square(d.gradient), beta.second);
+    const Expr v = average(d, "v", d.parts.sum_of(square), beta.second);
     return (m * m_rate + d.gradient * gradient_rate) / (sqrt(v * v_scale) + beta.epsilon);
   };
 }
@@ -75,7 +75,7 @@ UpdateRule read_rmsprop(Options& options) {
   const double epsilon = read_epsilon(options);
   const bool centered = options.flag("centered", false);
   return [=](const Descent& d) {
-    Expr spread = average(d, "velocity", square(d.gradient), rho);
+    Expr spread = average(d, "velocity", d.parts.sum_of(square), rho);
     if (centered) spread = spread - square(average(d, "average_gradient", d.gradient, rho));
     const Expr increment = d.gradient * d.learning_rate / sqrt(spread + epsilon);
     return -(momentum == 0 ? increment : d.slot("momentum", 0, [&](Expr past) { return past * momentum + increment; }));
@@ -86,7 +86,7 @@ UpdateRule read_adagrad(Options& options) {
   const double initial = options.number("initial_accumulator_value", 0.1, kNonNegative);
   return [=, epsilon = read_epsilon(options)](const Descent& d) {
     const Expr rate = -d.learning_rate;
-    const Expr total = d.slot("accumulator", initial, [&](Expr past) { return past + square(d.gradient); });
+    const Expr total = d.slot("accumulator", initial, [&](Expr past) { return past + d.parts.sum_of(square); });
     return d.gradient * rate / sqrt(total + epsilon);
   };
 }
@@ -95,13 +95,14 @@ UpdateRule read_adadelta(Options& options) {
   const double rho = options.number("rho", 0.95, kZeroToOne);
   return [=, epsilon = read_epsilon(options)](const Descent& d) {
     const Expr rate = -d.learning_rate;
-    const Expr gradient_size = sqrt(average(d, "accumulated_grad", square(d.gradient), rho) + epsilon);
-    Expr delta;
+    const Expr squares = d.parts.sum_of(square);
+    const Expr gradient_size = sqrt(average(d, "accumulated_grad", squares, rho) + epsilon);
+    Expr scale;
     d.slot("accumulated_delta_var", 0, [&](Expr past) {
-      delta = sqrt(past + epsilon) * d.gradient / gradient_size;
-      return lerp(past, square(delta), 1 - rho);
+      scale = sqrt(past + epsilon) / gradient_size;
+      return lerp(past, square(scale) * squares, 1 - rho);
     });
-    return delta * rate;
+    return d.gradient * scale * rate;
   };
 }
 
@@ -124,20 +125,21 @@ Optimizer any_optimizer(Options& options, UpdateRule (*read)(Options&), double l
 
 }  // namespace
 
-std::vector<Expr> Optimizer::clipped(std::vector<Expr> gradients) const {
+void Optimizer::clip_gradients(std::vector<WeightGradient>& gradients) const {
   const auto shrinking = [](Expr squares, double most) { return most / maximum(sqrt(squares), most); };
   Expr global_scale;
   if (global_clipnorm > 0) {
     Expr squares;
-    for (const Expr gradient : gradients) squares = squares ? squares + sum(square(gradient)) : sum(square(gradient));
+    for (const WeightGradient& gradient : gradients)
+      squares = squares ? squares + gradient.squared_norm() : gradient.squared_norm();
     global_scale = shrinking(squares, global_clipnorm);
   }
-  for (Expr& gradient : gradients) {
-    if (global_scale) gradient = gradient * global_scale;
-    if (clipnorm > 0) gradient = gradient * shrinking(sum(square(gradient)), clipnorm);
-    if (clipvalue > 0) gradient = clip(gradient, -clipvalue, clipvalue);
+  for (WeightGradient& gradient : gradients) {
+    if (global_scale) gradient = WeightGradient(gradient.whole() * global_scale);
+    if (clipnorm > 0)
+      gradient.change([scale = shrinking(gradient.squared_norm(), clipnorm)](Expr part) { return part * scale; });
+    if (clipvalue > 0) gradient.change([&](Expr part) { return clip(part, -clipvalue, clipvalue); });
   }
-  return gradients;
 }
 
 const Catalog<Optimizer>& optimizers() {

@@ -6,6 +6,7 @@
 #include "tapdbg/config/catalog.h"
 #include "tapdbg/graph/graph.h"
 #include "tapdbg/lang/syntax.h"
+#include "tapdbg/nn/weight_gradient.h"
 
 namespace tapdbg {
 
@@ -14,7 +15,8 @@ struct Descent {
   // A tensor that the optimizer keeps between steps: replaces it by `next` of it, and returns that.
   using Slot = std::function<Expr(const std::string& name, double initial, const std::function<Expr(Expr)>& next)>;
 
-  Expr gradient;  // After clipping.
+  WeightGradient parts;  // After clipping.
+  Expr gradient;         // Their sum.
   Expr learning_rate;
   Expr iteration;    // From 1.
   Slot slot;         // Shaped like the weight.
@@ -33,7 +35,7 @@ struct Optimizer {
   double global_clipnorm = 0;
   std::string type;
 
-  std::vector<Expr> clipped(std::vector<Expr> gradients) const;
+  void clip_gradients(std::vector<WeightGradient>& gradients) const;
 };
 
 const Catalog<Optimizer>& optimizers();

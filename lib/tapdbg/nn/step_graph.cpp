@@ -40,7 +40,7 @@ Expr StepGraph::variable(const Variables::Declaration& declaration) {
   if (!node) {
     const OriginScope origin(graph, declaration.role == Variables::Role::state ? Pass::update : Pass::forward,
                              declaration.name, "variable");
-    node = input(graph, tensor);
+    node = input(graph, tensor, declaration.shape, declaration.dtype);
   }
   return node;
 }

@@ -1,8 +1,10 @@
 #include "tapdbg/nn/variables.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/machine.h"
 #include "tapdbg/base/text.h"
@@ -35,15 +37,15 @@ const Variables::Variable& Variables::declare(const Declaration& declaration) {
   const auto& [name, alias, shape, role, initial, dtype] = declaration;
   if (const auto known = positions_.find(name); known != positions_.end()) {
     const Variable& variable = variables_[known->second];
-    if (variable.tensor->shape() != shape)
-      throw InputError("{} has the shape {}, but this input needs {}", name, to_string(variable.tensor->shape()),
+    if (variable.shape != shape)
+      throw InputError("{} has the shape {}, but this input needs {}", name, to_string(variable.shape),
                        to_string(shape));
     return variable;
   }
-  // Training holds a gradient for each weight, and a copy of everything with which to undo a step.
-  bytes_ += element_count(shape) * element_size(dtype) * (role == Role::weight ? 3 : 2);
-  require_memory(bytes_, "the model, up to " + name + ",");
   auto given = unused_.extract(unused_.contains(name) ? name : alias);
+  // Training holds a gradient for each weight, and a copy of everything with which to undo a step.
+  bytes_wanted_ += element_count(shape) * element_size(dtype) * ((given ? 1 : 2) + (role == Role::weight ? 1 : 0));
+  require_memory(bytes_wanted_, "the model, up to " + name + ",");
   if (given && given.mapped().shape() != shape)
     throw InputError("{}: {} has the shape {}, expected {}", source_, given.key(), to_string(given.mapped().shape()),
                      to_string(shape));
@@ -53,11 +55,23 @@ const Variables::Variable& Variables::declare(const Declaration& declaration) {
   if (given) {
     *tensor = converted(std::move(given.mapped()), dtype);
   } else {
-    *tensor = initial ? initial() : Tensor(shape, dtype);
+    uninitialized_.emplace_back(tensor.get(), declaration);
   }
   if (role != Role::state) weight_names_.insert(weight_names_.end(), {name, alias});
   positions_[name] = variables_.size();
-  return variables_.emplace_back(Variable{name, role, tensor, static_cast<bool>(given)});
+  return variables_.emplace_back(Variable{name, role, tensor, static_cast<bool>(given), shape});
+}
+
+void Variables::initialize() {
+  bytes_wanted_ = 0;
+  for (const auto& [tensor, declaration] : std::exchange(uninitialized_, {})) {
+    check_interrupt();
+    try {
+      *tensor = declaration.initial ? declaration.initial() : Tensor(declaration.shape, declaration.dtype);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", declaration.name, error.what());
+    }
+  }
 }
 
 void Variables::check_all_used() {

@@ -24,7 +24,7 @@ class Variables {
     std::string alias;  // Another name that a weights file may use.
     Shape shape;
     Role role = Role::state;
-    std::function<Tensor()> initial;  // Zeros if empty.
+    std::function<Tensor()> initial;  // Zeros if empty. Called by initialize().
     DType dtype = DType::float32;
   };
 
@@ -33,14 +33,17 @@ class Variables {
     Role role;
     std::shared_ptr<Tensor> tensor;
     bool given;  // By the weights file.
+    Shape shape;
   };
 
   Variables() = default;
   // Variables start from `tensors`, which came from the file `source`.
   Variables(std::vector<std::pair<std::string, Tensor>> tensors, std::string source);
 
-  // Makes the variable the first time, and finds it after that.
+  // Makes the variable the first time, and finds it after that. Its tensor is not usable until initialize().
   const Variable& declare(const Declaration& declaration);
+  // Gives new variables their memory and values. It comes last, so that a model that cannot fit costs nothing.
+  void initialize();
   // Once all are declared: refuses a weights file that has a tensor for none of them.
   void check_all_used();
 
@@ -52,7 +55,8 @@ class Variables {
   std::unordered_map<std::string, Tensor> unused_;
   std::vector<std::string> weight_names_;
   std::string source_;
-  uint64_t bytes_ = 0;
+  std::vector<std::pair<Tensor*, Declaration>> uninitialized_;
+  uint64_t bytes_wanted_ = 0;
 };
 
 }  // namespace tapdbg

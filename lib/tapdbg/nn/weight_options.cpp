@@ -1,6 +1,7 @@
 #include "tapdbg/nn/weight_options.h"
 
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/nn/axes.h"
 
 namespace tapdbg {
 namespace {
@@ -21,8 +22,8 @@ Regularizer read_l1_l2(Options& options) {
 
 // Rescales each line along `axis` to the length that `wanted` makes of its own.
 Constraint rescaling(Options& options, const std::function<Expr(Expr)>& wanted) {
-  return [wanted, axis = options.integer("axis", 0, -kMaxRank, kMaxRank)](Expr weight) {
-    const Expr length = sqrt(sum(square(weight), {axis}, true));
+  return [wanted, axes = read_axes(options, 0)](Expr weight) {
+    const Expr length = sqrt(sum(square(weight), axes, true));
     return weight * (wanted(length) / (length + 1e-7));
   };
 }

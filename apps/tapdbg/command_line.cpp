@@ -16,13 +16,14 @@ namespace {
 
 constexpr int kHelpColumn = 28;
 
-std::string long_name(const Flag& flag) { return std::string(flag.names.substr(flag.names.find("--"))); }
+std::string long_name(const Flag& flag) { return spellings_of(flag).back(); }
 
 void store(const Flag& flag, const std::string& value) {
-  const std::vector<std::string> choices = CLI::detail::split(std::string(flag.value_name), '|');
-  const bool only_choices = choices.size() > 1 && lower_case(flag.value_name) == flag.value_name;
-  if (only_choices && std::ranges::count(choices, value) == 0)
-    throw InputError("{}: found '{}', expected one of {}", flag.names, value, join(choices));
+  const std::vector<std::string> forms = forms_of(flag);
+  const bool only_choices = forms.size() > 1 && lower_case(join(forms)) == join(forms);
+  if (only_choices && std::ranges::count(forms, value) == 0)
+    throw InputError("{}found '{}', expected one of {}", is_positional(flag) ? "" : long_name(flag) + ": ", value,
+                     join(forms));
   if (auto* const* text = std::get_if<std::optional<std::string>*>(&flag.target)) **text = value;
   if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) (*list)->push_back(value);
   if (auto* const* count = std::get_if<std::optional<int64_t>*>(&flag.target)) {
@@ -35,7 +36,7 @@ void store(const Flag& flag, const std::string& value) {
 
 void add_option(CLI::App& app, const Flag& flag) {
   const std::string names(flag.names);
-  const std::string help(flag.help);
+  const std::string help = help_of(flag);
   if (bool* const* on = std::get_if<bool*>(&flag.target)) {
     app.add_flag_callback(
         names, [on = *on] { *on = true; }, help);
@@ -107,8 +108,18 @@ Command* printed(std::string_view text) {
 
 }  // namespace
 
+std::vector<std::string> spellings_of(const Flag& flag) { return CLI::detail::split(std::string(flag.names), ','); }
+
+std::vector<std::string> forms_of(const Flag& flag) {
+  return CLI::detail::split(std::string(is_positional(flag) ? flag.names : flag.value_name), '|');
+}
+
 bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }
 bool repeats(const Flag& flag) { return std::holds_alternative<std::vector<std::string>*>(flag.target); }
+
+std::string help_of(const Flag& flag) {
+  return fmt::format("{}{}", flag.help, repeats(flag) && !is_positional(flag) ? " (repeatable)" : "");
+}
 
 std::string usage_of(const Command::About& about, const std::vector<Flag>& flags) {
   std::string usage = fmt::format("tapdbg {}", about.name);
@@ -128,6 +139,8 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
   std::vector<std::string> names;
   for (const std::unique_ptr<Command>& command : commands) names.emplace_back(command->about().name);
   const auto name = std::ranges::find(names, words[0]);
+  if (name == names.end() && words[0].starts_with('-'))
+    throw InputError("found '{}' before any command; expected --help, --version, or one of {}", words[0], join(names));
   if (name == names.end()) throw InputError("unknown command '{}'; {}", words[0], suggest(words[0], names));
 
   Command& command = *commands[name - names.begin()];
@@ -143,6 +156,9 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
   } catch (const CLI::CallForHelp&) {
     return printed(command_help(app, command.about(), flags));
   } catch (const CLI::ParseError& error) {
+    for (const Flag& flag : flags)
+      if (!is_positional(flag) && !flag.value_name.empty() && std::ranges::count(spellings_of(flag), words.back()) > 0)
+        throw InputError("{0} needs a value: {0} {1}", words.back(), flag.value_name);
     throw InputError("{}; see tapdbg {} --help", error.what(), *name);
   }
   store_positionals(flags, app.remaining(), *name);

@@ -9,8 +9,11 @@
 
 namespace tapdbg {
 
+std::vector<std::string> spellings_of(const Flag& flag);  // "-o" and "--output".
+std::vector<std::string> forms_of(const Flag& flag);      // Of its value: "step", "N" and "epoch".
 bool is_positional(const Flag& flag);
 bool repeats(const Flag& flag);
+std::string help_of(const Flag& flag);
 
 // "tapdbg eval EXPR... [OPTIONS]".
 std::string usage_of(const Command::About& about, const std::vector<Flag>& flags);

@@ -16,12 +16,6 @@ namespace {
 
 using Offers = std::map<std::string, std::string>;  // Words and their descriptions.
 
-std::vector<std::string> parts_of(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char c : text) c == separator ? void(parts.emplace_back()) : parts.back().push_back(c);
-  return parts;
-}
-
 // What the words before the one being typed have said.
 class TypedWords {
  public:
@@ -46,7 +40,7 @@ class TypedWords {
     if (positional != nullptr && !word.starts_with('-')) return values_of(*positional);
     Offers offers{{"--help", "Print the help"}};
     for (const Flag& flag : flags_)
-      for (const std::string& name : parts_of(flag.names, ','))
+      for (const std::string& name : spellings_of(flag))
         if (!is_positional(flag)) offers[name] = flag.help;
     return offers;
   }
@@ -56,7 +50,7 @@ class TypedWords {
 
   const Flag* flag_named(const std::string& name) const {
     for (const Flag& flag : flags_)
-      if (!is_positional(flag) && std::ranges::count(parts_of(flag.names, ','), name) > 0) return &flag;
+      if (!is_positional(flag) && std::ranges::count(spellings_of(flag), name) > 0) return &flag;
     return nullptr;
   }
 
@@ -82,7 +76,7 @@ class TypedWords {
     for (const EmbeddedFile& file : example_files())
       if (kind.starts_with("EXAMPLE") && file.name.ends_with(".json"))
         offers[std::string(file.name.substr(0, file.name.rfind('.')))];
-    for (const std::string& choice : parts_of(kind, '|'))
+    for (const std::string& choice : forms_of(flag))
       if (choice == lower_case(choice)) offers[choice];
     return offers;
   }

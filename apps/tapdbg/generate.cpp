@@ -34,8 +34,7 @@ class GenerateCommand : public Command {
     if (what_ == "completions") return completions(all_commands(), words_);
     if (!words_.empty()) throw InputError("unexpected argument '{}'; see tapdbg generate --help", words_[0]);
     if (what_ == "schema") return config_schema(watch_schema()) + "\n";
-    if (what_ == "man") return man_page(all_commands());
-    throw InputError("generate: found '{}', expected schema, man or completions", *what_);
+    return man_page(all_commands());
   }
 
   std::optional<std::string> what_;

@@ -79,8 +79,8 @@ std::string man_section(Command& command) {
   const std::vector<Flag> flags = command.flags();
   std::string text = fmt::format(".SS {}\n{}.\n", roff(usage_of(about, flags)), roff(about.summary));
   for (const Flag& flag : flags)
-    text += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}{}\n", roff(flag.names), roff(flag.value_name), roff(flag.help),
-                        repeats(flag) && !is_positional(flag) ? " (repeatable)" : "");
+    text +=
+        fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff(flag.names), roff(flag.value_name), roff(help_of(flag)));
   text += ".PP\nExamples:\n.RS\n.EX\n";
   for (const std::string_view example : about.examples) text += roff(example) + "\n";
   return text + ".EE\n.RE\n";

@@ -44,8 +44,19 @@ def test_a_typo_gets_a_suggestion(tapdbg, command):
         assert f"did you mean '{flag}'" in tapdbg(command, flag + flag[-1], status=2).stderr
 
 
-def test_a_missing_flag_is_named(tapdbg):
-    assert "report needs --output FILE" in tapdbg("report", "run.jsonl", status=2).stderr
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("report run.jsonl", "report needs --output FILE"),
+        ("report run.jsonl -o", "-o needs a value: -o FILE"),
+        ("train --watch", "--watch needs a value"),
+        ("train --format json", "--format: found 'json', expected one of text, jsonl"),
+        ("generate html", "expected one of schema, man, completions"),
+        ("--watch layer2", "before any command"),
+    ],
+)
+def test_bad_usage_says_what_would_work(tapdbg, line, message):
+    assert message in tapdbg(*line.split(), status=2).stderr
 
 
 def test_the_man_page_has_every_flag_and_no_faults():

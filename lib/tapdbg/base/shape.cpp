@@ -1,6 +1,6 @@
 #include "tapdbg/base/shape.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "tapdbg/base/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

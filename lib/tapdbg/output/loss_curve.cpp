@@ -53,6 +53,11 @@ struct LossAxis {
   double max;
   bool logarithmic = min > 0 && max > 100 * min;
 
+  // A straight line on this axis.
+  double between(double from, double to, double share) const {
+    return logarithmic ? from * std::pow(to / from, share) : std::lerp(from, to, share);
+  }
+
   int dot(double loss) const {
     if (min == max) return DotCanvas::height() / 2;
     const double share = logarithmic ? std::log(max / loss) / std::log(max / min) : (max - loss) / (max - min);
@@ -61,7 +66,7 @@ struct LossAxis {
 };
 
 // What falls on column `x` of `width`. With fewer spans than columns, that is a point between two of them.
-Envelope losses_at(const std::vector<Timeline<Envelope>::Span>& spans, size_t x, size_t width) {
+Envelope losses_at(const std::vector<Timeline<Envelope>::Span>& spans, size_t x, size_t width, const LossAxis& axis) {
   Envelope losses;
   if (spans.size() >= width) {
     for (size_t i = x * spans.size() / width; i < (x + 1) * spans.size() / width; ++i) losses.merge(spans[i].summary);
@@ -76,7 +81,7 @@ Envelope losses_at(const std::vector<Timeline<Envelope>::Span>& spans, size_t x,
   const double share =
       static_cast<double>(x - column_of(left)) / static_cast<double>(column_of(left + 1) - column_of(left));
   if (share == 0 || share == 1) return share == 0 ? from : to;
-  return from.finite > 0 && to.finite > 0 ? Envelope(0, std::lerp(from.mean(), to.mean(), share)) : losses;
+  return from.finite > 0 && to.finite > 0 ? Envelope(0, axis.between(from.mean(), to.mean(), share)) : losses;
 }
 
 }  // namespace
@@ -92,7 +97,7 @@ std::string LossCurve::picture(const Screen& screen) const {
   DotCanvas canvas(columns);
   int previous = -1;
   for (int x = 0; x < canvas.width(); ++x) {
-    const Envelope losses = losses_at(spans, x, canvas.width());
+    const Envelope losses = losses_at(spans, x, canvas.width(), axis);
     const int joined = std::exchange(previous, losses.finite > 0 ? axis.dot(losses.mean()) : -1);
     if (previous < 0) continue;
     const int from = joined < 0 ? previous : joined;

@@ -1,6 +1,6 @@
 #include "tapdbg/debug/verbs.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

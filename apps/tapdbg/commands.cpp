@@ -6,6 +6,7 @@ namespace tapdbg {
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> list_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> replay_command();
 std::unique_ptr<Command> debug_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> report_command();
@@ -18,6 +19,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(train_command());
   commands.push_back(list_command());
   commands.push_back(eval_command());
+  commands.push_back(replay_command());
   commands.push_back(debug_command());
   commands.push_back(diff_command());
   commands.push_back(report_command());

@@ -1,6 +1,8 @@
+#include <algorithm>
+
 #include "command.h"
-#include "run_flags.h"
-#include "tapdbg/base/interrupt.h"
+#include "open_run.h"
+#include "tapdbg/record/recording.h"
 #include "tapdbg/watch/evaluation.h"
 #include "tapdbg/watch/watcher.h"
 #include "watch_flags.h"
@@ -14,12 +16,13 @@ class EvalCommand : public Command {
     return {"eval",
             "Print the values of expressions",
             {"tapdbg eval 'softmax([1, 2, 3])'", "tapdbg eval layer2 --config tapdbg.json --let 'x=[[1, 5, 3, 2]]'",
-             "tapdbg eval 'norm(layer1.kernel.grad)' --config tapdbg.json --at 40"}};
+             "tapdbg eval 'norm(layer1.kernel.grad)' --run run --at 40"}};
   }
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{{"EXPR", "", "A name, an expression, label=EXPR or a pattern", &expressions_, true},
                             {"--config", "CONFIG", "Use this config's model, with its starting weights", &config_},
+                            {"--run", "RUN", "Use this recording's model, with its final weights", &recording_},
                             {"--at", "STEP", "Use the values of this step", &at_},
                             {"--let", "NAME=EXPR", "Give a name a value; NAME=@FILE.npy reads one", &lets_},
                             {"--probe", "ROWS", "Evaluate on train, validation or a file", &probe_}};
@@ -33,20 +36,21 @@ class EvalCommand : public Command {
     EngineOptions engine = run_.engine_options();
     const Lets lets = engine.overrides = read_lets(lets_, engine.host.get());
     engine.stop_on_nonfinite = false;  // Such a step is the one that people most want to look at.
-    const bool needs_config = config_ || at_ || probe_ || !are_self_contained(expressions_, lets);
-    const std::string path = needs_config ? RunFlags::config_path(config_) : "";
-    Trainer trainer(RunSpec(run_.changed(needs_config ? Config::load(path) : Config("{}", "", ""))), std::move(engine));
-    output_.options.inputs = run_.inputs(path, trainer);
+    const std::unique_ptr<Run> run = open(lets, std::move(engine));
+    run->keep_no_states();
+    Trainer& trainer = run->trainer();
     if (probe_)
       output_.options.inputs.push_back(
           probe_->substr(0, probe_->ends_with(']') ? probe_->rfind('[') : std::string::npos));
     for (const std::string& let : lets_) output_.options.inputs.push_back(let.substr(let.find('@') + 1));
-    if (at_) check_step(trainer);
+    if (at_) check_step(*run);
     const std::unique_ptr<Sink> sink = open_outputs(output_.options);
     if (at_ && lets.empty()) {
-      watch_one_step(trainer, *sink);
+      watch_one_step(*run, *sink);
     } else {
-      if (at_) train_to(trainer, *at_ - (probe_ ? 0 : 1));
+      if (at_) run->seek(*at_ - (probe_ ? 0 : 1));
+      if (!at_ && run->recording() != nullptr)
+        run->seek(std::min(run->recording()->manifest.last_step, run->last_step()));
       evaluate_watches(trainer, expressions_, lets, probe_, output_.parts().value_or(Show()), *sink);
     }
     sink->flush();
@@ -54,17 +58,31 @@ class EvalCommand : public Command {
   }
 
  private:
-  void check_step(const Trainer& trainer) const {
-    trainer.require_trainable();
-    if (*at_ < 1 || *at_ > trainer.last_step())
-      throw InputError("--at: found {}, expected a step from 1 to {}", *at_, trainer.last_step());
+  std::unique_ptr<Run> open(const Lets& lets, EngineOptions engine) {
+    if (config_ && recording_) throw InputError("give --config or --run, not both; a recording holds its own config");
+    std::unique_ptr<Run> run;
+    std::string path;
+    if (recording_) {
+      run = std::make_unique<Run>(read_recording(*recording_, run_), std::move(engine));
+      note_if_unfinished(*run);
+    } else if (config_ || at_ || probe_ || !are_self_contained(expressions_, lets)) {
+      path = RunFlags::config_path(config_);
+      run = open_run(path, run_, std::move(engine));
+    } else {
+      run = std::make_unique<Run>(run_.changed(Config("{}", "", "")), std::move(engine));
+    }
+    output_.options.inputs = inputs_of(*run, path, run_);
+    return run;
   }
 
-  static void train_to(Trainer& trainer, int64_t steps) {
-    for (; trainer.steps_done() < steps; trainer.train()) check_interrupt();
+  void check_step(Run& run) const {
+    run.trainer().require_trainable();
+    if (*at_ < run.first_step() || *at_ > run.last_step())
+      throw InputError("--at: found {}, expected a step from {} to {}", *at_, run.first_step(), run.last_step());
   }
 
-  void watch_one_step(Trainer& trainer, Sink& sink) const {
+  void watch_one_step(Run& run, Sink& sink) const {
+    Trainer& trainer = run.trainer();
     WatchOptions options{.every = Cadence{1},
                          .show = output_.parts(),
                          .steps = {*at_, *at_},
@@ -76,12 +94,13 @@ class EvalCommand : public Command {
     if (const auto label = watcher.first_per_epoch_watch(); label && !trainer.calendar().ends_epoch(*at_))
       throw InputError("--at: {} is known only at the last step of an epoch, which is a multiple of {}", *label,
                        trainer.calendar().steps_per_epoch());
-    train_to(trainer, watcher.first_step_needed() - 1);
+    run.seek(std::max(watcher.first_step_needed(), run.first_step()) - 1);
     watcher.run(sink, *at_);
   }
 
   std::vector<std::string> expressions_;
   std::optional<std::string> config_;
+  std::optional<std::string> recording_;
   std::optional<int64_t> at_;
   std::vector<std::string> lets_;
   std::optional<std::string> probe_;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "command.h"
-#include "run_flags.h"
+#include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/output/json_line.h"
@@ -20,7 +20,7 @@ class ListCommand : public Command {
   }
 
   std::vector<Flag> flags() override {
-    std::vector<Flag> flags{{"CONFIG", "", "Default: ./tapdbg.json, or else the Iris example", &config_},
+    std::vector<Flag> flags{{"CONFIG|RUN", "", "Default: ./tapdbg.json, or else the Iris example", &config_},
                             {"--match", "PATTERN", "Only names that fit; * stops at a dot, ** does not", &pattern_},
                             {"--graph", "", "Show the compiled plan of a step, a line for each kernel", &graph_},
                             format_flag(format_)};
@@ -30,8 +30,8 @@ class ListCommand : public Command {
 
   ExitStatus run() override {
     run_.set_verbosity();
-    RunSpec spec(run_.changed(Config::load(RunFlags::config_path(config_))));
-    Trainer trainer(std::move(spec), run_.engine_options());
+    const std::unique_ptr<Run> run = open_run(RunFlags::config_path(config_), run_, run_.engine_options());
+    Trainer& trainer = run->trainer();
     if (trainer.spec().step.models.empty()) trainer.require_trainable();
     OutputFile::standard_output().write(graph_ ? plan_text(trainer) : names_text(trainer));
     return ExitStatus::done;

@@ -1,17 +1,32 @@
 #include "open_run.h"
 
+#include "tapdbg/base/log.h"
 #include "tapdbg/host/python_host.h"
+#include "tapdbg/record/recording.h"
 
 namespace tapdbg {
 
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine) {
   if (!is_recording(path)) return std::make_unique<Run>(flags.changed(Config::load(path)), std::move(engine));
-  if (!flags.settings.empty() || flags.epochs || flags.seed)
+  auto run = std::make_unique<Run>(read_recording(path, flags), std::move(engine));
+  note_if_unfinished(*run);
+  return run;
+}
+
+std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags) {
+  auto recording = std::make_unique<Recording>(path);
+  if (!flags.all_settings().empty())
     throw InputError(
         "{0} is a recording, which --set, --epochs and --seed cannot change; fork it with tapdbg train --from {0} --at "
         "STEP",
         shell_quoted(path));
-  return std::make_unique<Run>(path, std::move(engine));
+  return recording;
+}
+
+void note_if_unfinished(Run& run) {
+  if (run.recording() == nullptr || run.nonfinite_step() || run.last_step() >= run.trainer().last_step()) return;
+  log_note(fmt::format("{0} ends at step {1} of {2}; tapdbg train --resume {0} carries on",
+                       shell_quoted(run.recording()->folder.path), run.last_step(), run.trainer().last_step()));
 }
 
 std::vector<std::string> inputs_of(const Run& run, const std::string& path, const RunFlags& flags) {

@@ -13,6 +13,11 @@ namespace tapdbg {
 // recording. `engine` is flags.engine_options(), changed as the command likes.
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine);
 
+// The part of that which reads a recording's folder, for a command that takes nothing else.
+std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags);
+// Says so if the run is a recording that ends sooner than it was meant to.
+void note_if_unfinished(Run& run);
+
 // Every file that such a run reads, which no output may overwrite.
 std::vector<std::string> inputs_of(const Run& run, const std::string& path, const RunFlags& flags);
 

@@ -42,10 +42,15 @@ std::string RunFlags::config_path(const std::optional<std::string>& path, bool e
   return fmt::format("{}iris.json", kExampleFolder);
 }
 
+std::vector<std::string> RunFlags::all_settings() const {
+  std::vector<std::string> all = settings;
+  if (epochs) all.push_back(fmt::format("epochs={}", *epochs));
+  if (seed) all.push_back(fmt::format("seed={}", *seed));
+  return all;
+}
+
 Config RunFlags::changed(Config config) const {
-  for (const std::string& setting : settings) config = config.with(setting);
-  if (epochs) config = config.with(fmt::format("epochs={}", *epochs));
-  if (seed) config = config.with(fmt::format("seed={}", *seed));
+  for (const std::string& setting : all_settings()) config = config.with(setting);
   return config;
 }
 
@@ -60,19 +65,16 @@ EngineOptions RunFlags::engine_options() const {
   return options;
 }
 
-std::vector<std::string> RunFlags::inputs(const std::string& config_file, const Trainer& trainer) const {
-  std::vector<std::string> files = trainer.data() != nullptr ? trainer.data()->files() : std::vector<std::string>();
-  files.push_back(config_file);
-  if (trainer.spec().weights) files.push_back(*trainer.spec().weights);
-  for (std::string& file : python_files(functions)) files.push_back(std::move(file));
-  return files;
-}
-
 std::string RunFlags::retyped() const {
   std::string text;
   for (const std::string& setting : settings) text += " --set " + shell_quoted(setting);
   if (epochs) text += fmt::format(" --epochs {}", *epochs);
   if (seed) text += fmt::format(" --seed {}", *seed);
+  return text + retyped_functions();
+}
+
+std::string RunFlags::retyped_functions() const {
+  std::string text;
   for (const std::string& function : functions) text += " --function " + shell_quoted(function);
   return text;
 }

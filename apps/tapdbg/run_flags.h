@@ -16,14 +16,15 @@ struct RunFlags {
 
   // `path`; or else ./tapdbg.json; or else the Iris example, unless that is not `allowed`.
   static std::string config_path(const std::optional<std::string>& path, bool example_allowed = true);
-  // With --set, --epochs and --seed applied.
+  // --set, --epochs and --seed, each as KEY=VALUE.
+  std::vector<std::string> all_settings() const;
+  // With those applied.
   Config changed(Config config) const;
   // Starts the Python child, if there are functions.
   EngineOptions engine_options() const;
-  // The files that a run reads, which no output may overwrite.
-  std::vector<std::string> inputs(const std::string& config_file, const Trainer& trainer) const;
   // These flags as they would be typed again, each after a space.
   std::string retyped() const;
+  std::string retyped_functions() const;
 
   std::vector<std::string> settings;
   std::optional<int64_t> epochs;

@@ -43,7 +43,7 @@ void add_broadcast_warnings(StepGraph& step) {
 
 }  // namespace
 
-Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded)
+Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start)
     : spec_(std::move(spec)),
       options_(std::move(options)),
       pool_(options_.threads),
@@ -52,7 +52,11 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded)
       epoch_counter_(make_counter()),
       draw_counter_(make_counter()) {
   active_kernels();  // Refuses a bad TAPDBG_ISA before anything blames the config for it.
-  if (spec_.weights) variables_ = Variables(read_safetensors(*spec_.weights), *spec_.weights);
+  if (start != nullptr) {
+    variables_ = Variables(start->variables, "the checkpoint");
+  } else if (spec_.weights) {
+    variables_ = Variables(read_safetensors(*spec_.weights), *spec_.weights);
+  }
   if (spec_.data) {
     data_ = loaded ? std::make_unique<Data>(*loaded) : std::make_unique<Data>(*spec_.data, spec_.seed);
     calendar_.rows = data_->train().size();
@@ -68,6 +72,7 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded)
   if (options_.warn) std::ranges::for_each(warnings_, log_warning);
   if (!data_) return;
   check_labels(*first, *data_);
+  if (start != nullptr) return;
   fit_to_rows(
       *first, data_->train(),
       [this](int64_t size) {

@@ -49,8 +49,9 @@ struct Program {
 // back.
 class Trainer {
  public:
-  // Loads the spec's data, unless it is given `loaded` data to share.
-  Trainer(RunSpec spec, EngineOptions options, const Data* loaded = nullptr);
+  // Loads the spec's data, unless it is given `loaded` data to share. Variables begin as `start` has them, if it is
+  // given: then no weights file is read, and nothing is fitted to the data.
+  Trainer(RunSpec spec, EngineOptions options, const Data* loaded = nullptr, const State* start = nullptr);
 
   const RunSpec& spec() const { return spec_; }
   const EngineOptions& options() const { return options_; }

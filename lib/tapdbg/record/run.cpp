@@ -1,66 +1,161 @@
 #include "tapdbg/record/run.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <limits>
+#include <nlohmann/json.hpp>
 
 #include "tapdbg/base/interrupt.h"
+#include "tapdbg/record/checkpoint.h"
+#include "tapdbg/record/recorded_host.h"
+#include "tapdbg/record/recording.h"
 
 namespace tapdbg {
+namespace {
 
-class Recording {};
+// A long run forward leaves states this far apart.
+constexpr int64_t kStepsPerCachedState = 256;
+
+// A mean that the earlier steps of this epoch did not add to is unknown until the next epoch.
+std::vector<double> carried_sums(const Trainer& from, const Trainer& to) {
+  const std::vector<std::string>& known = from.epoch_means().names();
+  const bool same_epochs =
+      from.calendar().rows == to.calendar().rows && from.calendar().batch_size == to.calendar().batch_size;
+  std::vector<double> sums;
+  for (const std::string& name : to.epoch_means().names()) {
+    const size_t position = std::ranges::find(known, name) - known.begin();
+    sums.push_back(same_epochs && position < known.size() ? from.epoch_means().sums()[position]
+                                                          : std::numeric_limits<double>::quiet_NaN());
+  }
+  return sums;
+}
+
+bool loads_same_data(const RunSpec& a, const RunSpec& b) {
+  return a.data && b.data && a.seed == b.seed && a.config.root().json()["data"] == b.config.root().json()["data"];
+}
+
+}  // namespace
 
 bool is_recording(const std::string& path) {
   std::error_code error;
   return std::filesystem::is_directory(path, error);
 }
 
-Run::Run(Config config, EngineOptions options, const Data* loaded)
-    : trainer_(std::make_unique<Trainer>(RunSpec(std::move(config)), std::move(options), loaded)) {
+Run::Run(Config config, EngineOptions options, const Data* loaded) : given_options_(options) {
+  if (options.host) host_ = std::make_shared<RecordedHost>(options.host);
+  make_trainer(RunSpec(std::move(config)), std::move(options), loaded, nullptr);
   start_here();
 }
 
-Run::Run(const std::string& folder, EngineOptions) { throw InputError("{}: recordings cannot be read yet", folder); }
+Run::Run(const std::string& folder, EngineOptions options)
+    : Run(std::make_unique<Recording>(folder), std::move(options)) {}
 
-Run::~Run() = default;
+Run::Run(std::unique_ptr<Recording> recording, EngineOptions options)
+    : given_options_(options), recording_(std::move(recording)), first_step_(recording_->manifest.first_step) {
+  const Manifest& manifest = recording_->manifest;
+  options.stop_on_nonfinite = options.stop_on_nonfinite && manifest.stop_on_nonfinite;
+  if (manifest.max_steps)
+    options.max_steps = std::min(*manifest.max_steps, options.max_steps.value_or(*manifest.max_steps));
+  if (options.host || !manifest.functions.empty()) {
+    host_ = std::make_shared<RecordedHost>(options.host);
+    host_->read_from(recording_->folder, manifest.id, manifest.functions);
+  }
+  State start = recording_->read_checkpoint(first_step_ - 1);
+  RunSpec spec(manifest.config);
+  const std::unique_ptr<Data> data = recording_->load_data(spec);
+  make_trainer(std::move(spec), std::move(options), data.get(), &start);
+  restore_checkpoint(std::move(start), *trainer_);
+}
 
-void Run::start_here() {
-  first_step_ = trainer_->steps_done() + 1;
-  trainer_->save(start_.emplace());
-  trainer_->after_step = [this](const Program&) {
-    if (trainer_->steps_done() % 256 == 0) cache_.remember(*trainer_);
+Run::~Run() {
+  if (host_) host_->set_clock({});  // Other trainers may share the host.
+}
+
+void Run::make_trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start) {
+  options.host = host_;
+  trainer_ = std::make_unique<Trainer>(std::move(spec), std::move(options), loaded, start);
+  if (host_) host_->set_clock([this] { return trainer_->steps_done(); });
+  trainer_->after_step = [this](const Program& program) {
+    if (recording_) recording_->check_step(*trainer_, program);
+    if (cache_ && trainer_->steps_done() % kStepsPerCachedState == 0) cache_->remember(*trainer_);
   };
 }
 
-int64_t Run::last_step() const { return trainer_->last_step(); }
+void Run::start_here() {
+  first_step_ = trainer_->steps_done() + 1;
+  trainer_->save(start_ ? *start_ : start_.emplace());
+}
 
-std::optional<int64_t> Run::nonfinite_step() const { return std::nullopt; }
+int64_t Run::last_step() const {
+  const int64_t last = recording_ ? nonfinite_step().value_or(recording_->manifest.last_step) : trainer_->last_step();
+  return std::max(first_step_ - 1, std::min(last, trainer_->last_step()));
+}
+
+std::optional<int64_t> Run::nonfinite_step() const {
+  if (!recording_ || recording_->manifest.ending != Ending::nonfinite) return std::nullopt;
+  const int64_t step = recording_->manifest.last_step + 1;
+  return step <= trainer_->last_step() ? std::optional(step) : std::nullopt;
+}
+
+// To the latest known state that is not past `steps_done`, which may be the one that the trainer is in.
+void Run::go_near(int64_t steps_done) {
+  int64_t best = trainer_->steps_done() <= steps_done ? trainer_->steps_done() : -1;
+  const State* kept = cache_ ? cache_->at_or_before(steps_done) : nullptr;
+  if (kept == nullptr && start_) kept = &*start_;
+  if (kept != nullptr && kept->steps_done <= best) kept = nullptr;
+  if (kept != nullptr) best = kept->steps_done;
+  if (const int64_t checkpoint = recording_ ? recording_->checkpoint_at_or_before(steps_done) : -1; checkpoint > best) {
+    restore_checkpoint(recording_->read_checkpoint(checkpoint), *trainer_);
+  } else if (kept != nullptr) {
+    trainer_->restore(*kept);
+  } else if (best < 0) {
+    throw std::logic_error("a run that keeps no states cannot go back");
+  }
+}
 
 bool Run::seek(int64_t steps_done) {
   if (steps_done < first_step_ - 1 || steps_done > last_step())
     throw InputError("this run has the steps from {} to {}", first_step_, last_step());
-  const State* nearest = cache_.at_or_before(steps_done);
-  if (nearest == nullptr) nearest = &*start_;
-  if (trainer_->steps_done() > steps_done || trainer_->steps_done() < nearest->steps_done) trainer_->restore(*nearest);
+  if (steps_done == trainer_->steps_done()) return true;
+  trainer_->require_trainable();
+  go_near(steps_done);
   while (trainer_->steps_done() < steps_done) {
     check_interrupt();
-    trainer_->require_trainable();
     if (!trainer_->train()) return false;
+    // The target with its low bits cleared: then each of many steps back costs only a few steps forward.
     const int64_t now = trainer_->steps_done();
-    if (steps_done - now < (now & -now)) cache_.remember(*trainer_);
+    if (cache_ && steps_done - now < (now & -now)) cache_->remember(*trainer_);
   }
   return true;
 }
 
+void Run::keep_no_states() {
+  cache_.reset();
+  start_.reset();
+}
+
 std::vector<std::string> Run::files() const {
-  std::vector<std::string> files = trainer_->data() != nullptr ? trainer_->data()->files() : std::vector<std::string>();
+  std::vector<std::string> files = recording_ ? recording_->folder.files() : std::vector<std::string>();
+  if (trainer_->data() != nullptr)
+    for (std::string& file : trainer_->data()->files()) files.push_back(std::move(file));
   if (trainer_->spec().weights) files.push_back(*trainer_->spec().weights);
   return files;
 }
 
 std::unique_ptr<Run> Run::fork(const Config& changed) const {
-  auto child = std::make_unique<Run>(changed, trainer_->options());
+  const RunSpec spec(changed);
+  // The starting weights are of no more use, and may be gone. Newly named ones replace the run's.
+  const bool old_weights = spec.weights && spec.weights == trainer_->spec().weights;
+  EngineOptions options = given_options_;
+  options.host = host_ ? host_->for_fork() : nullptr;
+  auto child = std::make_unique<Run>(old_weights ? changed.with("weights=null") : changed, std::move(options),
+                                     loads_same_data(spec, trainer_->spec()) ? trainer_->data() : nullptr);
   State state;
   trainer_->save(state);
-  child->trainer_->restore(state);
+  state.epoch_sums = carried_sums(*trainer_, child->trainer());
+  for (const Variables::Variable& variable : child->trainer().variables().all())
+    if (variable.given) std::erase_if(state.variables, [&](const auto& saved) { return saved.first == variable.name; });
+  child->trainer().restore(state);
   child->start_here();
   return child;
 }

@@ -10,6 +10,7 @@
 
 namespace tapdbg {
 
+class RecordedHost;
 class Recording;
 
 // Whether `path` is meant as a recording, as opposed to a config. Opening it says what is wrong with it, if anything.
@@ -23,6 +24,8 @@ class Run {
   Run(Config config, EngineOptions options, const Data* loaded = nullptr);
   // As it was recorded: a run that went on past non-finite values does so again, whatever the options say.
   Run(const std::string& folder, EngineOptions options);
+  // For a caller who has changed the manifest, to run it otherwise.
+  Run(std::unique_ptr<Recording> recording, EngineOptions options);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();
@@ -30,6 +33,7 @@ class Run {
   Trainer& trainer() { return *trainer_; }
   const Config& config() const { return trainer_->spec().config; }
   const Recording* recording() const { return recording_.get(); }  // Null for a config or a fork.
+  RecordedHost* host() const { return host_.get(); }               // Null without host functions.
 
   // 1, unless this is a fork or the recording of one: those know nothing of the steps before them.
   int64_t first_step() const { return first_step_; }
@@ -42,20 +46,28 @@ class Run {
   // stopped short, ahead of a non-finite step. It runs no validation, so the val_ means are not brought up to date.
   bool seek(int64_t steps_done);
 
+  // Saves the memory and time that make going back quick. A run that is not a recording then cannot go back at all.
+  void keep_no_states();
+
   // The files that it reads, a recording's own among them.
   std::vector<std::string> files() const;
 
   // A run whose first step is this one's next, and which may outlive this one. Variables carry over by name.
+  // It has the options that this run was given, so a recorded --max-steps does not bind it.
   std::unique_ptr<Run> fork(const Config& changed) const;
 
  private:
+  void make_trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start);
   void start_here();
+  void go_near(int64_t steps_done);
 
+  EngineOptions given_options_;
   std::unique_ptr<Recording> recording_;
+  std::shared_ptr<RecordedHost> host_;
   std::unique_ptr<Trainer> trainer_;
   int64_t first_step_ = 1;
-  std::optional<State> start_;
-  StateCache cache_;
+  std::optional<State> start_;  // A recording has its own.
+  std::optional<StateCache> cache_{std::in_place};
 };
 
 }  // namespace tapdbg

@@ -21,7 +21,11 @@ Query studied(Query query, StepGraph& step) {
   query.per_epoch = depends_on(query.add_to(step, history), step.epoch_inputs);
   for (const HistoryCall& call : history) {
     query.per_epoch = query.per_epoch || depends_on(call.source, step.epoch_inputs);
-    query.memory = std::min(Query::kWholeRun, query.memory + (call.distance > 0 ? call.distance : Query::kWholeRun));
+    // A history of histories skips the steps at which a batch changed size, so its reach has no simple bound.
+    const bool bounded = call.distance > 0 && std::ranges::all_of(call.inner, [&](size_t inner) {
+                           return history[inner].source.rank() == 0;
+                         });
+    query.memory = std::min(Query::kWholeRun, query.memory + (bounded ? call.distance : Query::kWholeRun));
   }
   return query;
 }

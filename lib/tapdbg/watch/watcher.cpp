@@ -24,6 +24,7 @@ bool Watcher::is_due(size_t watch, int64_t step, Phase phase) const {
 
 bool Watcher::is_due(const Check& check, int64_t step) const {
   if (check.kind == FailedCheck::Kind::assertion) return step == trainer_.last_step();
+  if (step < options_.first_new_step) return false;
   return !tap_->queries()[check.query].per_epoch || trainer_.calendar().ends_epoch(step);
 }
 
@@ -98,7 +99,7 @@ std::optional<Stop> Watcher::validate(Sink& sink, Moment moment) {
   moment.phase = Phase::validation;
   choose_queries(moment.step, moment.phase);
   for (moment.batch = 1; moment.batch <= trainer_.validation_batches(); ++moment.batch) {
-    check_interrupt();
+    if (!options_.whole_steps) check_interrupt();
     if (!tap_->validate(moment.batch)) return blame(trainer_, moment.batch);
     for (size_t i = 0; i < watches_.size() && options_.validation; ++i)
       if (is_due(i, moment.step, moment.phase) && condition_holds(moment.phase)) emit(sink, i, moment);

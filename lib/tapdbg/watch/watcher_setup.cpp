@@ -19,6 +19,7 @@ bool holds_class_ids(const Query& query, const Trainer& trainer, const StepGraph
 
 Watcher::Watcher(Trainer& trainer, WatchOptions options) : trainer_(trainer), options_(std::move(options)) {
   trainer.require_trainable();
+  options_.steps.first = std::max(options_.steps.first, options_.first_new_step);
   if (options_.probe) probe_.emplace(*options_.probe, trainer.data());
   if (options_.validation && trainer.validation_batches() == 0)
     throw InputError("--phase: there are no validation rows; set data.validation");
@@ -106,7 +107,7 @@ void Watcher::prepare_programs() {
 int64_t Watcher::first_step_needed() const {
   const int64_t epoch = trainer_.calendar().steps_per_epoch();
   const int64_t last = trainer_.last_step();
-  int64_t first = options_.breaks.empty() ? std::min(options_.steps.first, last + 1) : 1;
+  int64_t first = std::min(options_.breaks.empty() ? options_.steps.first : options_.first_new_step, last + 1);
   if (!options_.asserts.empty()) first = std::min(first, last);
   int64_t needed = first;
   for (const Query& query : tap_->queries()) {

@@ -70,6 +70,8 @@ def run(name, model, loss="mse", optimizer=None, x=("inputs", 3), y=("values", 2
     }
 
 
+SLOW = of("sgd", learning_rate=0.001)  # For slopes so steep that a run would diverge, or magnify its rounding errors.
+
 # Activations.
 ACTIVATIONS = "linear relu leaky_relu elu selu gelu silu sigmoid tanh softplus softsign exponential softmax log_softmax"
 ACTIVATIONS = ACTIVATIONS.split()
@@ -87,7 +89,9 @@ ACTIVATION_OPTIONS = [
     of("log_softmax", axis=0),
 ]
 for activation in ACTIVATIONS + ACTIVATION_OPTIONS:
-    run(label("activation", activation), [dense(2, activation)])
+    run(
+        label("activation", activation), [dense(2, activation)], optimizer=SLOW if activation == "exponential" else None
+    )
 
 # Layers, each between two dense ones.
 L1_L2, MAX_NORM = {"l1": 0.02, "l2": 0.05}, of("max_norm", max_value=0.8)
@@ -188,7 +192,6 @@ LOSSES = [
     ("cosine_similarity", ["linear", "relu"], ("values", 3)),
     (of("cosine_similarity", axis=0), ["linear"], ("bits", 3)),
     (BCE, ["sigmoid", "softmax", "softsign", "relu"], ("bits", 3)),
-    (BCE, ["softplus"], ("fractions", 3)),
     (of(BCE, from_logits=True), ["linear", "sigmoid", "softmax"], ("bits", 3)),
     (of(BCE, label_smoothing=0.2), ["sigmoid", "softsign"], ("bits", 3)),
     (of(BCE, axis=0, reduction="sum"), ["sigmoid"], ("fractions", 3)),
@@ -210,13 +213,14 @@ for loss, outputs, y in LOSSES:
     for output in outputs:
         run(label("loss", loss, output, y[0]), [dense(3, output)], loss, y=y)
 
+run("loss,probabilities_past_one", [dense(3, "softplus")], BCE, SLOW, y=("fractions", 3))
 # Multi-hot labels: TensorFlow's gradient takes it that each row of labels sums to 1.
 run("loss,labels_not_normalized", [dense(3, "softmax")], CCE, y=("bits", 3))
 for loss, output, y in [(BCE, "sigmoid", ("bits", 3)), (CCE, "softmax", ("one_hot", 3)), (SCCE, "softmax", ("ids",))]:
-    slow, saturating = of("sgd", learning_rate=0.001), ("large", 3)
-    run(label("saturated", loss), [dense(3, output)], loss, slow, saturating, y)
-    run(label("saturated_layer", loss), [dense(3), of("activation", activation=output)], loss, slow, saturating, y)
-    run(label("saturated_lambda", loss), [dense(3), of("lambda", expr=f"{output}(input)")], loss, slow, saturating, y)
+    saturating = ("large", 3)
+    run(label("saturated", loss), [dense(3, output)], loss, SLOW, saturating, y)
+    run(label("saturated_layer", loss), [dense(3), of("activation", activation=output)], loss, SLOW, saturating, y)
+    run(label("saturated_lambda", loss), [dense(3), of("lambda", expr=f"{output}(input)")], loss, SLOW, saturating, y)
     run(label("clipped", loss), [dense(3, output), of("reshape", target_shape=[3])], loss, y=y)
 
 for loss, output, y in [
@@ -298,6 +302,7 @@ for kind, own in OPTIMIZERS.items():
 for options in FOR_ALL[:4]:
     optimizer = of("sgd", learning_rate=0.1, momentum=0.5, **options)
     run(label("embedding", options), model, optimizer=optimizer, x=("tokens", 2))
+    run(label("embedding,adam", options), model, optimizer=of("adam", learning_rate=0.1, **options), x=("tokens", 2))
     mixed = [
         dense(2, trainable=False),
         dense(2, kernel_regularizer=L1_L2, kernel_constraint=MAX_NORM),
@@ -310,7 +315,7 @@ for options in [
     {"trainable": False},
 ]:
     model = [of("embedding", input_dim=5, output_dim=2, **options), of("flatten"), dense(2)]
-    run(label("embedding", options), model, x=("tokens", 2))
+    run(label("embedding,adam", options), model, optimizer=of("adam", learning_rate=0.1), x=("tokens", 2))
 
 # Expressions. Each is compared with its gradient for every real variable that it names, and with the second derivative
 # too unless it names one of those that sit on kinks and ties.

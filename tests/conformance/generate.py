@@ -84,7 +84,7 @@ class Recorder(keras.Model):
     def build(self, shape):
         """Leaves the layers to be built eagerly, by the first call."""
 
-    def call(self, x):
+    def call(self, x, training=False):  # Keras hands `training` on to the layers.
         values = {"x": x, "input": x}
         for n, entry in enumerate(json.loads(self.entries), 1):
             layer = self.parts.get(str(n))

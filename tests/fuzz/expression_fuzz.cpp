@@ -5,6 +5,7 @@
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/kernels/thread_pool.h"
 #include "tapdbg/lang/compile.h"
+#include "tapdbg/nn/functions.h"
 #include "tapdbg/plan/plan.h"
 
 namespace tapdbg {
@@ -14,10 +15,11 @@ FuzzTarget::Seeds expression_seeds() {
   return {"-x ** 2 % 3 + [[1, 2e0, 3], [4, 5, .6]] / (v - 1)",
           "x[0, :2] @ x[..., ::-1][:, None, 1]",
           "where(x > 0 and not isnan(x), log(x), clip(v, 0, 1))",
-          "sum(var(x, axis=-1), axis=[0], keepdims=True) * std(x) + logsumexp(v)",
+          "sum(softmax(x, axis=-1), axis=[0], keepdims=True) * std(x) + logsumexp(v)",
           "take_along_axis(x, argsort(x, axis=1), axis=1) + one_hot(argmax(x, axis=1), 3)",
           "concatenate([reshape(transpose(x), [-1]), cumsum(sort(v), axis=0)], axis=0)",
-          "grad(norm(grad(sin(x) * max(x), x)), x) + uniform([2, 3], 0, 1)",
+          "grad(norm(grad(gelu(x) * max(x), x)), x) + uniform([2, 3], 0, 1)",
+          "huber(x, -x) + sparse_categorical_crossentropy([0, 2], softmax(x))",
           "take(stack([v, v], axis=1), [0, -1], axis=0)"};
 }
 
@@ -25,7 +27,7 @@ void compile_and_run(std::string_view text) {
   constexpr int64_t kLargestRun = 1 << 14;
   const Expression expression = Expression::parse(std::string(text), "input");
   Graph graph;
-  Scope scope(&builtin_functions());
+  Scope scope(&network_functions());
   const std::vector<float> values{1, -2, 0, 0.5, 3, -1};
   scope.define({"x"}, input(graph, std::make_shared<Tensor>(Shape{2, 3}, values)));
   scope.define({"v"}, input(graph, std::make_shared<Tensor>(Shape{3}, std::span(values).first(3))));

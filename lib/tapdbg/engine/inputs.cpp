@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "tapdbg/formats/csv_reader.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
@@ -92,7 +93,8 @@ void add_placeholders(const RunSpec& spec, StepGraph& step) {
 }
 
 std::string place_of(const Source& source, int64_t row) {
-  return source.line ? fmt::format("{}:{}", source.file, *source.line) : fmt::format("{}: row {}", source.file, row);
+  return source.line ? place_in_table(source.file, *source.line, source.column.value_or(""))
+                     : fmt::format("{}: row {}", source.file, row);
 }
 
 void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
@@ -100,14 +102,14 @@ void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
   std::vector<float> labels(element_count(*rows.y_shape()));
   for (int64_t sample = 0, row = 0; sample < rows.size(); ++sample) {
     rows.read({}, sample, 1, {.y = labels.data(), .rows = &row});
-    for (const float label : labels) {
+    for (const float& label : labels) {
       if (!std::isfinite(label) || label == rule.ignored || (label >= 0 && label <= most && label == std::floor(label)))
         continue;
       const std::string found =
           data.class_names().empty()
               ? fmt::format("{}", label)
               : fmt::format("'{}' (class {})", data.class_names().at(static_cast<size_t>(label)), label);
-      const std::string place = place_of(rows.locate(row, std::nullopt), row);
+      const std::string place = place_of(rows.locate(row, Cell{true, &label - labels.data()}), row);
       if (rule.classes == 0)
         throw InputError(
             "{}: found the label {}, but binary_crossentropy takes 0 to 1; for more classes use "

@@ -60,6 +60,15 @@ std::optional<std::string> map_unicode(std::string_view text, int options) {
   return std::string(mapped, mapped + length);
 }
 
+std::string with_plain_spaces(const std::string& text) {
+  constexpr std::string_view kUnbreakable = "\u00a0";
+  std::string plain;
+  size_t done = 0;
+  for (size_t at = 0; (at = text.find(kUnbreakable, done)) != std::string::npos; done = at + kUnbreakable.size())
+    plain.append(text, done, at - done) += ' ';
+  return plain.append(text, done);
+}
+
 }  // namespace
 
 TextStream::TextStream(ByteStream bytes) : bytes_(std::move(bytes)) {
@@ -106,11 +115,11 @@ void TextStream::append_wide(std::string& text, std::string_view units) {
 
 std::string normalize_text(std::string_view text) {
   if (is_ascii(text)) return std::string(text);
-  if (auto composed = map_unicode(text, 0)) return *composed;
+  if (auto composed = map_unicode(text, 0)) return with_plain_spaces(*composed);
   constexpr std::u16string_view kWindows1252 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";  // From 0x80.
   std::string decoded;
   for (const unsigned char c : text) append_character(decoded, c >= 0x80 && c < 0xa0 ? kWindows1252[c - 0x80] : c);
-  return decoded;
+  return with_plain_spaces(decoded);
 }
 
 std::string fold_name(std::string_view name) {

@@ -61,7 +61,7 @@ std::optional<Stop> BreakSearch::last_up_to(int64_t last) {
     if (history_start(run_, queries_, first) == run_.first_step()) first = run_.first_step();
     for (int64_t next = first; std::optional<Stop> stop = first_in(next, last);) {
       next = std::max(next, moment_of_stop(*stop).step) + 1;
-      if (std::holds_alternative<FailedCheck>(*stop)) found = std::move(stop);
+      if (std::holds_alternative<FailedCheck>(*stop)) found = stop;
     }
     last = first - 1;
   }

@@ -44,7 +44,7 @@ class Tracer {
     inputs.reserve(found_.size());
     for (const auto& [input, contribution] : found_) {
       inputs.push_back(describe(input));
-      if (terms_ > 1) inputs.back().contribution = static_cast<float>(contribution);
+      if (terms_ > 1 && terms_are_plain_) inputs.back().contribution = static_cast<float>(contribution);
     }
     return inputs;
   }
@@ -67,11 +67,12 @@ class Tracer {
 
   // Finding a line may mean reading a file again, so only the result is located, or failing that its chief input.
   void locate(Element element, Provenance& provenance) {
-    const auto is_data = [](const Found& found) { return found.element.node->origin->pass == Pass::data; };
+    const auto of_sample = [&](const Found& found) { return inspection_.sample_of(found.element).has_value(); };
     if (provenance.result.row) {
-      const bool has_one_cell = std::ranges::count_if(found_, is_data) == 1;
+      // If all that it has of its sample is one cell of the data, that cell has a column.
+      const bool has_one = std::ranges::count_if(found_, of_sample) == 1;
       provenance.result.source =
-          inspection_.row_of(has_one_cell ? std::ranges::find_if(found_, is_data)->element : element)->second;
+          inspection_.row_of(has_one ? std::ranges::find_if(found_, of_sample)->element : element)->second;
     } else if (!found_.empty() && provenance.inputs[0].row) {
       provenance.inputs[0].source = inspection_.row_of(found_[0].element)->second;
     }
@@ -129,6 +130,7 @@ class Tracer {
 
   void add_term(std::vector<Element> pending, double term) {
     ++terms_;
+    int factors = 0;
     std::ranges::reverse(pending);
     for (std::set<Key> seen; !pending.empty();) {
       check_interrupt();
@@ -143,6 +145,7 @@ class Tracer {
       const bool is_source =
           node->inputs.empty() ? !node->op->is_constant() : node->op->describe().starts_with("uniform");
       if (!is_named && !is_source) continue;
+      if (++factors > 2) terms_are_plain_ = false;
       const auto [place, is_new] = places_.try_emplace(key, found_.size());
       if (is_new) found_.push_back({element, 0});
       found_[place->second].contribution += term;
@@ -155,6 +158,7 @@ class Tracer {
   std::map<Key, size_t> places_;  // In `found_`, until that is sorted.
   std::set<Key> split_;
   int64_t terms_ = 0;
+  bool terms_are_plain_ = true;  // No term has more than two inputs. One that has says little about any of them.
 };
 
 }  // namespace

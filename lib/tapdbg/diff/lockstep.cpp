@@ -177,6 +177,8 @@ class Lockstep {
 }  // namespace
 
 void compare_in_lockstep(Run& a, Run& b, Comparison& comparison) {
+  a.keep_no_states();
+  b.keep_no_states();
   Lockstep(a.trainer(), b.trainer(), comparison).run({&a, &b});
 }
 

@@ -199,6 +199,15 @@ def test_the_command_that_a_failure_suggests_opens_it(tapdbg, debug, bad_row, re
         assert debug("step", "print step", "set loss=mse", "step", "print step", words=words).values("step") == [7, 8]
 
 
+def test_a_recorded_host_function_need_not_exist(tapdbg, debug):
+    tapdbg("init", "gan-cwt")
+    words = ("--function", "cwt=wavelets.py:cwt", "--max-steps", 3, "--watch", "scalogram[0]")
+    live = tapdbg("train", *words, "--record", "run").records
+    Path("wavelets.py").unlink()
+    result = debug("print cwt(-fake)", "watch scalogram[0]", "goto 3", "back", words=["run"])
+    assert result.records == [live[0], live[2], live[1]] and "--function cwt=" in result.stderr
+
+
 class Terminal:
     """A debugger on a terminal of its own, on which Ctrl-C is a real signal."""
 

@@ -218,6 +218,29 @@ def test_a_fork_is_compared_from_where_it_starts(tapdbg, variant):
     assert first(tapdbg("diff", "run", "fork", status=1), "step", "name") == (30, "layer1.kernel.update")
 
 
+def test_recordings_whose_host_function_is_gone(tapdbg, variant):
+    Path("f.py").write_text("def f(a):\n    return a * a\n")
+    loss = ["unused = f(y_pred)", "sparse_categorical_crossentropy(y_true, y_pred) + mean(f(x))"]
+    function = ("--function", "f=f.py:f")
+    config = json.loads(Path("a.json").read_text())
+    for run, optimizer in [("a", config["optimizer"]), ("b", LATE_CHANGE)]:
+        variant(loss=loss, optimizer=optimizer, data=config["data"] | {"labels": "ids"})
+        tapdbg("train", "b.json", *function, "--watch", "unused", "--steps", ":10", "--record", run)
+    assert summaries(tapdbg("diff", "a", "b", *function, status=1))["unused"]["compared"] == 48 + 12
+    Path("f.py").unlink()
+    result = tapdbg("diff", "a", "b", status=1)
+    assert first(result, "step", "name") == (41, "learning_rate") and summaries(result)["unused"]["compared"] == 10
+    assert re.search("from step 11 on.*--function.*: unused", result.stderr)
+
+
+def test_a_recording_that_ends_on_a_nan(tapdbg, variant):
+    variant(optimizer={"type": "adam", "learning_rate": "0.01 / (step != 7)"})
+    tapdbg("train", "b.json", "--record", "run", status=1)
+    assert "both runs fail at step 7" in tapdbg("diff", "run", "b.json").stderr
+    assert first(tapdbg("diff", "a.json", "run", status=1), "step", "b") == (7, "Infinity")
+    assert summaries(tapdbg("diff", "b.json", "b.json", "--on-nonfinite", "continue"))["val_loss"]["compared"] == 12
+
+
 def dense(units, activation, **keys):
     return {"type": "dense", "units": units, "activation": activation} | keys
 

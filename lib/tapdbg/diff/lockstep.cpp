@@ -45,8 +45,13 @@ std::vector<Query> common_queries(const std::vector<Scope::Name>& a, const std::
   return queries;
 }
 
-void note_left_out(std::string_view side, const std::vector<Scope::Name>& own, const std::vector<Scope::Name>& other) {
+std::string some_of(std::span<const std::string> names) {
   constexpr size_t kMostNamed = 5;
+  if (names.size() <= kMostNamed) return join(names);
+  return fmt::format("{} and {} more", join(names.first(kMostNamed)), names.size() - kMostNamed);
+}
+
+void note_left_out(std::string_view side, const std::vector<Scope::Name>& own, const std::vector<Scope::Name>& other) {
   std::set<std::string> paired;
   for (const Query& query : common_queries(own, other)) paired.insert(query.label);
   for (const auto& [text, alias_of] : own)
@@ -54,15 +59,24 @@ void note_left_out(std::string_view side, const std::vector<Scope::Name>& own, c
   std::vector<std::string> left;
   for (const auto& [text, alias_of] : own)
     if (alias_of.empty() && !paired.contains(text)) left.push_back(text);
-  if (!left.empty())
-    log_note(fmt::format("not compared, since only {} has them: {}{}", side,
-                         join(std::span(left).first(std::min(left.size(), kMostNamed))),
-                         left.size() > kMostNamed ? fmt::format(" and {} more", left.size() - kMostNamed) : ""));
+  if (!left.empty()) log_note(fmt::format("not compared, since only {} has them: {}", side, some_of(left)));
+}
+
+bool can_compute(Trainer& trainer, const Query& query, int64_t batch) {
+  try {
+    Tap(trainer, {query}).look(batch);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 class Lockstep {
  public:
-  Lockstep(Trainer& a, Trainer& b, Comparison& comparison) : trainers_{&a, &b}, comparison_(comparison) {
+  Lockstep(Sides<Run*> runs, Comparison& comparison)
+      : runs_(runs), trainers_{&runs[0]->trainer(), &runs[1]->trainer()}, comparison_(comparison) {
+    Trainer& a = *trainers_[0];
+    Trainer& b = *trainers_[1];
     a.require_trainable();
     b.require_trainable();
     const auto in_a = names_as_executed(a, a.variant_of_step(1));
@@ -75,16 +89,16 @@ class Lockstep {
                                             names_as_executed(b, b.variant_of_validation(1))));
   }
 
-  void run(Sides<Run*> runs) {
-    const Sides<int64_t> last{runs[0]->last_step(), runs[1]->last_step()};
-    const int64_t first = std::max(runs[0]->first_step(), runs[1]->first_step());
+  void run() {
+    const Sides<int64_t> last{runs_[0]->last_step(), runs_[1]->last_step()};
+    const int64_t first = std::max(runs_[0]->first_step(), runs_[1]->first_step());
     const int64_t shared = std::min(last[0], last[1]);
     if (first > shared)
-      throw InputError("nothing was compared: A has steps {} to {}, and B has steps {} to {}", runs[0]->first_step(),
-                       last[0], runs[1]->first_step(), last[1]);
+      throw InputError("nothing was compared: A has steps {} to {}, and B has steps {} to {}", runs_[0]->first_step(),
+                       last[0], runs_[1]->first_step(), last[1]);
     if (first > 1) log_note(fmt::format("comparing from step {}, where a fork starts", first));
     for (const size_t side : {0, 1})
-      if (!runs.at(side)->seek(first - 1)) endings_.at(side).emplace_back(blame(*trainers_.at(side)));
+      if (!runs_.at(side)->seek(first - 1)) endings_.at(side).emplace_back(blame(*trainers_.at(side)));
     Progress progress("step", shared);
     for (int64_t step = first; step <= shared && !has_ended(); ++step) {
       train(step);
@@ -97,24 +111,53 @@ class Lockstep {
   }
 
  private:
-  using Taps = Sides<std::optional<Tap>>;
+  struct Taps {
+    Sides<std::optional<Tap>> of;
+    std::set<size_t> left_out;  // Queries.
+  };
 
   void open_taps(Taps& taps, const std::vector<Query>& queries) {
-    for (const size_t side : {0, 1}) taps.at(side).emplace(*trainers_.at(side), queries);
+    for (const size_t side : {0, 1}) taps.of.at(side).emplace(*trainers_.at(side), queries);
   }
   bool has_ended() const { return !endings_[0].empty() || !endings_[1].empty(); }
   Moment moment_of(size_t side, int64_t step, int64_t batch = 0) const {
     return {batch > 0 ? Phase::validation : Phase::train, trainers_.at(side)->calendar().epoch_of(step), step, batch};
   }
 
+  // Runs a side's next training step, or a validation batch. Returns false if that is not finite.
+  bool advance(Taps& taps, size_t side, int64_t batch) {
+    Run& run = *runs_.at(side);
+    const int64_t done = run.trainer().steps_done();
+    Tap& tap = *taps.of.at(side);
+    const auto attempt = [&] { return batch > 0 ? tap.validate(batch) : tap.train(); };
+    try {
+      return attempt();
+    } catch (const InputError&) {
+      if (run.recording() == nullptr || run.host() == nullptr) throw;
+    }
+    // A recording holds only the host calls that its run made. A value that it had no use for may need others.
+    run.seek(done);
+    std::vector<std::string> lost;
+    for (size_t i = 0; i < tap.queries().size(); ++i) {
+      if (!taps.left_out.contains(i) && can_compute(run.trainer(), tap.queries()[i], batch)) continue;
+      for (std::optional<Tap>& each : taps.of) each->want(i, false);
+      if (taps.left_out.insert(i).second) lost.push_back(tap.queries()[i].label);
+    }
+    const bool finite = attempt();  // Any other error comes again.
+    log_warning(fmt::format("not compared{} from step {} on, for want of host calls that --function would make: {}",
+                            batch > 0 ? " in validation" : "", batch > 0 ? done : done + 1, some_of(lost)));
+    return finite;
+  }
+
   // `present` says which sides have this batch.
   void add_batch(const Taps& taps, Sides<bool> present, int64_t step, int64_t batch) {
     const size_t side = present[0] ? 0 : 1;
     const Moment moment = moment_of(side, step, batch);
-    for (size_t i = 0; i < taps[0]->queries().size(); ++i) {
-      const std::string& name = taps[0]->queries()[i].label;
+    for (size_t i = 0; i < taps.of[0]->queries().size(); ++i) {
+      if (taps.left_out.contains(i)) continue;
+      const std::string& name = taps.of[0]->queries()[i].label;
       const auto reading = [&](const Tap& tap) { return Reading{{moment, name, tap.value(i, moment.phase)}}; };
-      present[0] && present[1] ? comparison_.add_pair(reading(*taps[0]), reading(*taps[1]), order_++)
+      present[0] && present[1] ? comparison_.add_pair(reading(*taps.of[0]), reading(*taps.of[1]), order_++)
                                : comparison_.add_unpaired(side, moment, name, order_++);
     }
   }
@@ -136,9 +179,9 @@ class Lockstep {
   void train(int64_t step) {
     check_interrupt();
     for (const size_t side : {0, 1}) {
-      if (training_.at(side)->train()) continue;
+      if (advance(training_, side, 0)) continue;
       endings_.at(side).emplace_back(blame(*trainers_.at(side)));
-      training_.at(side)->look();
+      training_.of.at(side)->look();
     }
     add_batch(training_, {true, true}, step, 0);
   }
@@ -152,7 +195,7 @@ class Lockstep {
       Sides<bool> present{};
       for (const size_t side : {0, 1}) present.at(side) = ends.at(side) && validate(side, batch);
       if (!present[0] && !present[1]) break;
-      if (validation_[0] && !has_ended()) add_batch(validation_, present, step, batch);
+      if (validation_.of[0] && !has_ended()) add_batch(validation_, present, step, batch);
     }
     if (!has_ended()) add_means(trainers_[0]->validation_means(), trainers_[1]->validation_means(), ends, step);
   }
@@ -161,11 +204,12 @@ class Lockstep {
   bool validate(size_t side, int64_t batch) {
     Trainer& trainer = *trainers_.at(side);
     if (batch > trainer.validation_batches()) return false;
-    if (!(validation_.at(side) ? validation_.at(side)->validate(batch) : trainer.validate(batch)))
+    if (!(validation_.of.at(side) ? advance(validation_, side, batch) : trainer.validate(batch)))
       endings_.at(side).emplace_back(blame(trainer, batch));
     return true;
   }
 
+  Sides<Run*> runs_;
   Sides<Trainer*> trainers_;
   Comparison& comparison_;
   Taps training_;
@@ -179,7 +223,7 @@ class Lockstep {
 void compare_in_lockstep(Run& a, Run& b, Comparison& comparison) {
   a.keep_no_states();
   b.keep_no_states();
-  Lockstep(a.trainer(), b.trainer(), comparison).run({&a, &b});
+  Lockstep({&a, &b}, comparison).run();
 }
 
 }  // namespace tapdbg

@@ -58,8 +58,8 @@ std::string_view trim_cell(std::string_view cell) {
 
 [[gnu::flatten]] bool parse_bare_number(std::string_view cell, char decimal, double& value) {
   const char* end = cell.data() + cell.size();
-  const auto parsed =
-      fast_float::from_chars_advanced(cell.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal));
+  const auto parsed = fast_float::from_chars_advanced(
+      cell.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal));
   return parsed.ptr == end && parsed.ec != std::errc::invalid_argument;
 }
 

@@ -72,6 +72,54 @@ def test_the_stream_of_a_run_gets_every_chart(tapdbg, page):
     assert len(page.all(".stopped")) == len(roles)
 
 
+def test_a_recording_gets_every_chart_and_commands_that_work(tapdbg, page):
+    tapdbg("train", "--epochs", 10, "--record", "my run")
+    tapdbg("report", "my run", "-o", "report.html")
+    page.open()
+    assert page.texts("nav a") == ["Curves", "layer1", "layer2", "layer3"]
+    roles = [figure.get_attribute("data-role") for figure in page.all("figure")]
+    assert roles[-12:] == ["activations", "units", "gradient", "ratio"] * 3 and not page.all(".stop")
+    *_, values, command = page.hover("curve", 0.5, 0.5)
+    [record] = tapdbg(*shlex.split(command)[1:]).records
+    assert any(f"{record['value']:.4g}" in line for line in page.texts("#tooltip")), values
+
+
+@pytest.mark.parametrize(
+    "flags, ending",
+    [
+        (["--break", "step == 7 and isnan(log(-loss))"], r"Break at step 7 \(epoch 2\).*isnan.*loss = 1\."),
+        (["--assert", "val_loss < 0", "--epochs", 2], "Assertion failed at step 8.*val_loss < 0"),
+        (["--set", "optimizer.learning_rate=1 / (step != 5) / 100"], "Infinity in .* at step 5"),
+    ],
+)
+def test_a_recording_says_what_ended_it(tapdbg, page, flags, ending):
+    tapdbg("train", *flags, "--record", "run", status=1)
+    tapdbg("report", "run", "-o", "report.html")
+    page.open()
+    [stop] = page.texts(".stop")
+    assert re.search(ending, stop, re.DOTALL), stop
+
+
+def test_a_break_is_forgotten_once_the_run_has_gone_on(tapdbg, page):
+    tapdbg("train", "--epochs", 2, "--break", "step == 3", "--record", "run", status=1)
+    tapdbg("train", "--resume", "run")
+    tapdbg("train", "--from", "run", "--at", 6, "--record", "fork")
+    for run, is_fork in ("run", False), ("fork", True):
+        tapdbg("report", run, "-o", "report.html")
+        page.open()
+        assert not page.all(".stop") and any("from step 6" in note for note in page.texts(".note")) == is_fork
+
+
+def test_a_recorded_gan_needs_no_python(tapdbg, page):
+    tapdbg("init", "gan-cwt")
+    tapdbg("train", "--function", "cwt=wavelets.py:cwt", "--max-steps", 3, "--record", "run")
+    tapdbg("report", "run", "-o", "report.html", env={"TAPDBG_PYTHON": "false"})
+    page.open()
+    assert {"generator.layer2", "critic.layer2", "fake_score.layer2", "scalogram"} <= set(page.texts("nav a"))
+    for output in "run/recording.json", "signals.npy":
+        tapdbg("report", "run", "-o", output, status=2)
+
+
 def test_a_spike_of_one_step_can_be_pointed_at(tapdbg, page):
     losses = "".join(tensor("loss", step, 42.5 if step == 30001 else 1 + step % 7) for step in range(1, 60001))
     Path("s.gz").write_bytes(gzip.compress(losses.encode(), 1))

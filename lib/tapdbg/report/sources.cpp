@@ -2,7 +2,12 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/output/progress.h"
 #include "tapdbg/output/stream_reader.h"
+#include "tapdbg/record/recording.h"
+#include "tapdbg/record/run.h"
+#include "tapdbg/report/watches.h"
+#include "tapdbg/watch/watcher.h"
 
 namespace tapdbg {
 namespace {
@@ -19,6 +24,27 @@ const TensorEvent* next_whole_record(StreamReader& reader, Report& report) {
 }
 
 }  // namespace
+
+Report report_of_recording(Run& run, const std::string& path) {
+  if (run.last_step() < run.first_step())
+    throw InputError("{0}: has no steps yet; tapdbg train --resume {0} carries on", path);
+  run.keep_no_states();
+  Trainer& trainer = run.trainer();
+  WatchOptions options = report_watches(trainer);
+  options.first_new_step = run.first_step();
+  Watcher watcher(trainer, std::move(options));
+  Report report(path, path);
+  Progress progress("step", run.last_step());
+  // A non-finite step happens again. A check was a flag of the live run, so the recording has kept its failure.
+  const bool stopped = watcher.run(report, run.last_step(), [&] { progress.update(trainer.steps_done()); }).has_value();
+  const std::optional<FailedCheck>& failed = run.recording()->manifest.failed_check;
+  if (failed) report.write(Stop(*failed));
+  if (run.first_step() > 1) report.add_note(fmt::format("This is a fork, from step {} on.", run.first_step()));
+  if (!stopped && !failed && run.last_step() < trainer.last_step())
+    report.add_note(fmt::format("The recording ends at step {} of {}: the run was interrupted, or had not ended yet.",
+                                run.last_step(), trainer.last_step()));
+  return report;
+}
 
 Report report_of_stream(const std::string& path) {
   StreamReader reader(path);

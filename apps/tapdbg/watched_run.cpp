@@ -20,19 +20,21 @@ std::optional<Stop> watch_with_progress(Trainer& trainer, Watcher& watcher, Sink
                                         const std::function<void()>& on_step) {
   const std::string loss_name = trainer.spec().step.all<Minimize>().front()->loss;
   LossCurve curve(loss_name, trainer.steps_done() + 1);
+  const auto add_loss = [&] { curve.add(watcher.latest_means()[0].at(0)); };
   std::optional<Stop> stop;
   try {
     Progress progress("step", last);
     const auto show_step = [&] {
       if (on_step) on_step();
       const int64_t step = trainer.steps_done();
-      curve.add(watcher.latest_means()[0].at(0));
+      add_loss();
       if (trainer.calendar().ends_epoch(step))
         progress.set_note(fmt::format("epoch {}  {} {:.4g}", trainer.calendar().epoch_of(step), loss_name,
                                       trainer.epoch_means().value(0)));
       progress.update(step);
     };
     stop = watcher.run(sink, last, progress.shown() ? show_step : on_step);
+    if (stop && std::holds_alternative<FailedCheck>(*stop) && progress.shown()) add_loss();  // That step was taken.
   } catch (...) {
     sink.flush();
     throw;

@@ -54,6 +54,11 @@ def test_a_terminal_gets_summaries_a_bar_and_the_curve(tapdbg):
     assert re.search("[⠁-⣿]", output) and re.fullmatch(" +step 1 +8", screen(output)[-2])
 
 
+def test_the_curve_ends_with_the_step_that_broke(tapdbg):
+    [last] = tapdbg("train", "--watch", "loss", "--steps", "7:7").values("loss")
+    assert f"loss: {last:.4g} at step 7" in screen(on_terminal(tapdbg, "train", "--break", "step == 7", status=1))
+
+
 def test_the_bar_leaves_no_trace_among_the_values(tapdbg):
     words = ("train", "--epochs", 20, "--watch", "loss", "--watch", "y_true")
     with_bar = screen(on_terminal(tapdbg, *words))

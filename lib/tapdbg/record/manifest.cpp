@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/hash.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/config/options.h"
 #include "tapdbg/record/encoding.h"
 
@@ -47,6 +49,31 @@ void check_versions(const Json& document, const std::string& file) {
         file, version("numerics"), kNumericsVersion);
 }
 
+// Values are kept as text, since JSON has no NaN.
+Json failed_check_json(const FailedCheck& check) {
+  Json values = Json::object();
+  for (const auto& [name, value] : check.values) values[name] = fmt::format("{}", value);
+  return {{"type", check.kind == FailedCheck::Kind::breakpoint ? "break" : "assert"},
+          {"epoch", check.moment.epoch},
+          {"step", check.moment.step},
+          {"expr", printable(check.expression)},
+          {"index", check.index},
+          {"values", std::move(values)}};
+}
+
+FailedCheck read_failed_check(const Setting& setting) {
+  Options options(setting);
+  const bool is_break = options.optional_choice("type", {"break", "assert"}) == "break";
+  FailedCheck check{is_break ? FailedCheck::Kind::breakpoint : FailedCheck::Kind::assertion,
+                    {Phase::train, options.integer("epoch", 0, 0), options.integer("step", 0, 0)},
+                    options.text("expr", "")};
+  for (const Setting& position : options.required("index", "{}", "[]").items())
+    check.index.push_back(position.integer(0));
+  for (const auto& [name, value] : options.required("values", "{}", "{}").members())
+    check.values.emplace_back(name, std::strtod(value.text().c_str(), nullptr));
+  return check;
+}
+
 Manifest read_members(const Setting& root) {
   Options options(root);
   const auto member = [&](std::string_view name) { return options.required(name, "{}", "..."); };
@@ -59,6 +86,7 @@ Manifest read_members(const Setting& root) {
   if (const auto limit = options.optional("max_steps", "{}")) manifest.max_steps = limit->integer(0);
   const std::vector<std::string> endings = ending_names();
   manifest.ending = static_cast<Ending>(std::ranges::find(endings, member("ending").choice(endings)) - endings.begin());
+  if (const auto check = options.optional("failed_check", "{}")) manifest.failed_check = read_failed_check(*check);
   for (const Setting& function : member("functions").items()) manifest.functions.push_back(function.text());
   for (const Setting& entry : member("data").items()) {
     Options file(entry);
@@ -74,18 +102,19 @@ std::string encode_manifest(const Manifest& manifest) {
   Json data = Json::array();
   for (const Fingerprint& file : manifest.data)
     data.push_back({{"path", file.path}, {"size", file.size}, {"hash", to_hex(file.hash)}});
-  const Json document{{"format", kFormatVersion},
-                      {"numerics", kNumericsVersion},
-                      {"id", to_hex(manifest.id)},
-                      {"first_step", manifest.first_step},
-                      {"last_step", manifest.last_step},
-                      {"ending", ending_names().at(static_cast<size_t>(manifest.ending))},
-                      {"max_steps", manifest.max_steps ? Json(*manifest.max_steps) : Json()},
-                      {"on_nonfinite", manifest.stop_on_nonfinite ? "stop" : "continue"},
-                      {"functions", manifest.functions},
-                      {"origin", manifest.origin},
-                      {"data", std::move(data)},
-                      {"config", manifest.config.root().json()}};
+  Json document{{"format", kFormatVersion},
+                {"numerics", kNumericsVersion},
+                {"id", to_hex(manifest.id)},
+                {"first_step", manifest.first_step},
+                {"last_step", manifest.last_step},
+                {"ending", ending_names().at(static_cast<size_t>(manifest.ending))},
+                {"max_steps", manifest.max_steps ? Json(*manifest.max_steps) : Json()},
+                {"on_nonfinite", manifest.stop_on_nonfinite ? "stop" : "continue"},
+                {"functions", manifest.functions},
+                {"origin", manifest.origin},
+                {"data", std::move(data)},
+                {"config", manifest.config.root().json()}};
+  if (manifest.failed_check) document["failed_check"] = failed_check_json(*manifest.failed_check);
   try {
     std::string text = document.dump(2);
     text.resize(text.rfind('\n'));

@@ -8,6 +8,7 @@
 
 #include "tapdbg/config/config.h"
 #include "tapdbg/data/data.h"
+#include "tapdbg/watch/event.h"
 
 namespace tapdbg {
 
@@ -35,7 +36,8 @@ struct Manifest {
   std::optional<int64_t> max_steps;
   bool stop_on_nonfinite = true;
   Ending ending = Ending::open;
-  int64_t last_step = 0;  // While the ending is open, the file of steps knows better.
+  int64_t last_step = 0;                    // While the ending is open, the file of steps knows better.
+  std::optional<FailedCheck> failed_check;  // The break or the assertion that it ended with.
 };
 
 std::string encode_manifest(const Manifest& manifest);

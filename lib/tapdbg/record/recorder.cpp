@@ -44,6 +44,7 @@ Manifest with_settings_of(Manifest manifest, const Trainer& trainer, const std::
   manifest.max_steps = trainer.options().max_steps;
   manifest.stop_on_nonfinite = trainer.options().stop_on_nonfinite;
   manifest.ending = Ending::open;
+  manifest.failed_check.reset();
   if (trainer.options().host) manifest.functions = trainer.options().host->functions();
   const bool has_files = trainer.spec().weights || std::ranges::any_of(manifest.data, [](const Fingerprint& file) {
                            return !embedded_content(file.path);
@@ -175,7 +176,10 @@ std::optional<Stop> Recorder::record(const StepRunner& run_steps) {
     finish(Ending::nonfinite);
     return stop;
   }
-  if (stop) add_step();
+  if (stop) {
+    add_step();
+    manifest_.failed_check = std::get<FailedCheck>(*stop);
+  }
   finish(manifest_.last_step >= trainer_.last_step() ? Ending::finished : Ending::stopped);
   return stop;
 }

@@ -54,7 +54,8 @@ TEST_CASE("the first line is a row when there is no header") {
       GENERATE("1.5,20,dog\n-3.25,4,cat\n5.5,6,dog\n", "1,5;20;dog\n-3,25;4;cat\n5,5;6;dog\n",
                "My pets\n1.5,20,1\n-3.25,4,0\n5.5,6,1\n", "My pets,,\n1.5,20,1\n-3.25,4,0\n5.5,6,1\n",
                "# three words here\n1.5 20 1\n-3.25 4 0\n5.5 6 1\n", "0,1,2\n1.5,20,dog\n-3.25,4,cat\n5.5,6,dog\n",
-               ",0,1,2\n0,1.5,20,1\n1,-3.25,4,0\n2,5.5,6,1\n");
+               ",0,1,2\n0,1.5,20,1\n1,-3.25,4,0\n2,5.5,6,1\n", "My pets\n1.5 20 1\n-3.25 4 0\n5.5 6 1\n",
+               "Pets of the town\n1.5 20 1\n-3.25 4 0\n5.5 6 1\n");
   INFO(text);
   CHECK(table_samples(text) == kPets);
   CHECK(table_samples("0,1,2,3\n4,5,6,7\n").rows.size() == 2);

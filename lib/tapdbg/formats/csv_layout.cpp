@@ -55,7 +55,8 @@ class HeaderFinder {
   int64_t first_line_without_header() const {
     for (const SampledRecord& record : sample_.records) {
       const bool words_only = std::ranges::count(record.kinds, CellKind::number) == 0;
-      const bool title = words_only && (record.used == 1 || hints_.header == false) && !record.faulty &&
+      const bool one_phrase = record.used == 1 || (sample_.separator == ' ' && !all_text_);
+      const bool title = words_only && (one_phrase || hints_.header == false) && !record.faulty &&
                          !other_separator(record.cells, width_, sample_.separator);
       if (!title || fitting_.empty() ||
           (record.fits(width_) && (record.used > 1 || width_ == 1 || !is_padded_title(record))))

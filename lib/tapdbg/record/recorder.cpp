@@ -140,6 +140,7 @@ void Recorder::create(const RecordingFolder& folder) {
   lock_->try_lock();
   encode_checkpoint(trainer_, manifest_.id, checkpoint_);
   publish_file(folder.checkpoint(manifest_.last_step), checkpoint_);
+  if (host_ != nullptr) host_->record_to(folder, manifest_.id);  // Without the shapes, no graph can be built.
   publish_file(folder.manifest(), encode_manifest(manifest_));
 }
 

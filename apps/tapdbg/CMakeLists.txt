@@ -4,6 +4,7 @@ target_link_libraries(tapdbg PRIVATE
   CLI11::CLI11
   tapdbg_debug
   tapdbg_diff
+  tapdbg_doctor
   tapdbg_host
   tapdbg_output
   tapdbg_record

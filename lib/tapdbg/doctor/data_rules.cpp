@@ -1,0 +1,203 @@
+// What is wrong with the data, or with how it is prepared and split.
+#include <algorithm>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+namespace {
+
+std::string feature_name(const DataSurvey& survey, size_t i) {
+  const bool named = survey.feature_names.size() == survey.train.features.size();
+  return named ? fmt::format("'{}'", survey.feature_names[i]) : fmt::format("feature {}", i);
+}
+
+Hypotheses missing_values(const Trial& trial) {
+  const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
+  if (!trial.refused_for_gaps && !(blamed && blamed->pass == Pass::data)) return {};
+  return {{.weight = kPlainFault,
+           .where = blamed ? blamed->name : "x",
+           .evidence = blamed ? describe_nonfinite(*blamed) : refusal_of(trial),
+           .watch = fmt::format("any(isnan({}))", blamed ? blamed->name : "x"),
+           .remedies = {{"data.missing=mean"}, {"data.missing=drop"}},
+           .step = blamed ? std::optional(blamed->moment.step) : std::nullopt,
+           .grave = true}};
+}
+
+// Whether each class has one value of the feature, which no other class has.
+bool codes_the_class(std::span<const float> feature, std::span<const float> labels) {
+  std::map<float, float> by_value;
+  std::map<float, float> by_label;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (std::isnan(feature[i]) || std::isnan(labels[i])) continue;
+    if (by_value.try_emplace(feature[i], labels[i]).first->second != labels[i] ||
+        by_label.try_emplace(labels[i], feature[i]).first->second != feature[i])
+      return false;
+  }
+  return by_label.size() > 1;
+}
+
+// Where several features nearly are the target, as in a time series, that is the task and no accident.
+Hypotheses target_leak(const Trial& trial) {
+  const DataSurvey& survey = *trial.survey;
+  const SampleTable& x = survey.train.x;
+  const std::vector<float>& target = survey.goal == Goal::classes ? survey.train.labels : survey.train.y.values;
+  if (x.rows < 30 || x.columns() < 3 || std::ssize(target) != x.rows || std::ssize(survey.feature_names) != x.columns())
+    return {};
+  std::vector<std::string> others;
+  Hypotheses leaks;
+  std::vector<float> feature(x.rows);
+  for (int64_t column = 0; column < x.columns(); ++column) {
+    for (int64_t row = 0; row < x.rows; ++row) feature[row] = x.row(row)[column];
+    const double agreement = correlation(feature, target);
+    const bool coded = survey.goal == Goal::classes && codes_the_class(feature, target);
+    if (coded || std::abs(agreement) > 0.9999) {
+      leaks.push_back(
+          {kPlainFault, "x",
+           fmt::format("{} gives the target away: {} in {} rows", feature_name(survey, column),
+                       coded ? "it has one value for each class" : "their correlation is over 0.9999", x.rows),
+           fmt::format("x[:, {}]", column)});
+    } else if (std::abs(agreement) > 0.99) {
+      return {};
+    } else {
+      // The columns that a categorical one is encoded as are named COLUMN=VALUE.
+      const std::string& name = survey.feature_names[column];
+      others.push_back(json_text(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('='))));
+    }
+  }
+  if (leaks.size() != 1) return {};
+  others.erase(std::unique(others.begin(), others.end()), others.end());
+  leaks[0].remedies = {{fmt::format("data.features=[{}]", join(others, ","))}};
+  return leaks;
+}
+
+Remedy random_split(const Trial& trial) {
+  const std::optional<HoldOut>& held = trial.spec.data->hold_out;
+  if (held && !held->last) return {};
+  return {fmt::format("data.validation={}", held ? held->fraction : 0.2)};
+}
+
+Hypotheses validation_classes(const Trial& trial) {
+  const DataSurvey& survey = *trial.survey;
+  if (!survey.validation || survey.goal != Goal::classes || random_split(trial).empty()) return {};
+  double unseen = 0;
+  double surplus = 0;
+  for (const auto& [label, share] : survey.validation->shares) {
+    const auto trained = survey.train.shares.find(label);
+    if (trained == survey.train.shares.end()) unseen += share;
+    surplus += std::max(0.0, share - (trained == survey.train.shares.end() ? 0 : trained->second));
+  }
+  const bool foreign = unseen >= 0.1;
+  if (!foreign && (surplus < 0.4 || survey.validation->y.rows < 20)) return {};
+  return {{foreign ? kPlainFault : kCause,
+           "y_true",
+           foreign
+               ? fmt::format("{} of the validation rows have a class that training never sees", percent(unseen))
+               : fmt::format("the classes' shares in validation differ from those in training by {}", percent(surplus)),
+           "y_true",
+           {random_split(trial)}}};
+}
+
+Hypotheses validation_scale(const Trial& trial) {
+  const DataSurvey& survey = *trial.survey;
+  if (!survey.validation || survey.validation->x.rows < 10) return {};
+  const auto compare = [&](const std::string& name, const Spread& train, const Spread& held) -> Hypotheses {
+    const double ratio = deviation(held) / deviation(train);
+    if (train.variance == 0 || (std::abs(held.mean - train.mean) < 2 * deviation(train) && ratio < 5 && ratio > 0.1))
+      return {};
+    return {{kStrongCause,
+             name,
+             fmt::format("{} has mean {:.3g} and deviation {:.3g} in validation, but {:.3g} and {:.3g} in training",
+                         name, held.mean, deviation(held), train.mean, deviation(train)),
+             name,
+             {random_split(trial)}}};
+  };
+  Hypotheses found = compare("x", survey.train.inputs, survey.validation->inputs);
+  for (size_t i = 0; found.empty() && survey.train.x.shape.size() == 1 && i < survey.train.features.size(); ++i)
+    if (survey.train.features.size() <= 32)  // Among many, some differ by chance.
+      found = compare(fmt::format("x[:, {}]", i), survey.train.features[i], survey.validation->features[i]);
+  if (found.empty() && survey.goal == Goal::amounts)
+    found = compare("y_true", survey.train.targets, survey.validation->targets);
+  return found;
+}
+
+Hypotheses unscaled_inputs(const Trial& trial) {
+  const std::vector<Spread>& features = trial.survey->train.features;
+  const std::vector<LayerOutline>& layers = trial.outline.layers;
+  if (features.empty() || trial.spec.data->normalize == Normalization::standard || layers[0].type == "normalization" ||
+      std::ranges::count(layers, "embedding", &LayerOutline::type) > 0)
+    return {};
+  const auto largest = std::ranges::max_element(features, {}, root_mean_square);
+  const auto widest = std::ranges::max_element(features, {}, &Spread::variance);
+  const double size = root_mean_square(*largest);
+  const double width = deviation(*widest);
+  if (size < 3 && width > 0.1) return {};
+  const auto worst = size < 3 ? widest : largest;
+  const bool rescaled = layers[0].type == "batch_normalization";
+  const double weight = rescaled                    ? kLastResort
+                        : size > 30 || width < 0.01 ? kStrongCause
+                        : size > 8                  ? kCause
+                                                    : kSymptom;
+  return {{weight,
+           "x",
+           fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",
+                       feature_name(*trial.survey, worst - features.begin()), worst->min, worst->max),
+           "x",
+           {{"data.normalize=standard"}, {"data.normalize=minmax"}}}};
+}
+
+Hypotheses unscaled_targets(const Trial& trial) {
+  const Spread& targets = trial.survey->train.targets;
+  const double size = root_mean_square(targets);
+  if (trial.survey->goal != Goal::amounts || (size < 10 && deviation(targets) > 0.03)) return {};
+  return {{size > 300 || size < 0.003 ? kCause : kSymptom,
+           "y_true",
+           fmt::format("the targets run from {:.4g} to {:.4g}, and the outputs start out around 1", targets.min,
+                       targets.max),
+           "y_true",
+           {standardized_targets(trial)}}};
+}
+
+Hypotheses class_imbalance(const Trial& trial) {
+  const double majority = majority_share(trial.survey->train);
+  const std::optional<Grade>& grade = trial.vitals.train;
+  if (majority <= kLopsidedShare || !grade || 1 - grade->commonest >= 0.25 * (1 - majority)) return {};
+  const std::map<float, double>& shares = trial.survey->train.shares;
+  std::vector<std::string> weights;
+  weights.reserve(shares.size());
+  for (const auto& [label, share] : shares)
+    weights.push_back(fmt::format(R"("{}":{:.3g})", label, 1 / (share * static_cast<double>(shares.size()))));
+  return {{kLikely,
+           "y_pred",
+           fmt::format("one class has {} of the rows, and the model picks one class for {}", percent(majority),
+                       percent(grade->commonest)),
+           "y_pred",
+           {{fmt::format("class_weight={{{}}}", join(weights, ","))}}}};
+}
+
+Hypotheses sorted_rows(const Trial& trial) {
+  const SplitSurvey& train = trial.survey->train;
+  const std::span<const float> target = trial.survey->goal == Goal::classes ? train.labels : train.y.values;
+  if (trial.spec.data->shuffle || trial.survey->rows <= trial.spec.batch_size || std::ssize(target) != train.y.rows ||
+      target.empty())
+    return {};
+  const double likeness = correlation(target.first(target.size() - 1), target.subspan(1));
+  if (likeness < 0.5) return {};
+  return {
+      {kCause,
+       "y_true",
+       fmt::format("the rows are not shuffled, and each target has a correlation of {:.2f} with the next", likeness),
+       "y_true",
+       {{"data.shuffle=true"}}}};
+}
+
+}  // namespace
+
+std::vector<DoctorRule> data_rules() {
+  return {{"missing-values", missing_values},         {kLeakRule, target_leak},
+          {"validation-classes", validation_classes}, {"validation-scale", validation_scale},
+          {"unscaled-inputs", unscaled_inputs},       {"unscaled-targets", unscaled_targets},
+          {"class-imbalance", class_imbalance},       {"sorted-rows", sorted_rows}};
+}
+
+}  // namespace tapdbg

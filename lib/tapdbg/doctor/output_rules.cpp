@@ -1,0 +1,238 @@
+// Whether the end of the model, the loss and the targets fit each other.
+#include <algorithm>
+
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+namespace {
+
+bool gives_probabilities(const LayerOutline& layer) {
+  return layer.activation == "softmax" || layer.activation == "sigmoid";
+}
+
+bool wants_classes(const Outline& outline) {
+  return outline.labels == Loss::Labels::ids || outline.labels == Loss::Labels::one_hot;
+}
+
+// For the rules that need a plain model which ends in a dense layer, and targets.
+template <Hypotheses (*kRule)(const Trial&, const Outline&, const DataSurvey&)>
+Hypotheses at_the_output(const Trial& trial) {
+  if (trial.outline.last_dense() == nullptr || trial.survey->goal == Goal::unknown) return {};
+  return kRule(trial, trial.outline, *trial.survey);
+}
+
+Hypotheses misfit(const Trial& trial, double weight, const std::string& key, std::string evidence) {
+  const bool in_targets = key.starts_with("data");
+  return {{weight,
+           key == "loss" ? key
+           : in_targets  ? "y_true"
+                         : trial.outline.last_activation()->output,
+           std::move(evidence),
+           in_targets ? "y_true" : "y_pred",
+           {fitted_output(trial, key)}}};
+}
+
+std::string activation_key(const Outline& outline) { return outline.last_activation()->key + ".activation"; }
+
+std::string describe_targets(const DataSurvey& survey) {
+  if (survey.goal == Goal::classes)
+    return fmt::format("{} classes{}", survey.class_count(), survey.one_hot ? " in one-hot rows" : "");
+  if (survey.goal == Goal::flags) return fmt::format("{} independent flags", survey.train.y.columns());
+  return fmt::format("amounts from {:.4g} to {:.4g}", survey.train.targets.min, survey.train.targets.max);
+}
+
+Hypotheses output_width(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
+  const int64_t units = outline.last_dense()->units;
+  const int64_t wanted = fitting_output(trial).units;
+  bool fits = units == wanted || (outline.loss.empty() && !trial.refusal);
+  if (survey.goal == Goal::classes && !survey.one_hot)
+    fits = fits || (wants_classes(outline) && units >= survey.class_count()) ||
+           (units == 1 && !outline.uses_crossentropy() && !gives_probabilities(*outline.last_activation()) &&
+            !wants_classes(outline));
+  if (fits) return {};
+  return misfit(trial, kPlainFault, outline.last_dense()->key + ".units",
+                fmt::format("the output has a width of {}, but the targets are {}, which take {}", units,
+                            describe_targets(survey), wanted));
+}
+
+Hypotheses softmax_on_one_unit(const Trial& trial, const Outline& outline, const DataSurvey&) {
+  if (outline.last_dense()->units != 1 || !outline.last_activation()->activation.ends_with("softmax")) return {};
+  return misfit(trial, kPlainFault, activation_key(outline),
+                "a softmax over 1 unit gives the same value for every input");
+}
+
+Hypotheses label_range(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
+  if (survey.goal != Goal::classes || survey.one_hot || outline.labels == Loss::Labels::values) return {};
+  const auto most = static_cast<float>(wants_classes(outline) ? outline.last_dense()->units - 1 : 1);
+  const auto outside = [&](float label) { return label != outline.ignored_class && (label < 0 || label > most); };
+  if (std::ranges::none_of(survey.classes, outside) || renumbered_labels(trial).empty()) return {};
+  return misfit(trial, kPlainFault, "data.preprocess",
+                fmt::format("the labels run from {} to {}, but {} takes 0 to {} here", survey.classes.front(),
+                            survey.classes.back(), outline.loss, most));
+}
+
+Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
+  if (outline.loss.empty() || outline.loss == fitting_output(trial).loss) return {};
+  const Spread& targets = survey.train.targets;
+  const bool binary = outline.labels == Loss::Labels::binary;
+  const bool ids_against_columns =
+      survey.goal == Goal::classes && !survey.one_hot && outline.last_dense()->units > 1 && !wants_classes(outline);
+  const bool impossible =
+      ids_against_columns || (survey.goal == Goal::amounts && binary && (targets.min < 0 || targets.max > 1)) ||
+      (wants_classes(outline) && (survey.goal != Goal::classes || outline.last_dense()->units == 1)) ||
+      (survey.one_hot && outline.labels == Loss::Labels::ids);
+  return misfit(
+      trial, impossible ? kPlainFault : kLikely, "loss",
+      fmt::format("{} {} {} at an output of width {}", outline.loss, impossible ? "cannot learn" : "is a poor fit for",
+                  describe_targets(survey), outline.last_dense()->units));
+}
+
+Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, const DataSurvey&) {
+  if (!outline.uses_crossentropy() || outline.from_logits || gives_probabilities(*outline.last_activation())) return {};
+  return misfit(trial, kPlainFault, activation_key(outline),
+                fmt::format("{} takes probabilities from 0 to 1, but the output is {}", outline.loss,
+                            outline.last_activation()->activation));
+}
+
+Hypotheses probabilities_as_logits(const Trial&, const Outline& outline, const DataSurvey&) {
+  const LayerOutline& last = *outline.last_activation();
+  if (!outline.from_logits || !gives_probabilities(last)) return {};
+  return {
+      {kPlainFault,
+       last.output,
+       fmt::format("the loss has from_logits, but {} has made the output probabilities from 0 to 1", last.activation),
+       "y_pred",
+       {{"loss.from_logits=false"}}}};
+}
+
+Hypotheses stacked_activations(const Trial&, const Outline& outline, const DataSurvey&) {
+  const LayerOutline& last = *outline.last_activation();
+  for (const LayerOutline& layer : outline.head()) {
+    if (layer.activation == "linear" || &layer == &last) continue;
+    return {{gives_probabilities(layer) ? kPlainFault : kStrongCause,
+             layer.output,
+             fmt::format("the output goes through 2 activations, {} and then {}", layer.activation, last.activation),
+             layer.output,
+             {{layer.key + ".activation=linear"}}}};
+  }
+  return {};
+}
+
+std::pair<double, double> range_of(const std::string& activation) {
+  if (activation == "sigmoid" || activation == "softmax") return {0, 1};
+  if (activation == "tanh" || activation == "softsign") return {-1, 1};
+  if (activation == "relu" || activation == "softplus" || activation == "exponential") return {0, HUGE_VAL};
+  if (activation == "gelu" || activation == "silu") return {-0.3, HUGE_VAL};
+  if (activation == "elu") return {-1, HUGE_VAL};
+  if (activation == "selu") return {-1.76, HUGE_VAL};
+  return {-HUGE_VAL, activation == "log_softmax" ? 0 : HUGE_VAL};
+}
+
+Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
+  const SampleTable& y = survey.train.y;
+  const std::string& activation = outline.last_activation()->activation;
+  if (outline.labels == Loss::Labels::ids || outline.last_dense()->units != (y.shape.empty() ? 1 : y.shape.back()))
+    return {};
+  if (activation == "softmax" && y.shape.size() == 1 && y.columns() > 1 && !rows_sum_to_one(y))
+    return misfit(trial, kPlainFault, activation_key(outline),
+                  fmt::format("a softmax sums to 1, but the targets are {} and do not", describe_targets(survey)));
+  const auto [low, high] = range_of(activation);
+  double missed = 0;
+  double outside = 0;
+  for (const double target : y.values) {
+    if (!(target < low || target > high)) continue;
+    missed += std::pow(target - std::clamp(target, low, high), 2);
+    ++outside;
+  }
+  const auto count = static_cast<double>(y.values.size());
+  if (missed <= 0.03 * count * survey.train.targets.variance) return {};
+  return misfit(trial, outline.loss.empty() ? kCause : kPlainFault, activation_key(outline),
+                fmt::format("{} gives {:g} to {:g}, which leaves out {} of the targets ({:.4g} to {:.4g})", activation,
+                            low, high, percent(outside / count), survey.train.targets.min, survey.train.targets.max));
+}
+
+Hypotheses output_activation(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
+  const std::string& activation = outline.last_activation()->activation;
+  const FittingOutput fit = fitting_output(trial);
+  if (outline.loss.empty() || activation == fit.activation || (outline.from_logits && activation == "linear"))
+    return {};
+  // A relu that starts below 0 stays there.
+  const double weight = activation == "relu" ? kStrongCause : outline.uses_crossentropy() ? kCause : kLikely;
+  return misfit(
+      trial, weight, activation_key(outline),
+      fmt::format("the output is {}, but {} call for {}", activation, describe_targets(survey), fit.activation));
+}
+
+Hypotheses output_dropout(const Trial&, const Outline& outline, const DataSurvey&) {
+  for (const LayerOutline& layer : outline.head())
+    if (layer.rate > 0)
+      return {{kPlainFault,
+               layer.output,
+               fmt::format("dropout zeroes {} of the outputs themselves", percent(layer.rate)),
+               layer.output + ".mask",
+               {{layer.key + ".rate=0"}}}};
+  return {};
+}
+
+Hypotheses output_normalization(const Trial&, const Outline& outline, const DataSurvey&) {
+  for (const LayerOutline& layer : outline.head())
+    if (layer.type.ends_with("_normalization"))
+      return {{&layer > outline.last_activation() ? kStrongCause : kSymptom,
+               layer.output,
+               fmt::format("{} moves the outputs themselves to mean 0 and deviation 1", layer.type),
+               layer.output,
+               {{layer.key + R"(={"type":"activation","activation":"linear"})"}}}};
+  return {};
+}
+
+// What `train` refuses, where no rule above knows better.
+Hypotheses shape_mismatch(const Trial& trial) {
+  if (!trial.refusal || trial.outline.loss.empty()) return {};
+  if (!trial.refusal->starts_with("loss:") && trial.refusal->find("found the label") == std::string::npos) return {};
+  Hypothesis refused{.weight = kPlainFault,
+                     .where = "y_pred",
+                     .evidence = refusal_of(trial),
+                     .watch = "y_pred",
+                     .grave = true,
+                     .key = "loss"};
+  const SampleTable& x = trial.survey->train.x;
+  if (x.shape.size() > 1 || trial.outline.layers[0].type == "embedding") {
+    refused.key = "model";
+    refused.remedies = {
+        {with_layer(trial, trial.outline.layers[0].type == "embedding" ? 1 : 0, R"({"type":"flatten"})")}};
+  }
+  return {refused};
+}
+
+Hypotheses loss_broadcast(const Trial& trial) {
+  if (!trial.vitals.broadcast) return {};
+  const std::string key = trial.outline.custom_step ? "step" : "loss";
+  return {{.weight = kPlainFault,
+           .where = trial.vitals.broadcast->substr(0, trial.vitals.broadcast->find(':')),
+           .evidence = trial.vitals.broadcast->substr(0, trial.vitals.broadcast->find(';')),
+           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : "loss.per_sample",
+           .remedies = {rewritten(trial, key, "y_true", "reshape(y_true, [-1, 1])"),
+                        rewritten(trial, key, "y_true", "reshape(y_true, [-1])")},
+           .grave = true,
+           .key = key}};
+}
+
+}  // namespace
+
+std::vector<DoctorRule> output_rules() {
+  return {{"output-width", at_the_output<output_width>},
+          {"softmax-on-one-unit", at_the_output<softmax_on_one_unit>},
+          {"label-range", at_the_output<label_range>},
+          {"stacked-activations", at_the_output<stacked_activations>},
+          {"loss-mismatch", at_the_output<loss_mismatch>},
+          {"logits-as-probabilities", at_the_output<logits_as_probabilities>},
+          {"probabilities-as-logits", at_the_output<probabilities_as_logits>},
+          {"output-range", at_the_output<output_range>},
+          {"output-activation", at_the_output<output_activation>},
+          {"output-dropout", at_the_output<output_dropout>},
+          {"output-normalization", at_the_output<output_normalization>},
+          {"shape-mismatch", shape_mismatch},
+          {"loss-broadcast", loss_broadcast}};
+}
+
+}  // namespace tapdbg

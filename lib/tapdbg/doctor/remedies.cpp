@@ -1,0 +1,182 @@
+#include "tapdbg/doctor/remedies.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "tapdbg/base/text.h"
+
+namespace tapdbg {
+namespace {
+
+double usual_rate(const OptimizerOutline& optimizer) {
+  if (optimizer.type == "adadelta") return 0.1;
+  return optimizer.type == "sgd" || optimizer.type == "adagrad" ? 0.01 : 0.001;
+}
+
+Hypothesis rate_hypothesis(const OptimizerOutline& optimizer, std::vector<double> rates, Hypothesis hypothesis) {
+  if (!optimizer.rate) rates = {usual_rate(optimizer), usual_rate(optimizer) * 10};
+  for (const double rate : rates)
+    hypothesis.remedies.push_back({fmt::format("{}.learning_rate={:.3g}", optimizer.key, rate)});
+  hypothesis.evidence +=
+      optimizer.rate ? fmt::format(", with {} at a rate of {:g}", optimizer.type, *optimizer.rate) : "";
+  return hypothesis;
+}
+
+std::string number_list(const std::vector<std::string>& numbers) {
+  return numbers.size() == 1 ? numbers[0] : fmt::format("[{}]", join(numbers));
+}
+
+}  // namespace
+
+std::string json_of(const Setting& setting) {
+  return setting.json().dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string json_text(std::string_view text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Remedy joined(Remedy first, const Remedy& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Config with_remedy(Config config, const Remedy& remedy) {
+  for (const std::string& change : remedy) config = config.with(change);
+  return config;
+}
+
+std::string preprocess_with(const Trial& trial, const std::string& assignment) {
+  std::string lines;
+  for (const Expression& line : trial.spec.preprocess) lines += json_text(line.text) + ",";
+  return fmt::format("data.preprocess=[{}{}]", lines, json_text(assignment));
+}
+
+Remedy standardized_targets(const Trial& trial) {
+  constexpr int64_t kMostListed = 16;
+  const SplitSurvey& train = trial.survey->train;
+  if (trial.survey->goal != Goal::amounts || trial.outline.loss == "poisson") return {};
+  const bool by_column = train.y.shape.size() == 1 && train.y.columns() <= kMostListed;
+  std::vector<std::string> centres;
+  std::vector<std::string> widths;
+  for (const Spread& spread : by_column ? train.y.column_spreads() : std::vector{train.targets}) {
+    centres.push_back(fmt::format("{:.6g}", spread.mean));
+    widths.push_back(fmt::format("{:.4g}", spread.variance > 0 ? std::sqrt(spread.variance) : 1));
+  }
+  return {
+      preprocess_with(trial, fmt::format("y_true = (y_true - {}) / {}", number_list(centres), number_list(widths)))};
+}
+
+FittingOutput fitting_output(const Trial& trial) {
+  const DataSurvey& survey = *trial.survey;
+  const Outline& outline = trial.outline;
+  const int64_t columns = survey.train.y.shape.empty() ? 1 : survey.train.y.shape.back();
+  if (survey.goal == Goal::amounts)
+    return {columns, "linear",
+            outline.labels == Loss::Labels::values && outline.loss != "hinge" && outline.loss != "kl_divergence"
+                ? outline.loss
+                : "mean_squared_error"};
+  if (survey.goal == Goal::flags) return {columns, "sigmoid", "binary_crossentropy"};
+  if (survey.one_hot) return {columns, "softmax", "categorical_crossentropy"};
+  if (survey.classes.size() <= 2 && outline.last_dense()->units == 1) return {1, "sigmoid", "binary_crossentropy"};
+  const bool usable_ids = renumbered_labels(trial).empty();
+  return {usable_ids ? static_cast<int64_t>(survey.classes.back()) + 1 : survey.class_count(), "softmax",
+          outline.labels == Loss::Labels::ids || (outline.labels == Loss::Labels::one_hot && usable_ids)
+              ? outline.loss
+              : "sparse_categorical_crossentropy"};
+}
+
+Remedy renumbered_labels(const Trial& trial) {
+  const std::vector<float>& classes = trial.survey->classes;
+  const auto count = static_cast<float>(classes.size());
+  if (trial.survey->one_hot || classes.size() < 2 || (classes[0] == 0 && classes.back() == count - 1)) return {};
+  const float gap = classes[1] - classes[0];
+  if (std::ranges::adjacent_find(classes, [=](float a, float b) { return b - a != gap; }) == classes.end()) {
+    const std::string shifted = fmt::format("y_true {} {}", classes[0] < 0 ? '+' : '-', std::abs(classes[0]));
+    return {preprocess_with(trial, gap == 1 ? "y_true = " + shifted : fmt::format("y_true = ({}) / {}", shifted, gap))};
+  }
+  if (classes.size() > 32) return {};
+  std::vector<std::string> passed;
+  for (const float label : std::span(classes).subspan(1))
+    passed.push_back(fmt::format("where(y_true >= {}, 1, 0)", label));
+  return {preprocess_with(trial, "y_true = " + join(passed, " + "))};
+}
+
+Remedy fitted_output(const Trial& trial, const std::string& first_key) {
+  const Outline& outline = trial.outline;
+  if (outline.last_dense() == nullptr || trial.survey->goal == Goal::unknown) return {};
+  const FittingOutput fit = fitting_output(trial);
+  const bool keeps_loss = fit.loss == outline.loss || outline.loss.empty();
+  Remedy remedy;
+  if (outline.last_dense()->units != fit.units)
+    remedy.push_back(fmt::format("{}.units={}", outline.last_dense()->key, fit.units));
+  for (const LayerOutline& layer : outline.head()) {
+    const bool squashes = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
+    const std::string wanted = squashes ? fit.activation : "linear";
+    if (layer.activation != wanted) remedy.push_back(fmt::format("{}.activation={}", layer.key, wanted));
+  }
+  if (!keeps_loss) remedy.push_back("loss=" + fit.loss);
+  if (!keeps_loss && trial.spec.data->labels) remedy.emplace_back("data.labels=null");
+  remedy = joined(remedy, renumbered_labels(trial));
+  std::ranges::stable_partition(remedy, [&](const std::string& change) { return key_of_change(change) == first_key; });
+  return remedy;
+}
+
+Remedy in_layers(const Trial& trial, const std::string& assignment,
+                 const std::function<bool(const LayerOutline&)>& wanted) {
+  Remedy remedy;
+  for (const LayerOutline& layer : trial.outline.layers)
+    if (wanted(layer)) remedy.push_back(fmt::format("{}.{}", layer.key, assignment));
+  return remedy;
+}
+
+std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {
+  Json model = trial.spec.config.root().json()["model"];
+  model.insert(model.begin() + static_cast<ptrdiff_t>(position), Json::parse(layer));
+  return "model=" + model.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text) {
+  const size_t dot = key.find('.');
+  std::optional<Setting> setting = member_of(trial.spec.config.root(), key.substr(0, dot));
+  if (setting && dot != std::string::npos) setting = member_of(*setting, key.substr(dot + 1));
+  std::string text = setting ? json_of(*setting) : "";
+  if (text.find(old_text) == std::string::npos) return {};
+  for (size_t at = text.find(old_text); at != std::string::npos; at = text.find(old_text, at + new_text.size()))
+    text.replace(at, old_text.size(), new_text);
+  return {fmt::format("{}={}", key, text)};
+}
+
+Hypothesis lower_rate(const OptimizerOutline& optimizer, Hypothesis sign) {
+  const double usual = usual_rate(optimizer);
+  const double rate = optimizer.rate.value_or(usual);
+  sign.weight = rate >= 200 * usual ? kStrongCause : rate >= 50 * usual ? kCause : kSymptom;
+  return rate_hypothesis(optimizer,
+                         rate > 100 * usual ? std::vector{10 * usual, usual} : std::vector{rate / 10, rate / 100},
+                         std::move(sign));
+}
+
+Hypothesis higher_rate(const OptimizerOutline& optimizer, Hypothesis sign) {
+  const double usual = usual_rate(optimizer);
+  const double rate = optimizer.rate.value_or(usual);
+  std::vector<double> rates;
+  for (const double factor : {1, 10, 50})
+    if (usual * factor >= 2 * rate) rates.push_back(usual * factor);
+  sign.weight = rate <= usual / 50 ? kStrongCause : rate <= usual / 5 ? kCause : kSymptom;
+  return rate_hypothesis(optimizer, rates, std::move(sign));
+}
+
+std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer) {
+  std::vector<Remedy> remedies;
+  for (const double rate : {0.01, 0.001})
+    if (!optimizer.plain_adam)
+      remedies.push_back({fmt::format(R"({}={{"type":"adam","learning_rate":{}}})", optimizer.key, rate)});
+  return remedies;
+}
+
+std::vector<Remedy> longer_runs(const Trial& trial) {
+  if (trial.vitals.cut_short || trial.vitals.steps == 0) return {};
+  const int64_t factor = std::max<int64_t>(4, 400 / trial.vitals.steps);
+  return {{fmt::format("epochs={}", trial.spec.epochs * factor)},
+          {fmt::format("epochs={}", trial.spec.epochs * factor * 5)}};
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tapdbg/doctor/rule.h"
+
+// The changes that several rules propose. An empty Remedy stands for none.
+namespace tapdbg {
+
+std::string json_of(const Setting& setting);
+std::string json_text(std::string_view text);  // In quotes.
+inline std::string key_of_change(const std::string& change) { return change.substr(0, change.find('=')); }
+Remedy joined(Remedy first, const Remedy& second);
+Config with_remedy(Config config, const Remedy& remedy);
+
+// Adds an assignment to the end of `data.preprocess`.
+std::string preprocess_with(const Trial& trial, const std::string& assignment);
+Remedy standardized_targets(const Trial& trial);
+
+// What the targets call for at the end of a plain model.
+struct FittingOutput {
+  int64_t units;
+  std::string activation;
+  std::string loss;
+};
+FittingOutput fitting_output(const Trial& trial);
+// All that it takes to get there, with the change to `first_key` in front.
+Remedy fitted_output(const Trial& trial, const std::string& first_key);
+Remedy renumbered_labels(const Trial& trial);
+
+// Sets an option in each of the layers that `wanted` picks.
+Remedy in_layers(const Trial& trial, const std::string& assignment,
+                 const std::function<bool(const LayerOutline&)>& wanted);
+
+// Puts one more layer into a plain model.
+std::string with_layer(const Trial& trial, size_t position, std::string_view layer);
+// Replaces text in the expressions under a key.
+Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text);
+
+// Hypotheses about one optimizer's rate, which count for more if it is far from the usual one.
+Hypothesis lower_rate(const OptimizerOutline& optimizer, Hypothesis sign);
+Hypothesis higher_rate(const OptimizerOutline& optimizer, Hypothesis sign);
+std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer);
+std::vector<Remedy> longer_runs(const Trial& trial);
+
+}  // namespace tapdbg

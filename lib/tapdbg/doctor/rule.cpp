@@ -1,0 +1,65 @@
+#include "tapdbg/doctor/rule.h"
+
+#include <algorithm>
+
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+
+std::vector<DoctorRule> doctor_rules() {
+  std::vector<DoctorRule> all;
+  for (const auto& table : {data_rules(), output_rules(), layer_rules(), run_rules()})
+    all.insert(all.end(), table.begin(), table.end());
+  return all;
+}
+
+Hypotheses hypotheses_about(const Trial& trial) {
+  Hypotheses all;
+  for (const DoctorRule& rule : doctor_rules()) {
+    for (Hypothesis& hypothesis : rule.suspect(trial)) {
+      std::erase(hypothesis.remedies, Remedy());
+      if (hypothesis.key.empty() && hypothesis.remedies.empty()) continue;
+      if (hypothesis.key.empty()) hypothesis.key = key_of_change(hypothesis.remedies[0][0]);
+      hypothesis.rule = rule.name;
+      all.push_back(std::move(hypothesis));
+    }
+  }
+  std::ranges::stable_sort(all, std::greater(), &Hypothesis::weight);
+  return all;
+}
+
+bool learned_nothing(const Trial& trial) {
+  const std::optional<Grade>& grade = trial.vitals.train;
+  return !trial.broken() && grade && grade->skill() < 0.1 && grade->agreement < 0.15;
+}
+
+bool fits_training_rows(const Trial& trial) { return trial.vitals.train && trial.vitals.train->skill() >= 0.97; }
+
+std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t optimizer) {
+  std::vector<const WeightVitals*> kernels;
+  for (const WeightVitals& weights : trial.vitals.weights)
+    if (weights.is_kernel() && !weights.gradient.empty() && trial.outline.layers[weights.layer].trainer == optimizer)
+      kernels.push_back(&weights);
+  return kernels;
+}
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+std::string refusal_of(const Trial& trial) {
+  const std::string message = trial.refusal.value_or("");
+  return "train refuses it: " + message.substr(0, message.find_first_of(";\n"));
+}
+
+std::string describe_nonfinite(const NonFinite& blamed) {
+  const std::string_view value = std::isnan(blamed.value) ? "NaN" : "an infinity";
+  std::string text = blamed.pass == Pass::data
+                         ? fmt::format("the data gave {} {} at step {}", blamed.name, value, blamed.moment.step)
+                         : fmt::format("{} in {} gave {} in the {} pass of step {}", blamed.op, blamed.name, value,
+                                       to_string(blamed.pass), blamed.moment.step);
+  if (blamed.source && blamed.source->line)
+    text += fmt::format(", from {}:{}", blamed.source->file, *blamed.source->line);
+  if (blamed.source && blamed.source->column) text += fmt::format(", column {}", *blamed.source->column);
+  return text;
+}
+
+}  // namespace tapdbg

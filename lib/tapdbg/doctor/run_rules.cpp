@@ -1,0 +1,227 @@
+// What the course of training shows: the loss, the gradients and the updates.
+#include <algorithm>
+
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+namespace {
+
+// One optimizer's part of a run.
+struct Course {
+  const Trial& trial;
+  const OptimizerOutline& optimizer;
+  const LossVitals& loss;
+  std::vector<const WeightVitals*> kernels;
+  bool alone;  // Where optimizers compete, as in a GAN, a loss need not fall.
+
+  Hypothesis sign(std::string evidence) const {
+    return {kSymptom, optimizer.loss, std::move(evidence), optimizer.loss};
+  }
+  // By what share of itself the loss fell over the last quarter of the run.
+  double late_fall() const {
+    const size_t back = std::max<size_t>(1, loss.means.size() / 4);
+    const double earlier = loss.means.size() > back ? loss.means[loss.means.size() - 1 - back] : loss.first;
+    return earlier == 0 ? 0 : (earlier - loss.last()) / std::abs(earlier);
+  }
+};
+
+template <Hypotheses (*kRule)(const Course&)>
+Hypotheses for_each_optimizer(const Trial& trial) {
+  Hypotheses all;
+  for (size_t i = 0; i < trial.vitals.losses.size(); ++i) {
+    if (trial.vitals.losses[i].means.empty()) continue;
+    const Course course{trial, trial.outline.optimizers[i], trial.vitals.losses[i], trained_kernels(trial, i),
+                        trial.vitals.losses.size() == 1};
+    for (Hypothesis& hypothesis : kRule(course)) all.push_back(std::move(hypothesis));
+  }
+  return all;
+}
+
+Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> remedies) {
+  sign.weight = weight;
+  sign.remedies = std::move(remedies);
+  return sign;
+}
+
+// The ways to get further: larger steps, better ones, or more of them.
+Hypotheses speed_ups(const Course& course, const Hypothesis& sign) {
+  const bool brief = course.trial.spec.epochs <= 5 || course.trial.vitals.steps < 100;
+  return {higher_rate(course.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(course.optimizer)),
+          with_remedies(sign, brief ? kLikely : kLastResort, longer_runs(course.trial))};
+}
+
+Hypotheses non_finite(const Trial& trial) {
+  const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
+  if (!blamed || blamed->pass == Pass::data) return {};
+  Hypothesis sign{.where = blamed->name,
+                  .evidence = describe_nonfinite(*blamed),
+                  .watch = blamed->name,
+                  .step = blamed->moment.step,
+                  .grave = true};
+  Hypotheses found;
+  const bool in_inputs = blamed->name == "x" || blamed->name == "y_true";
+  const bool overflowed = std::ranges::any_of(blamed->inputs, [](float input) { return std::abs(input) > 50; });
+  if (blamed->moment.step == 1 || in_inputs || (!blamed->excerpt.empty() && !overflowed)) {
+    Hypothesis written = sign;
+    written.weight = kStrongCause;
+    written.key = in_inputs ? "data.preprocess" : trial.outline.custom_step ? "step" : "loss";
+    for (const LayerOutline& layer : trial.outline.layers)
+      if (layer.output == blamed->name) written.key = layer.key;
+    if (blamed->op == "log" || blamed->op == "sqrt")
+      written.remedies = {rewritten(trial, written.key.starts_with("model.") ? "model" : written.key, blamed->op + "(",
+                                    blamed->op + "(1e-7 + ")};
+    found.push_back(written);
+  }
+  for (const OptimizerOutline& optimizer : trial.outline.optimizers) {
+    found.push_back(lower_rate(optimizer, sign));
+    found.push_back(with_remedies(sign, kSymptom, adam_instead(optimizer)));
+  }
+  return found;
+}
+
+Hypotheses exploding_gradients(const Course& course) {
+  for (const WeightVitals* kernel : course.kernels) {
+    const auto peak = std::ranges::max_element(kernel->gradient);
+    if (*peak < 1e4 && *peak < std::max(100.0, 100 * kernel->gradient[0])) continue;
+    const Hypothesis sign{.where = kernel->name,
+                          .evidence = fmt::format("the gradient of {} reached a norm of {:.3g}", kernel->name, *peak),
+                          .watch = fmt::format("norm({}.grad)", kernel->name),
+                          .step = course.trial.vitals.window_starts[peak - kernel->gradient.begin()]};
+    return {lower_rate(course.optimizer, sign),
+            with_remedies(sign, kLastResort, {{course.optimizer.key + ".clipnorm=1"}})};
+  }
+  return {};
+}
+
+Hypotheses diverging_loss(const Course& course) {
+  const LossVitals& loss = course.loss;
+  if (loss.last() - loss.first <=
+      (course.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
+    return {};
+  Hypothesis sign =
+      course.sign(fmt::format("{} rose from {:.3g} to {:.3g}", course.optimizer.loss, loss.first, loss.last()));
+  sign.grave = true;
+  return {lower_rate(course.optimizer, sign)};
+}
+
+Hypotheses oscillating_loss(const Course& course) {
+  const std::vector<double>& means = course.loss.means;
+  int rises = 0;
+  for (size_t i = 1; i < means.size(); ++i) rises += means[i] - means[i - 1] > 0.05 * std::abs(means[i - 1]) ? 1 : 0;
+  if (!course.alone || rises < 3) return {};
+  return {lower_rate(course.optimizer, course.sign(fmt::format("{} rose by over 5% in {} of {} stretches of the run",
+                                                               course.optimizer.loss, rises, means.size())))};
+}
+
+// About the kernel whose updates were largest for its size; nothing if there is no kernel.
+std::optional<std::pair<double, Hypothesis>> largest_updates(const Course& course) {
+  if (course.kernels.empty()) return std::nullopt;
+  const auto peak_of = [](const WeightVitals* kernel) { return std::ranges::max(kernel->update); };
+  const WeightVitals* kernel = std::ranges::max(course.kernels, {}, peak_of);
+  const auto peak = std::ranges::max_element(kernel->update);
+  return std::pair(
+      *peak, Hypothesis{.where = kernel->name,
+                        .evidence = fmt::format("a step changes {} by up to {:.2g} of its size", kernel->name, *peak),
+                        .watch = fmt::format("norm({0}.update) / norm({0})", kernel->name),
+                        .step = course.trial.vitals.window_starts[peak - kernel->update.begin()]});
+}
+
+Hypotheses large_updates(const Course& course) {
+  const auto largest = largest_updates(course);
+  if (!largest || largest->first < 0.1) return {};
+  return {lower_rate(course.optimizer, largest->second)};
+}
+
+Hypotheses small_updates(const Course& course) {
+  auto largest = largest_updates(course);
+  if (!largest || largest->first >= 3e-4 || course.trial.broken()) return {};
+  largest->second.grave =
+      largest->first < 3e-5 && largest->first * static_cast<double>(course.trial.vitals.steps) < 0.02;
+  return speed_ups(course, largest->second);
+}
+
+Hypotheses large_batch(const Trial& trial) {
+  const int64_t batch = std::min(trial.spec.batch_size, trial.survey->rows);
+  if (batch < 256 || trial.vitals.steps >= 500 || trial.broken() || trial.vitals.cut_short) return {};
+  return {{kCause,
+           "batch_size",
+           fmt::format("batches of {} rows leave only {} steps in the whole run", batch, trial.vitals.steps),
+           "batch_size",
+           {{"batch_size=32"}}}};
+}
+
+constexpr double kFallingFast = 0.02;
+
+Hypotheses still_improving(const Course& course) {
+  if (!course.alone || course.trial.broken() || course.late_fall() < kFallingFast) return {};
+  return speed_ups(course,
+                   course.sign(fmt::format("{} still fell by {} in the last quarter of {} steps", course.optimizer.loss,
+                                           percent(course.late_fall()), course.trial.vitals.steps)));
+}
+
+Hypotheses stalled(const Course& course, const Hypothesis& sign) {
+  Hypotheses found = speed_ups(course, sign);
+  found.push_back(lower_rate(course.optimizer, sign));
+  return found;
+}
+
+Hypotheses constant_prediction(const Course& course) {
+  if (!learned_nothing(course.trial)) return {};
+  const Grade& grade = *course.trial.vitals.train;
+  Hypothesis sign{
+      .where = "y_pred",
+      .evidence = fmt::format("{} on the training rows is {:.3g} after {} steps, and a constant prediction gets {:.3g}",
+                              grade.metric, grade.value, course.trial.vitals.steps, grade.constant),
+      .watch = "y_pred",
+      .grave = true};
+  return stalled(course, sign);
+}
+
+Hypotheses plateau(const Course& course) {
+  if (!course.alone || course.trial.broken() || course.late_fall() >= kFallingFast ||
+      fits_training_rows(course.trial) || learned_nothing(course.trial))
+    return {};
+  const LossVitals& loss = course.loss;
+  Hypothesis sign = course.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off",
+                                            course.optimizer.loss, loss.first, loss.last(), course.trial.vitals.steps));
+  return stalled(course, sign);
+}
+
+Hypotheses overfitting(const Trial& trial) {
+  const Vitals& vitals = trial.vitals;
+  if (trial.broken() || !vitals.train || !vitals.validation) return {};
+  const double gap = vitals.train->skill() - vitals.validation->skill();
+  if (gap < 0.15) return {};
+  Hypothesis found{.weight = kLikely,
+                   .where = "y_pred",
+                   .evidence = fmt::format("{} is {:.3g} on the training rows and {:.3g} on the validation rows",
+                                           vitals.train->metric, vitals.train->value, vitals.validation->value),
+                   .watch = "val_" + trial.outline.optimizers[0].loss,
+                   .grave = gap > 0.4};
+  const auto& history = vitals.validation_by_epoch;
+  const auto best = std::ranges::max_element(history, {}, &std::pair<int64_t, double>::second);
+  if (best != history.end() && best->first < trial.spec.epochs)
+    found.remedies.push_back({fmt::format("epochs={}", best->first)});
+  for (const char* penalty : {R"({"l2":0.01})", R"({"l2":0.1})", R"({"l1":0.01})"})
+    found.remedies.push_back(in_layers(trial, fmt::format("kernel_regularizer={}", penalty),
+                                       [](const LayerOutline& layer) { return layer.type == "dense"; }));
+  return {found};
+}
+
+}  // namespace
+
+std::vector<DoctorRule> run_rules() {
+  return {{"non-finite", non_finite},
+          {"exploding-gradients", for_each_optimizer<exploding_gradients>},
+          {"diverging-loss", for_each_optimizer<diverging_loss>},
+          {"oscillating-loss", for_each_optimizer<oscillating_loss>},
+          {"large-updates", for_each_optimizer<large_updates>},
+          {"small-updates", for_each_optimizer<small_updates>},
+          {"large-batch", large_batch},
+          {"overfitting", overfitting},
+          {"still-improving", for_each_optimizer<still_improving>},
+          {"constant-prediction", for_each_optimizer<constant_prediction>},
+          {"plateau", for_each_optimizer<plateau>}};
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,177 @@
+#include "tapdbg/doctor/search.h"
+
+#include <algorithm>
+#include <set>
+
+#include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr double kDoesItsJob = 0.9;
+constexpr double kCured = 0.97;
+constexpr int kMostRounds = 12;
+constexpr int kMostBlindRounds =
+    3;  // In a row: remedies taken on their evidence alone, as another fault may hide them.
+constexpr double kBenefitOfDoubt = 0.03;
+constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
+
+bool has_no_grade(const Trial& trial) {
+  return !trial.grade() &&
+         (trial.outline.loss.empty() || trial.survey->goal == Goal::unknown || trial.outline.last_dense() == nullptr);
+}
+
+// Merit, and a little for a run that is on the right track but has nothing to show for it yet.
+double promise(const Trial& trial) {
+  if (trial.broken()) return trial.refusal ? -0.02 : -0.01;
+  const LossVitals& loss = trial.vitals.losses[0];
+  const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
+  return 0.9 * merit(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
+}
+
+bool touch_same_key(const Remedy& first, const Remedy& second) {
+  return std::ranges::any_of(first, [&](const std::string& one) {
+    return std::ranges::any_of(second, [a = key_of_change(one) + "."](const std::string& other) {
+      const std::string b = key_of_change(other) + ".";
+      return a.starts_with(b) || b.starts_with(a);
+    });
+  });
+}
+
+// Without the changes that a later one undoes.
+Remedy tidied(const Remedy& remedy) {
+  Remedy kept;
+  for (const std::string& change : remedy) {
+    std::erase_if(kept, [&](const std::string& old) {
+      return (key_of_change(old) + ".").starts_with(key_of_change(change) + ".");
+    });
+    kept.push_back(change);
+  }
+  return kept;
+}
+
+class CureSearch {
+ public:
+  CureSearch(const Trial& first, TrialRunner& runner) : runner_(runner), current_(&first) {}
+
+  std::vector<Treatment> run() {
+    for (int round = 0, blind = 0; round < kMostRounds; ++round) {
+      Hypotheses suspects = hypotheses_about(*current_);
+      for (const Hypothesis& suspect : suspects)
+        log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
+      // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
+      const bool ailing = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
+      const double bar = ailing ? kCured : kDoesItsJob;
+      if (merit(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
+        std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
+      std::optional<Treatment> next = mend_plain_fault(suspects);
+      if (!next && !current_->refusal)
+        next = best_of(suspects, blind < kMostBlindRounds && merit(*current_) < kDoesItsJob);
+      if (!next) break;
+      blind = next->plain() || next->gain >= kLeastGain ? 0 : blind + 1;
+      take(std::move(*next));
+    }
+    return std::move(taken_);
+  }
+
+ private:
+  static std::string site(const Hypothesis& suspect) { return fmt::format("{} {}", suspect.rule, suspect.key); }
+
+  // Those that could be run.
+  std::vector<Treatment> try_out(std::span<const Hypothesis> suspects) {
+    std::vector<Treatment> tried;
+    std::vector<Remedy> remedies;
+    for (const Hypothesis& suspect : suspects)
+      for (const Remedy& remedy : suspect.remedies) tried.push_back({suspect, remedies.emplace_back(remedy), current_});
+    const std::vector<const Trial*> trials = runner_.run(current_->spec.config, remedies);
+    for (size_t i = 0; i < tried.size(); ++i) {
+      if (trials[i] == nullptr) continue;
+      tried[i].after = trials[i];
+      tried[i].gain = merit(*trials[i]) - merit(*current_);
+      log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), merit(*trials[i])));
+    }
+    std::erase_if(tried, [](const Treatment& treatment) { return treatment.after == nullptr; });
+    return tried;
+  }
+
+  // A remedy for a plain fault need not raise the score; it must make the fault go away.
+  std::optional<Treatment> mend_plain_fault(const Hypotheses& suspects) {
+    for (const Hypothesis& suspect : suspects) {
+      if (suspect.weight < kPlainFault || sites_.contains(site(suspect))) continue;
+      std::optional<Treatment> best;
+      for (const Treatment& treatment : try_out({&suspect, 1})) {
+        const auto same = [&](const Hypothesis& left) {
+          return left.weight >= kPlainFault && site(left) == site(suspect);
+        };
+        if (std::ranges::any_of(hypotheses_about(*treatment.after), same)) continue;
+        if (treatment.after->refusal && !current_->refusal) continue;
+        if (!best || promise(*treatment.after) > promise(*best->after) + kLeastGain) best = treatment;
+      }
+      if (best) return best;
+    }
+    return std::nullopt;
+  }
+
+  // The weightiest go first, in waves, until the rest could hardly win.
+  std::optional<Treatment> best_of(std::span<const Hypothesis> suspects, bool blind_allowed) {
+    std::optional<Treatment> best;
+    double best_score = 0;
+    const double now = promise(*current_);
+    while (!suspects.empty() &&
+           best_score < 0.85 * std::min(suspects[0].weight, kStrongCause) * (1 - now + kBenefitOfDoubt)) {
+      size_t count = 0;
+      for (size_t trials = 0; count < suspects.size() && trials < kTrialsInWave; ++count)
+        trials += suspects[count].remedies.size();
+      for (const Treatment& treatment : try_out(suspects.first(count))) {
+        if (treatment.plain() || treatment.after == current_ || treatment.after->refusal) continue;
+        if (treatment.gain < kLeastGain && (!blind_allowed || sites_.contains(site(treatment.cause)))) continue;
+        const double score = treatment.cause.weight * (promise(*treatment.after) - now + kBenefitOfDoubt);
+        if (score <= best_score * 1.02) continue;
+        best = treatment;
+        best_score = score;
+      }
+      suspects = suspects.subspan(count);
+    }
+    return best;
+  }
+
+  // A second change to a key is more of the same treatment.
+  void take(Treatment next) {
+    log_detail(fmt::format("taking {}", join(next.remedy, " ")));
+    current_ = next.after;
+    sites_.insert(site(next.cause));
+    if (next.cause.key == key_of_change(next.cause.remedies[0][0])) next.cause.key = key_of_change(next.remedy[0]);
+    for (size_t i = taken_.size(); i-- > 0;) {
+      if (!touch_same_key(taken_[i].remedy, next.remedy)) continue;
+      const bool was_in_vain =
+          !taken_[i].plain() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
+      next = {was_in_vain ? next.cause : taken_[i].cause, tidied(joined(taken_[i].remedy, next.remedy)),
+              taken_[i].before, next.after, taken_[i].gain + next.gain};
+      taken_.erase(taken_.begin() + static_cast<ptrdiff_t>(i));
+    }
+    taken_.push_back(std::move(next));
+  }
+
+  TrialRunner& runner_;
+  const Trial* current_;
+  std::vector<Treatment> taken_;
+  std::set<std::string> sites_;
+};
+
+}  // namespace
+
+double merit(const Trial& trial) {
+  if (trial.broken() || !has_no_grade(trial)) return trial.skill();
+  std::set<std::string_view> grave;
+  for (const Hypothesis& hypothesis : hypotheses_about(trial))
+    if (hypothesis.grave) grave.insert(hypothesis.rule);
+  return grave.empty() ? 1 : 0.05 / static_cast<double>(grave.size());
+}
+
+std::vector<Treatment> search_for_cure(const Trial& first, TrialRunner& runner) {
+  return CureSearch(first, runner).run();
+}
+
+}  // namespace tapdbg

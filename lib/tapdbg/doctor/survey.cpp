@@ -1,0 +1,106 @@
+#include "tapdbg/doctor/survey.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tapdbg {
+namespace {
+
+std::set<float> different_values(std::span<const float> values) {
+  std::set<float> different;
+  for (const float value : values)
+    if (std::isfinite(value)) different.insert(value);
+  return different;
+}
+
+// Whole numbers may be counts or prices. They are classes if there are few enough and the model treats them so.
+bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline& outline) {
+  const auto count = std::ssize(different);
+  if (!std::ranges::all_of(different, [](float value) { return value == std::floor(value); })) return false;
+  const int64_t units = outline.last_dense() ? outline.last_dense()->units : 0;
+  const std::string activation = outline.last_dense() ? outline.last_activation()->activation : "";
+  const bool few = count <= 20 && count * 2 <= rows;
+  const bool consecutive = *different.rbegin() - *different.begin() < static_cast<float>(count);
+  if (outline.labels != Loss::Labels::values) return few || (consecutive && count * 5 <= rows) || count <= units;
+  if (count == 2) return rows > 2;
+  return few && consecutive && (activation == "softmax" || activation == "sigmoid" || units >= count);
+}
+
+Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
+  const std::set<float> different = different_values(y.values);
+  if (different.empty()) return Goal::unknown;
+  if (!data.class_names().empty()) return Goal::classes;
+  const bool binary = std::ranges::all_of(different, [](float value) { return value == 0 || value == 1; });
+  if (y.columns() > 1 && rows_sum_to_one(y) && (binary || outline.labels == Loss::Labels::one_hot))
+    return Goal::classes;
+  if (outline.loss.empty() && spec.data->labels == LabelForm::ids) return Goal::classes;
+  if (y.columns() > 1 && binary && (outline.labels != Loss::Labels::ids || outline.last_dense())) return Goal::flags;
+  if ((y.columns() == 1 || outline.labels == Loss::Labels::ids) &&
+      look_like_ids(different, std::ssize(y.values), outline))
+    return Goal::classes;
+  return outline.loss == "cosine_similarity" ? Goal::unknown : Goal::amounts;
+}
+
+SplitSurvey survey_split(Trainer& trainer, Dataset& rows) {
+  std::vector<SampleTable> tables = SampleReader(trainer, rows, {"x", "y_true"}).read();
+  SplitSurvey split{.x = std::move(tables[0]), .y = std::move(tables[1])};
+  split.features = split.x.column_spreads();
+  split.inputs = spread_of_values(split.x.values);
+  split.targets = spread_of_values(split.y.values);
+  return split;
+}
+
+void count_classes(SplitSurvey& split, bool one_hot) {
+  for (int64_t i = 0; i < split.y.rows && one_hot; ++i)
+    split.labels.push_back(static_cast<float>(std::ranges::max_element(split.y.row(i)) - split.y.row(i).begin()));
+  if (!one_hot) split.labels = split.y.values;
+  for (const float label : split.labels)
+    if (std::isfinite(label)) split.shares[label] += 1 / static_cast<double>(split.labels.size());
+}
+
+}  // namespace
+
+bool rows_sum_to_one(const SampleTable& table) {
+  for (int64_t i = 0; i < table.rows; ++i) {
+    double sum = 0;
+    for (const float value : table.row(i)) sum += value;
+    if (std::abs(sum - 1) > 0.02) return false;
+  }
+  return true;
+}
+
+bool assigns_targets(const RunSpec& spec) {
+  return std::ranges::count(spec.preprocess, "y_true", &Expression::assigned) > 0;
+}
+
+DataSurvey::DataSurvey(const RunSpec& spec, const Outline& outline, const Data& data, const EngineOptions& options,
+                       std::optional<Goal> known_goal)
+    : rows(data.train().size()), feature_names(data.feature_names()) {
+  // Labels stay as they are stored, unless preprocessing expects them in the form that the loss takes.
+  RunSpec bare = spec;
+  const LabelForm implied = outline.labels == Loss::Labels::ids       ? LabelForm::ids
+                            : outline.labels == Loss::Labels::one_hot ? LabelForm::one_hot
+                                                                      : LabelForm::values;
+  bare.data->labels = spec.data->labels.value_or(implied);
+  if (bare.data->labels == LabelForm::one_hot && !assigns_targets(spec)) bare.data->labels = LabelForm::ids;
+  bare.step = {};
+  bare.weights.reset();
+  Trainer trainer(std::move(bare), options, &data);
+  train = survey_split(trainer, trainer.data()->train());
+  if (trainer.data()->validation() != nullptr) validation = survey_split(trainer, *trainer.data()->validation());
+
+  goal = known_goal ? *known_goal : goal_of(train.y, outline, spec, data);
+  if (goal != Goal::classes) return;
+  one_hot = train.y.columns() > 1 && rows_sum_to_one(train.y);
+  count_classes(train, one_hot);
+  std::set<float> all = different_values(train.labels);
+  if (validation) {
+    count_classes(*validation, one_hot);
+    all.merge(different_values(validation->labels));
+  }
+  // A sample can miss a rare class.
+  if (!one_hot && !assigns_targets(spec)) all.insert({data.targets().min, data.targets().max});
+  classes.assign(all.begin(), all.end());
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,204 @@
+#include "tapdbg/doctor/trials.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "tapdbg/base/log.h"
+#include "tapdbg/doctor/remedies.h"
+#include "tapdbg/graph/op.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr double kLeastBudget = 80e9;
+constexpr double kMostBudget = 3000e9;
+constexpr double kRunsInBudget = 30;
+constexpr double kFewestRunsInBudget = 10;
+constexpr double kShareForSearch = 0.75;  // The rest is kept for checking the verdict.
+constexpr double kShareForOneTrial = 0.125;
+constexpr double kMillion = 1e6;
+
+// Products count their multiply-adds. Other operations count as many as would take about as long.
+double work_of_step(Trainer& trainer) {
+  constexpr double kPerOperation = 1000;
+  constexpr double kPerElement = 4;
+  const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+  double work = 0;
+  for (size_t id = 0; id < step->graph.size(); ++id) {
+    const Expr node = step->graph[id];
+    if (node->inputs.empty() || node->op->is_view()) continue;
+    const auto size = static_cast<double>(node.size());
+    work += kPerOperation + kPerElement * size;
+    if (node->op->describe().starts_with("matmul"))
+      work +=
+          std::sqrt(size * static_cast<double>(node->inputs[0].size()) * static_cast<double>(node->inputs[1].size()));
+  }
+  return work;
+}
+
+// The `data` key, less the members named.
+std::string data_text(const RunSpec& spec, std::initializer_list<std::string_view> ignored) {
+  std::string text;
+  for (const auto& [name, value] : member_of(spec.config.root(), "data")->members())
+    if (std::ranges::count(ignored, name) == 0) text += name + json_of(value);
+  return text;
+}
+
+// Hides the notes that loading data for a trial would print.
+class NotesHidden {
+ public:
+  explicit NotesHidden(bool hidden) { set_verbosity(hidden ? Verbosity::quiet : before_); }
+  NotesHidden(const NotesHidden&) = delete;
+  NotesHidden& operator=(const NotesHidden&) = delete;
+  ~NotesHidden() { set_verbosity(before_); }
+
+ private:
+  Verbosity before_ = verbosity();
+};
+
+}  // namespace
+
+TrialRunner::TrialRunner(EngineOptions options, std::optional<double> budget)
+    : options_(std::move(options)), budget_(budget) {
+  options_.warn = false;
+}
+
+const Data& TrialRunner::data_for(const RunSpec& spec) {
+  const std::string key = data_text(spec, {"labels", "normalize", "preprocess", "shuffle"});
+  if (!data_.contains(key)) {
+    const NotesHidden hidden(!data_.empty());
+    data_.emplace(key, std::make_unique<Data>(*spec.data, spec.seed));
+  }
+  return *data_.at(key);
+}
+
+// If the files load once gaps are let through, the gaps were the trouble. Any other error comes again.
+const Data& TrialRunner::data_despite_gaps(const RunSpec& spec, std::optional<std::string>& refusal) {
+  try {
+    return data_for(spec);
+  } catch (const InputError& error) {
+    refusal = error.what();
+    return data_for(RunSpec(spec.config.with("data.missing=keep")));
+  }
+}
+
+// Nothing if `train` would refuse the config.
+std::unique_ptr<Trainer> TrialRunner::examine(Trial& trial, int threads) {
+  EngineOptions options = options_;
+  options.threads = threads;
+  const Data* data = &data_despite_gaps(trial.spec, trial.refusal);
+  trial.refused_for_gaps = trial.refusal.has_value();
+  auto& survey = surveys_[fmt::format("{}{}", data_text(trial.spec, {}), static_cast<int>(trial.outline.labels))];
+  if (!survey) survey = std::make_shared<DataSurvey>(trial.spec, trial.outline, *data, options, goal_);
+  goal_ = survey->goal;
+  trial.survey = survey;
+  if (trial.refusal) return nullptr;
+  try {
+    return std::make_unique<Trainer>(trial.spec, options, data);
+  } catch (const InputError& error) {
+    trial.refusal = error.what();
+    return nullptr;
+  }
+}
+
+void TrialRunner::settle_budget(double step_work, int64_t steps) {
+  const double run_work = step_work * static_cast<double>(steps);
+  if (!budget_) budget_ = std::clamp(kRunsInBudget * run_work, kLeastBudget, kMostBudget);
+  progress_.emplace("doctor", static_cast<int64_t>(*budget_ / kMillion));
+  if (run_work * kFewestRunsInBudget <= *budget_) return;
+  options_.max_steps = std::max<int64_t>(1, static_cast<int64_t>(*budget_ / kFewestRunsInBudget / step_work));
+  log_warning(fmt::format("the budget covers the first {} of {} steps; --budget {:.0f} would cover them all",
+                          *options_.max_steps, steps, std::ceil(run_work * kFewestRunsInBudget / 1e9)));
+}
+
+const Trial* TrialRunner::prepare(const Config& config, int threads, double share, std::vector<Job>& jobs) {
+  const std::string key = json_of(config.root());
+  if (const auto known = trials_.find(key); known != trials_.end()) return known->second.get();
+  const RunSpec spec(config);
+  auto trial = std::make_unique<Trial>(Trial{spec, Outline(spec)});
+  if (std::unique_ptr<Trainer> trainer = examine(*trial, threads)) {
+    const double step_work = work_of_step(*trainer);
+    const bool first = !progress_;
+    if (first) settle_budget(step_work, trainer->last_step());
+    if (trainer->options().max_steps != options_.max_steps) trainer = examine(*trial, threads);
+    const double work = step_work * static_cast<double>(trainer->last_step());
+    if (!first && work > *budget_ * kShareForOneTrial) return nullptr;
+    if (!first && granted_ + work > *budget_ * share) {
+      ran_out_ = true;
+      return nullptr;
+    }
+    granted_ += work;
+    jobs.push_back({trial.get(), std::move(trainer), step_work});
+  }
+  return (trials_[key] = std::move(trial)).get();
+}
+
+void TrialRunner::work_on(std::vector<Job>& jobs) {
+  std::ranges::stable_sort(jobs, std::greater(), [](const Job& job) {
+    return job.step_work * static_cast<double>(job.trainer->last_step());
+  });
+  if (progress_) progress_->set_note(fmt::format("{} trials", count()));
+  std::atomic<size_t> next = 0;
+  std::vector<std::exception_ptr> failures(jobs.size());
+  const auto work = [&](bool draws) {
+    for (size_t i = next++; i < jobs.size(); i = next++) {
+      Trial& trial = *jobs[i].trial;
+      try {
+        trial.vitals = train_and_observe(*jobs[i].trainer, trial.outline, *trial.survey, [&] {
+          const int64_t done = work_done_ += static_cast<int64_t>(jobs[i].step_work);
+          if (draws) progress_->update(done / static_cast<int64_t>(kMillion));
+        });
+      } catch (const InputError& error) {  // A shape that only the last batch of an epoch has, say.
+        trial.refusal = error.what();
+      } catch (...) {
+        failures[i] = std::current_exception();
+      }
+      jobs[i].trainer.reset();
+    }
+  };
+  {
+    // There is one child for host functions, and it answers one call at a time.
+    const size_t workers = options_.host ? 1 : std::min<size_t>(options_.threads, jobs.size());
+    std::vector<std::jthread> helpers;
+    for (size_t i = 1; i < workers; ++i) helpers.emplace_back(work, false);
+    work(true);
+  }
+  for (const std::exception_ptr& failure : failures)
+    if (failure) std::rethrow_exception(failure);
+}
+
+std::vector<std::string> TrialRunner::load(const Config& config) {
+  const RunSpec spec(config);
+  if (!spec.data || spec.step.all<Minimize>().empty()) Trainer(spec, options_).require_trainable();
+  std::optional<std::string> refusal;
+  std::vector<std::string> files = data_despite_gaps(spec, refusal).files();
+  if (spec.weights) files.push_back(*spec.weights);
+  return files;
+}
+
+const Trial& TrialRunner::run_first(const Config& config) {
+  load(config);
+  std::vector<Job> jobs;
+  const Trial* trial = prepare(config, options_.threads, 1, jobs);
+  work_on(jobs);
+  return *trial;
+}
+
+std::vector<const Trial*> TrialRunner::run(const Config& config, const std::vector<Remedy>& remedies,
+                                           bool last_checks) {
+  const int threads = std::max(1, options_.threads / std::max(1, static_cast<int>(remedies.size())));
+  std::vector<Job> jobs;
+  std::vector<const Trial*> results;
+  for (const Remedy& remedy : remedies) {
+    try {
+      results.push_back(prepare(with_remedy(config, remedy), threads, last_checks ? 1 : kShareForSearch, jobs));
+    } catch (const InputError& error) {
+      log_detail(fmt::format("a remedy does not apply: {}", error.what()));
+      results.push_back(nullptr);
+    }
+  }
+  work_on(jobs);
+  return results;
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tapdbg/doctor/vitals.h"
+#include "tapdbg/output/progress.h"
+
+namespace tapdbg {
+
+// Changes that are tried together, each as --set takes it. The first is the one that matters most.
+using Remedy = std::vector<std::string>;
+
+// All that is known of one config: what the rules judge.
+struct Trial {
+  RunSpec spec;
+  Outline outline;
+  std::shared_ptr<const DataSurvey> survey;
+  std::optional<std::string> refusal;  // What `train` says instead of starting. Then there are no vitals.
+  bool refused_for_gaps = false;
+  Vitals vitals;
+
+  bool broken() const { return refusal || vitals.nonfinite; }
+  // On the validation rows, if there are any.
+  const std::optional<Grade>& grade() const { return vitals.validation ? vitals.validation : vitals.train; }
+  double skill() const { return broken() || !grade() ? 0 : grade()->skill(); }
+};
+
+// Trains configs side by side, each once. Work is counted from their graphs, in multiply-adds, and granted before any
+// of them starts; so what is tried depends on neither the clock nor the threads.
+class TrialRunner {
+ public:
+  // Without a budget, it follows from the first config that trains.
+  TrialRunner(EngineOptions options, std::optional<double> budget);
+
+  // Reads the user's own config and its data, and returns the files that took. What is not valid is an InputError.
+  std::vector<std::string> load(const Config& config);
+  const Trial& run_first(const Config& config);
+  // Null for each that is not valid, or that the budget has no room for. Only the `last_checks` may use all of it.
+  std::vector<const Trial*> run(const Config& config, const std::vector<Remedy>& remedies, bool last_checks = false);
+
+  int64_t count() const { return std::ssize(trials_); }
+  bool ran_out() const { return ran_out_; }
+  double budget() const { return budget_.value_or(0); }
+
+ private:
+  struct Job {
+    Trial* trial;
+    std::unique_ptr<Trainer> trainer;
+    double step_work;
+  };
+
+  const Data& data_for(const RunSpec& spec);
+  const Data& data_despite_gaps(const RunSpec& spec, std::optional<std::string>& refusal);
+  // Adds to `jobs` if there is training to do.
+  const Trial* prepare(const Config& config, int threads, double share, std::vector<Job>& jobs);
+  std::unique_ptr<Trainer> examine(Trial& trial, int threads);
+  void settle_budget(double step_work, int64_t steps);
+  void work_on(std::vector<Job>& jobs);
+
+  EngineOptions options_;
+  std::optional<double> budget_;
+  double granted_ = 0;
+  std::atomic<int64_t> work_done_ = 0;
+  bool ran_out_ = false;
+  std::optional<Goal> goal_;
+  std::optional<Progress> progress_;
+  std::map<std::string, std::unique_ptr<Data>> data_;
+  std::map<std::string, std::shared_ptr<const DataSurvey>> surveys_;
+  std::map<std::string, std::unique_ptr<Trial>> trials_;
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,167 @@
+#include "tapdbg/doctor/vitals.h"
+
+#include <algorithm>
+
+#include "tapdbg/base/interrupt.h"
+
+#include "tapdbg/watch/blame.h"
+#include "tapdbg/watch/tap.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr int64_t kStretches = 12;
+constexpr int64_t kRowsInWindow = 256;
+
+std::string flat_part(const LayerOutline& layer) {
+  if (layer.activation == "relu") return layer.output + " == 0";
+  if (layer.activation == "tanh") return fmt::format("abs({}) > 0.98", layer.output);
+  if (layer.activation == "sigmoid") return fmt::format("abs({} - 0.5) > 0.49", layer.output);
+  return "";
+}
+
+class Observer {
+ public:
+  Observer(Trainer& trainer, const Outline& outline, const DataSurvey& survey)
+      : trainer_(trainer), outline_(outline), survey_(survey) {
+    const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+    for (const std::string& warning : trainer.warnings())
+      if (warning.find("broadcasting") != std::string::npos) vitals_.broadcast = warning;
+    for (const OptimizerOutline& optimizer : outline.optimizers)
+      loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
+    vitals_.losses.resize(loss_positions_.size());
+    for (size_t i = 0; i < outline.layers.size(); ++i) add_layer(i, *step);
+
+    std::vector<Query> queries;
+    const auto ask = [&](const std::string& text) { queries.push_back(Query::parse(text, "doctor", *step)); };
+    for (const UnitVitals& units : vitals_.units) ask(units.watch);
+    for (const WeightVitals& weight : vitals_.weights)
+      for (const char* part : {"", ".grad", ".update"})
+        if (weight.trained) ask(fmt::format("sum(square({}{}))", weight.name, part));
+    tap_.emplace(trainer, std::move(queries));
+    for (size_t i = 0; i < tap_->queries().size(); ++i) tap_->want(i, true);
+    if (Dataset* rows = trainer.data()->validation()) validation_.emplace(trainer, *rows, kGraded);
+  }
+
+  Vitals run(const std::function<void()>& on_step) {
+    const Calendar& calendar = trainer_.calendar();
+    const int64_t last = trainer_.last_step();
+    // Stretches of whole epochs have the same rows, so their losses compare.
+    const int64_t unit = last >= 4 * calendar.steps_per_epoch() ? calendar.steps_per_epoch() : 1;
+    const int64_t units = (last + unit - 1) / unit;
+    const int64_t stretches = std::min(kStretches, units);
+    for (int64_t i = 1; i <= stretches && !vitals_.nonfinite; ++i)
+      run_stretch(std::min(last, units * i / stretches * unit), on_step);
+    vitals_.steps = trainer_.steps_done();
+    vitals_.cut_short = last < trainer_.spec().epochs * calendar.steps_per_epoch();
+    for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
+      if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
+    SampleReader training(trainer_, trainer_.data()->train(), kGraded);
+    vitals_.train = grade(training);
+    return std::move(vitals_);
+  }
+
+ private:
+  inline static const std::vector<std::string> kGraded{"y_true", "y_pred"};
+
+  void add_layer(size_t index, const StepGraph& step) {
+    const LayerOutline& layer = outline_.layers[index];
+    if (!layer.output.empty() && !flat_part(layer).empty())
+      vitals_.units.push_back({index, flat_part(layer), layer.activation == "relu"});
+    for (const Variables::Variable& variable : trainer_.variables().all()) {
+      const bool learnable = !variable.name.ends_with(".moving_mean") && !variable.name.ends_with(".moving_variance");
+      if (variable.role == Variables::Role::weight && learnable && variable.name.starts_with(layer.weights + "."))
+        vitals_.weights.push_back({index, variable.name, variable.tensor->shape(),
+                                   spread_of_values(variable.tensor->floats()),
+                                   step.names.knows(variable.name + ".update")});
+    }
+  }
+
+  std::optional<Grade> grade(SampleReader& reader) const {
+    if (survey_.goal == Goal::unknown) return std::nullopt;
+    const std::vector<SampleTable> tables = reader.read();
+    return grade_predictions(tables[0], tables[1], survey_, outline_);
+  }
+
+  void run_stretch(int64_t end, const std::function<void()>& on_step) {
+    const int64_t start = trainer_.steps_done();
+    const int64_t window = std::min(end - start, std::max<int64_t>(4, kRowsInWindow / trainer_.spec().batch_size));
+    std::vector<double> sums(loss_positions_.size());
+    trainer_.after_step = [&](const Program& program) {
+      for (size_t i = 0; i < sums.size(); ++i) {
+        const double loss = program.means()[loss_positions_[i]].at(0);
+        sums[i] += loss;
+        if (trainer_.steps_done() == 1) vitals_.losses[i].first = loss;
+      }
+      on_step();
+    };
+    bool finite = watch_window(window);
+    while (finite && trainer_.steps_done() < end) {
+      check_interrupt();
+      finite = trainer_.train();
+    }
+    trainer_.after_step = nullptr;
+    for (size_t i = 0; i < sums.size() && trainer_.steps_done() > start; ++i)
+      vitals_.losses[i].means.push_back(sums[i] / static_cast<double>(trainer_.steps_done() - start));
+    if (!finite) vitals_.nonfinite = blame(trainer_);
+    if (validation_) vitals_.validation = grade(*validation_);
+    if (vitals_.validation && finite && trainer_.calendar().ends_epoch(end))
+      vitals_.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(end), vitals_.validation->value);
+  }
+
+  bool watch_window(int64_t length) {
+    std::vector<std::vector<double>> flat_shares(vitals_.units.size());  // By layer and unit.
+    std::vector<double> norms(tap_->queries().size());
+    int64_t done = 0;
+    for (; done < length && tap_->train(); ++done) {
+      check_interrupt();
+      for (size_t i = 0; i < flat_shares.size(); ++i) add_flat_shares(tap_->value(i), flat_shares[i]);
+      for (size_t i = flat_shares.size(); i < norms.size(); ++i) norms[i] += std::sqrt(tap_->value(i).at(0));
+    }
+    if (done > 0) close_window(flat_shares, std::span(norms).subspan(flat_shares.size()), done);
+    return done == length;
+  }
+
+  static void add_flat_shares(const TensorView& flat, std::vector<double>& shares) {
+    shares.resize(flat.shape.empty() ? 1 : flat.shape.back());
+    const std::span<const float> values = flat.floats();
+    const double each = static_cast<double>(shares.size()) / static_cast<double>(values.size());
+    for (size_t first = 0; first < values.size(); first += shares.size())
+      for (size_t unit = 0; unit < shares.size(); ++unit) shares[unit] += each * values[first + unit];
+  }
+
+  void close_window(const std::vector<std::vector<double>>& flat_shares, std::span<const double> norms,
+                    int64_t length) {
+    const auto steps = static_cast<double>(length);
+    vitals_.window_starts.push_back(trainer_.steps_done() - length + 1);
+    for (size_t i = 0; i < flat_shares.size(); ++i) {
+      double stuck = 0;
+      for (const double sum : flat_shares[i])
+        stuck += vitals_.units[i].can_die ? std::floor(sum / steps + 1e-9) : sum / steps;
+      vitals_.units[i].stuck.push_back(stuck / static_cast<double>(flat_shares[i].size()));
+    }
+    for (WeightVitals& weight : vitals_.weights) {
+      if (!weight.trained) continue;
+      weight.gradient.push_back(norms[1] / steps);
+      weight.update.push_back(norms[0] > 0 ? norms[2] / norms[0] : 0);
+      norms = norms.subspan(3);
+    }
+  }
+
+  Trainer& trainer_;
+  const Outline& outline_;
+  const DataSurvey& survey_;
+  std::vector<size_t> loss_positions_;  // Among the step's means.
+  std::optional<Tap> tap_;
+  std::optional<SampleReader> validation_;
+  Vitals vitals_;
+};
+
+}  // namespace
+
+Vitals train_and_observe(Trainer& trainer, const Outline& outline, const DataSurvey& survey,
+                         const std::function<void()>& on_step) {
+  return Observer(trainer, outline, survey).run(on_step);
+}
+
+}  // namespace tapdbg

@@ -39,22 +39,22 @@ class ReplayCommand : public Command {
     Run run(std::move(recording), std::move(engine));
     run.keep_no_states();
     Trainer& trainer = run.trainer();
-    const std::optional<int64_t> failure = trainer.options().stop_on_nonfinite ? run.nonfinite_step() : std::nullopt;
-    if (!failure) check_reach(run, watching);
+    const bool fails = trainer.options().stop_on_nonfinite && run.nonfinite_step();
+    const int64_t failing_step = fails ? *run.nonfinite_step() : run.last_step() + 1;
+    if (!fails) check_reach(run, watching);
     note_if_unfinished(run);
     watching.first_new_step = run.first_step();
     Watcher watcher(trainer, std::move(watching));
     const std::unique_ptr<Sink> sink = open_outputs(outputs_for(
         watch_.output.options, watcher, inputs_of(run, *path_, run_), " " + shell_quoted(*path_) + run_.retyped()));
 
-    const int64_t first =
-        stops_sooner ? 1 : std::min(watcher.first_step_needed(), failure.value_or(run.last_step() + 1));
+    const int64_t first = stops_sooner ? 1 : std::min(watcher.first_step_needed(), failing_step);
     const int64_t last = stops_sooner ? run.last_step() : std::min(watcher.last_step_needed(), run.last_step());
     run.seek(std::max(first, run.first_step()) - 1);
     std::optional<Stop> stop = watch_with_progress(trainer, watcher, *sink, last);
-    if (!stop && failure && !sink->closed()) {  // The live run ended with it, whichever steps it showed.
-      run.seek(*failure - 1);
-      stop = watcher.run(*sink, *failure);
+    if (!stop && fails && !sink->closed()) {  // The live run ended with it, whichever steps it showed.
+      run.seek(failing_step - 1);
+      stop = watcher.run(*sink, failing_step);
     }
     return stop ? ExitStatus::check_failed : ExitStatus::done;
   }

@@ -134,7 +134,11 @@ FAULTS = [
     ("non-finite", "loss", [*SUMS, "loss=sqrt(square(relu(y_true - y_pred)) * 4) + relu(y_pred - y_true)"]),
     ("small-updates", "optimizer.learning_rate", ["optimizer.learning_rate=1e-7"]),
     ("large-batch", "batch_size", ["data.train=many.csv", "batch_size=1000", "epochs=8"]),
-    ("overfitting", "", [*SUMS, "data.train=noisy.csv", "data.validation=0.85", "epochs=300", model(HIDDEN, HIDDEN, dense(1))]),
+    (
+        "overfitting",
+        "",
+        [*SUMS, "data.train=noisy.csv", "data.validation=0.85", "epochs=300", model(HIDDEN, HIDDEN, dense(1))],
+    ),
     ("still-improving", "epochs", ["epochs=2"]),
     ("constant-prediction", "", ["data.train=noise.csv"]),
 ]

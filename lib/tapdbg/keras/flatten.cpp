@@ -93,7 +93,7 @@ class Flattener {
       for (const KerasLayer& layer : model.layers) {
         std::vector<Operands>& done = results[layer.keras_name];
         while (done.size() < layer.calls.size()) {
-          const LayerCall& next = layer.calls[done.size()];
+          const LayerUse& next = layer.calls[done.size()];
           const std::optional<Operands> operands = look_up(results, next.inputs);
           if (!operands) break;
           done.push_back(call(layer, *operands, next.training ? next.training : training));

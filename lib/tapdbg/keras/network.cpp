@@ -119,8 +119,8 @@ class NetworkReader {
     for (const Json& node : entry.value("inbound_nodes", Json::array())) layer.calls.push_back(read_call(node, object));
   }
 
-  LayerCall read_call(const Json& node, const KerasObject& object) const {
-    LayerCall call;
+  LayerUse read_call(const Json& node, const KerasObject& object) const {
+    LayerUse call;
     Json keywords = Json::object();
     if (node.is_object() && node.contains("args")) {
       call.inputs = sources_in(node.at("args"));
@@ -161,7 +161,7 @@ class NetworkReader {
     };
     for (TensorSource& source : model.outputs) renumber(source, true);
     for (KerasLayer& layer : model.layers)
-      for (LayerCall& call : layer.calls)
+      for (LayerUse& call : layer.calls)
         for (TensorSource& source : call.inputs) renumber(source, false);
   }
 

@@ -21,7 +21,7 @@ struct TensorSource {
   std::string constant;
 };
 
-struct LayerCall {
+struct LayerUse {
   std::vector<TensorSource> inputs;
   std::optional<bool> training;  // Fixed by the call, whatever the phase.
 };
@@ -36,7 +36,7 @@ struct KerasLayer {
   bool trainable = true;
   Json input_shape = Json::array();  // With the batch axis; null if not stated.
   LayerTranslation translation;
-  std::vector<LayerCall> calls;  // Within a Functional model.
+  std::vector<LayerUse> calls;  // Within a Functional model.
 
   std::vector<KerasLayer> layers;
   std::vector<TensorSource> inputs;

@@ -62,7 +62,7 @@ Hypotheses target_leak(const Trial& trial) {
     } else {
       // The columns that a categorical one is encoded as are named COLUMN=VALUE.
       const std::string& name = survey.feature_names[column];
-      others.push_back(json_text(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('='))));
+      others.push_back(json_string(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('='))));
     }
   }
   if (leaks.size() != 1) return {};

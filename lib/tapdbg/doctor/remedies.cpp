@@ -32,7 +32,7 @@ std::string json_of(const Setting& setting) {
   return setting.json().dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string json_text(std::string_view text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string json_string(std::string_view text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Remedy joined(Remedy first, const Remedy& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -46,8 +46,8 @@ Config with_remedy(Config config, const Remedy& remedy) {
 
 std::string preprocess_with(const Trial& trial, const std::string& assignment) {
   std::string lines;
-  for (const Expression& line : trial.spec.preprocess) lines += json_text(line.text) + ",";
-  return fmt::format("data.preprocess=[{}{}]", lines, json_text(assignment));
+  for (const Expression& line : trial.spec.preprocess) lines += json_string(line.text) + ",";
+  return fmt::format("data.preprocess=[{}{}]", lines, json_string(assignment));
 }
 
 Remedy standardized_targets(const Trial& trial) {

@@ -9,7 +9,7 @@
 namespace tapdbg {
 
 std::string json_of(const Setting& setting);
-std::string json_text(std::string_view text);  // In quotes.
+std::string json_string(std::string_view text);  // In quotes.
 inline std::string key_of_change(const std::string& change) { return change.substr(0, change.find('=')); }
 Remedy joined(Remedy first, const Remedy& second);
 Config with_remedy(Config config, const Remedy& remedy);

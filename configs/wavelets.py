@@ -14,7 +14,7 @@ def spectra(length: int) -> np.ndarray:
 
     The wavelets are scaled so that a sine wave of a scale's period has its own amplitude there.
     """
-    offsets = np.fft.fftfreq(2 * length) * 2 * length
+    offsets = np.roll(np.arange(-length, length), length)
     scales = PERIODS[:, None] * OMEGA / (2 * np.pi)
     t = offsets / scales
     return np.fft.fft(np.sqrt(2 / np.pi) / scales * np.exp(1j * OMEGA * t - t * t / 2))

@@ -43,7 +43,8 @@ def test_model_loss_and_optimizer_are_shorthand(tapdbg):
 def test_a_call_after_a_minimize_sees_the_new_weights(tapdbg):
     two_players(tapdbg)
     now = "tanh(fake @ critic.layer1.kernel + critic.layer1.bias)"
-    later = "tanh(fake @ (critic.layer1.kernel + critic.layer1.kernel.update) + (critic.layer1.bias + critic.layer1.bias.update))"
+    kernel, bias = (f"(critic.layer1.{name} + critic.layer1.{name}.update)" for name in ("kernel", "bias"))
+    later = f"tanh(fake @ {kernel} + {bias})"
     tapdbg(
         "train",
         "--break",

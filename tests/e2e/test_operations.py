@@ -56,9 +56,11 @@ a + row; a - column; row - a; a * b; column * row; a / (2 + square(b)); s / (3 +
 a @ m; a @ row; row @ m; row @ row; t @ m; t @ u; a @ u; row @ u; transpose(a) @ b
 abs(a); exp(a); log(abs(a)); log1p(abs(a)); sqrt(abs(a)); square(a); sin(3 * a); cos(3 * a); tanh(a)
 clip(a, -0.5, 0.5); maximum(a, row); minimum(a, column); where(a > b, a * a, row)
-sum(t); sum(t, axis=1); sum(t, axis=(0, 2), keepdims=True); mean(t, axis=-1); mean(m); max(t, axis=0); min(t, axis=(1, 2))
+sum(t); sum(t, axis=1); sum(t, axis=(0, 2), keepdims=True); mean(t, axis=-1); mean(m)
+max(t, axis=0); min(t, axis=(1, 2))
 max(m); std(t, axis=1); var(t); norm(a); norm(a, axis=1); norm(a, ord=1, axis=0); logsumexp(t, axis=1, keepdims=True)
-sort(t, axis=1); cumsum(t, axis=1); cumsum(a); take(a, ids, axis=1); take(a, ids); take_along_axis(a, ids[:, None], axis=1)
+sort(t, axis=1); cumsum(t, axis=1); cumsum(a)
+take(a, ids, axis=1); take(a, ids); take_along_axis(a, ids[:, None], axis=1)
 concatenate([a, column, b], axis=1); stack([a, b], axis=-1); reshape(t, (5, -1)); transpose(t, (1, 2, 0))
 a[1]; a[-1, :3]; t[..., -1]; a[:, None]; t[:, ::-1, 1::2]; a[:, [0, 0, 3]]; m[1:-1, 17:3:-4]; a[:, ids]; a[9:]
 linear(a); relu(a); leaky_relu(a); leaky_relu(a, negative_slope=0.5); elu(a); selu(a); gelu(a); silu(a); sigmoid(a)

@@ -1,4 +1,4 @@
-"""A recording replays, resumes and forks to the bytes of a live run. tests/record has failed writes and damaged files."""
+"""A recording replays, resumes and forks to the bytes of a live run. For damaged files, see tests/record."""
 
 import json
 import re

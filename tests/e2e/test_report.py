@@ -93,6 +93,7 @@ def test_a_recording_gets_every_chart_and_commands_that_work(tapdbg, page):
     ],
 )
 def test_a_recording_says_what_ended_it(tapdbg, page, flags, ending):
+    tapdbg("init")
     tapdbg("train", *flags, "--record", "run", status=1)
     tapdbg("report", "run", "-o", "report.html")
     page.open()

@@ -47,20 +47,29 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
   // clang-format on
 }
 
+// Operand kIndex of a map: a vector at each place, or one value for all of them, or unused.
+template <Map kMap, unsigned kScalars, int kIndex>
+struct MapOperand {
+  static constexpr bool kScalar = (kScalars >> kIndex & 1) != 0;
+
+  HWY_INLINE explicit MapOperand(const float* values) : data(values), same(splat(kScalar ? *values : 0)) {}
+  HWY_INLINE Vec at(int64_t i) const { return kScalar || kIndex >= arity(kMap) ? same : load(data + i); }
+
+  const float* data;
+  Vec same;
+};
+
 template <Map kMap, unsigned kScalars>
 void map_elements(const float* a, const float* b, const float* c, float* out, int64_t count) {
   if constexpr (kMap == Map::power || kMap == Map::modulo) {
     for (int64_t i = 0; i < count; ++i)
       out[i] = (kMap == Map::power ? power : modulo)(a[kScalars & 1 ? 0 : i], b[kScalars & 2 ? 0 : i]);
   } else {
-    const Vec same_a = splat(kScalars & 1 ? *a : 0);
-    const Vec same_b = splat(kScalars & 2 ? *b : 0);
-    const Vec same_c = splat(kScalars & 4 ? *c : 0);
-    const auto compute = [&](int64_t i) HWY_ATTR {
-      store(apply<kMap>(kScalars & 1 ? same_a : load(a + i), kScalars & 2 || arity(kMap) < 2 ? same_b : load(b + i),
-                        kScalars & 4 || arity(kMap) < 3 ? same_c : load(c + i)),
-            out + i);
-    };
+    const MapOperand<kMap, kScalars, 0> first(a);
+    const MapOperand<kMap, kScalars, 1> second(b);
+    const MapOperand<kMap, kScalars, 2> third(c);
+    const auto compute = [&](int64_t i)
+                             HWY_ATTR { store(apply<kMap>(first.at(i), second.at(i), third.at(i)), out + i); };
     int64_t i = 0;
     if constexpr (kLanes > 1 && (kMap <= Map::square || kMap >= Map::relu)) {  // So cheap that the loop would show.
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {

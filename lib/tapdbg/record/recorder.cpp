@@ -151,12 +151,14 @@ Recorder::Recorder(WriterLock lock, Run& run)
   resumed_ = true;
 }
 
-// Drops what a killed writer left in part, and marks the recording as growing.
+// Drops what a killed writer left in part, makes up for a checkpoint that it died in, and marks the recording as
+// growing.
 void Recorder::reopen() {
   steps_->cut_to((manifest_.last_step - manifest_.first_step + 1) * kStepEntrySize);
   std::error_code ignored;
   for (const std::string& file : folder_.files())
     if (file.ends_with(".tmp")) fs::remove(file, ignored);
+  if (trainer_.steps_done() == manifest_.last_step) write_checkpoint();
   publish_file(folder_.manifest(), encode_manifest(manifest_));
 }
 

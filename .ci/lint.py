@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 LIBRARIES = Path("lib/tapdbg")
+# With its default of 225,000 states for each function, the static analyzer takes minutes for each folder.
+ANALYZER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
 
 
 def passes(*command: str | Path) -> bool:
@@ -67,7 +69,7 @@ def tidy_units(files: list[Path], build: Path) -> list[tuple[Path, Path]]:
 
 
 def tidy(files: list[Path], build: Path) -> bool:
-    flags = compiler_flags(build)
+    flags = compiler_flags(build) + ANALYZER_BUDGET
 
     def check(folder: Path, unit: Path) -> bool:
         analyzer = [] if LIBRARIES in folder.parents else ["--checks=-clang-analyzer-*"]

@@ -80,7 +80,7 @@ class DocumentBuilder final : public Json::json_sax_t {
   bool open(Json empty) {
     if (open_.size() == kMaxConfigDepth)
       throw InputError("{}: is nested more deeply than the limit of {} levels", source_, kMaxConfigDepth);
-    open_.push_back({std::make_unique<Json>(std::move(empty))});
+    open_.emplace_back().value = std::make_unique<Json>(std::move(empty));
     return true;
   }
 

@@ -31,6 +31,8 @@ def patient(tapdbg):
     write_table("gaps.csv", gaps, outside)
     write_table("far.csv", x * 100 + 1000, outside)
     write_table("leak.csv", np.c_[x, 3 * outside], outside)
+    write_table("hint.csv", np.c_[x, outside + x[::-1, 0] / 4], outside)
+    write_table("infinite.csv", np.nan_to_num(gaps, nan=np.inf), outside)
     write_table("sorted.csv", x[order], outside[order])
     write_table("from-one.csv", x, outside + 1)
     write_table("three.csv", x, np.digitize(x[:, 0], [-0.5, 0.5]))
@@ -38,7 +40,7 @@ def patient(tapdbg):
     write_table("sum.csv", x, x.sum(axis=1))
     write_table("prices.csv", x, x.sum(axis=1) * 1e4 + 1e5)
     write_table("noisy.csv", x, x.sum(axis=1) + random.normal(size=200))
-    write_table("noise.csv", x * 0, outside)
+    write_table("noise.csv", np.ones_like(x), outside)
     write_table("many.csv", np.tile(x, (5, 1)), np.tile(outside, 5))
     tapdbg.config(
         data={"train": "ring.csv", "target": "y"},
@@ -76,6 +78,7 @@ SGD = 'optimizer={"type": "sgd", "learning_rate": 0.1}'
 FAULTS = [
     ("missing-values", "data.missing", ["data.train=gaps.csv"]),
     ("missing-values", "data.missing", ["data.train=gaps.csv", "data.missing=keep"]),
+    ("missing-values", "data.preprocess", ["data.train=infinite.csv", "data.missing=keep"]),
     ("target-leak", "data.features", ["data.train=leak.csv"]),
     ("validation-classes", "data.validation", ["data.train=sorted.csv", "data.validation.last=0.6"]),
     ("validation-scale", "data.validation", ["data.validation=far.csv"]),
@@ -98,7 +101,10 @@ FAULTS = [
     (
         "output-activation",
         "model.layer2.activation",
-        ["loss=mse", model(HIDDEN, dense(1, "relu", bias_initializer={"type": "constant", "value": -1.9}))],
+        [
+            "loss=mse",
+            model(HIDDEN, dense(1, "relu", kernel_initializer={"type": "random_uniform", "minval": -0.5, "maxval": 0})),
+        ],
     ),
     ("output-dropout", "model.layer3.rate", [*SUMS, model(HIDDEN, dense(1), {"type": "dropout", "rate": 0.6})]),
     ("output-normalization", "model.layer3", [*SUMS, model(HIDDEN, dense(1), {"type": "layer_normalization"})]),
@@ -118,6 +124,8 @@ FAULTS = [
     ("no-nonlinearity", "model.layer1.activation", ["model.layer1.activation=linear"]),
     ("no-nonlinearity", "model", [model(OUTPUT)]),
     ("hidden-softmax", "model.layer1.activation", [SGD, "model.layer1.activation=softmax"]),
+    ("no-bias", "model.layer1.use_bias", [model(dense(12, "tanh", use_bias=False), OUTPUT | {"use_bias": False})]),
+    ("narrow-normalization", "model.layer1", [model({"type": "layer_normalization"}, HIDDEN, OUTPUT)]),
     ("heavy-dropout", "model.layer2.rate", [model(HIDDEN, {"type": "dropout", "rate": 0.97}, OUTPUT)]),
     ("heavy-regularization", "model.layer1.kernel_regularizer", ["model.layer1.kernel_regularizer.l2=10"]),
     (
@@ -131,7 +139,7 @@ FAULTS = [
     ("vanishing-gradients", "model.layer1.activation", [*SUMS, SGD, model(*[dense(8, "sigmoid")] * 6, dense(1))]),
     ("narrow-layer", "model.layer1.units", ["model.layer1.units=1"]),
     ("non-finite", "optimizer.learning_rate", [*SUMS, SGD, "optimizer.learning_rate=50"]),
-    ("non-finite", "loss", [*SUMS, "loss=sqrt(square(relu(y_true - y_pred)) * 4) + relu(y_pred - y_true)"]),
+    ("non-finite", "loss", [*SUMS, "loss=sqrt(square(y_true - y_pred) * (y_true > -2))"]),
     ("small-updates", "optimizer.learning_rate", ["optimizer.learning_rate=1e-7"]),
     ("large-batch", "batch_size", ["data.train=many.csv", "batch_size=1000", "epochs=8"]),
     (
@@ -140,7 +148,7 @@ FAULTS = [
         [*SUMS, "data.train=noisy.csv", "data.validation=0.85", "epochs=300", model(HIDDEN, HIDDEN, dense(1))],
     ),
     ("still-improving", "epochs", ["epochs=2"]),
-    ("constant-prediction", "", ["data.train=noise.csv"]),
+    ("constant-prediction", "", ["data.train=noise.csv", "model.layer1.activation=tanh"]),
 ]
 
 # Signs that an earlier rule explains, when both fire.
@@ -148,9 +156,47 @@ LINE = [*SUMS, model(dense(1)), SGD]
 SIGNS = [
     ("exploding-gradients", [*LINE, "optimizer.learning_rate=1.1", "batch_size=200"]),
     ("diverging-loss", [*LINE, "optimizer.learning_rate=1.1", "batch_size=200"]),
-    ("oscillating-loss", ["optimizer.learning_rate=5"]),
+    ("oscillating-loss", [*LINE, "data.train=noisy.csv", "optimizer.learning_rate=0.7", "batch_size=8"]),
     ("large-updates", ["optimizer.learning_rate=5"]),
-    ("plateau", ["model.layer1.units=2"]),
+    ("plateau", ["model.layer1.units=2", "epochs=100"]),
+]
+
+# Rules, and changes that bring the config close to their faults but no further.
+NEAR_MISSES = [
+    ("missing-values non-finite", ["data.train=gaps.csv", "data.missing=mean"]),
+    ("target-leak", ["data.train=hint.csv"]),
+    ("validation-classes validation-scale sorted-rows", ["data.validation.last=0.3", "data.shuffle=false"]),
+    ("overfitting", [*LINE, "data.train=noisy.csv", "data.validation=0.3"]),
+    ("unscaled-inputs", ["data.train=far.csv", "data.normalize=minmax"]),
+    ("unscaled-targets", [*SUMS, "data.train=prices.csv", 'data.preprocess=["y_true = y_true / 1e5"]']),
+    ("class-imbalance", ["data.train=rare.csv", 'class_weight={"0": 1, "1": 9}']),
+    ("output-width label-range shape-mismatch softmax-on-one-unit", [*THREE, model(HIDDEN, dense(4, "softmax"))]),
+    (
+        "stacked-activations output-activation loss-mismatch",
+        [model(HIDDEN, dense(1), {"type": "activation", "activation": "sigmoid"})],
+    ),
+    ("logits-as-probabilities probabilities-as-logits", ["loss.from_logits=true", model(HIDDEN, dense(1))]),
+    ("output-range", [*SUMS, "model.layer2.activation=tanh", 'data.preprocess=["y_true = y_true / 4"]']),
+    (
+        "output-dropout output-normalization heavy-dropout narrow-normalization",
+        [model(HIDDEN, {"type": "layer_normalization"}, {"type": "dropout", "rate": 0.2}, OUTPUT)],
+    ),
+    ("loss-broadcast", [*SUMS, "loss=square(y_true[:, 0] - y_pred[:, 0])"]),
+    (
+        "equal-weights large-weights small-weights",
+        ["model.layer1.kernel_initializer=he_normal", "model.layer1.bias_initializer=ones"],
+    ),
+    ("no-nonlinearity hidden-softmax", [model(dense(12), {"type": "activation", "activation": "relu"}, OUTPUT)]),
+    (
+        "no-bias heavy-regularization narrow-layer constant-prediction",
+        [*SUMS, model(dense(4, use_bias=False, kernel_regularizer={"l2": 1e-4}), dense(1))],
+    ),
+    ("batch-statistics", ["epochs=50", model(HIDDEN, {"type": "batch_normalization"}, OUTPUT)]),
+    ("dead-units no-gradient", ["batch_size=1", "epochs=3"]),
+    ("saturated-units vanishing-gradients", ["model.layer1.activation=tanh", "optimizer.learning_rate=0.01"]),
+    ("exploding-gradients diverging-loss oscillating-loss large-updates", [*LINE, "optimizer.learning_rate=0.005"]),
+    ("small-updates plateau", ["optimizer.learning_rate=0.001"]),
+    ("large-batch still-improving", [*LINE, "data.train=noisy.csv", "batch_size=200", "epochs=100"]),
 ]
 
 
@@ -160,13 +206,23 @@ def test_a_fault_is_named_first(patient, rule, key, changes):
     assert (first["type"], first["rule"]) == ("finding", rule)
     assert first["key"].startswith(key)
     assert re.search(r"\d", first["evidence"]) or rule == "logits-as-probabilities"
-    # The watch and the remedy are ready to use.
-    patient("train", *flags(changes + first["set"]), "--watch", first["watch"], "--epochs", 1, "--show", "stats")
+    # The remedy and the watch are ready to use. The watch is for the ill config, if that runs.
+    cured = changes + first["set"]
+    patient("train", *flags(cured), "--epochs", 1)
+    runs = first["tried"] is None or first["tried"]["before"] is not None
+    assert patient("train", *flags(changes if runs else cured), "--watch", first["watch"], "--max-steps", 1).records
 
 
 @pytest.mark.parametrize(("rule", "changes"), SIGNS, ids=[sign[0] for sign in SIGNS])
 def test_a_sign_is_seen(patient, rule, changes):
     assert rule in suspects(doctor(patient, *changes, more=["--verbose"]))
+
+
+@pytest.mark.parametrize(("rules", "changes"), NEAR_MISSES, ids=[miss[0].split()[0] for miss in NEAR_MISSES])
+def test_a_rule_keeps_quiet_short_of_its_fault(patient, rules, changes):
+    result = doctor(patient, *changes, more=["--verbose"], status=None)
+    assert result.status in (0, 1), result.stderr
+    assert not set(rules.split()) & set(suspects(result))
 
 
 def test_no_rule_fires_without_its_fault(patient):
@@ -182,6 +238,7 @@ def test_the_manual_and_these_tests_have_every_rule():
     sources = "".join(path.read_text() for path in (ROOT / "lib/tapdbg/doctor").glob("*_rules.cpp"))
     rules = {"target-leak", *re.findall(r'\{"([a-z-]+)", [a-z[]', sources)}
     assert rules == {case[0] for case in FAULTS + SIGNS}
+    assert rules == {rule for case in NEAR_MISSES for rule in case[0].split()}
     assert rules == set(re.findall(r"^\| `([a-z-]+)` \|.*\|.*\|$", (ROOT / "docs/doctor.md").read_text(), re.MULTILINE))
 
 
@@ -193,6 +250,40 @@ def test_the_examples_are_healthy(tapdbg, name):
 def test_noise_in_the_targets_is_no_fault(patient):
     for split in ["data.shuffle=true", "data.validation=0.3"]:
         doctor(patient, *SUMS, "data.train=noisy.csv", "optimizer.learning_rate=0.01", split, status=0)
+
+
+def noisy_labels(rows):
+    """Swaps in a table whose noise a longer run can learn by heart."""
+    random = np.random.default_rng(1)
+    x = random.normal(size=(rows, 6))
+    write_table("blurred.csv", x, x[:, 0] + random.normal(size=rows) * 0.8 > 0)
+    return ["data.train=blurred.csv", "epochs=10", "optimizer.learning_rate=0.02"]
+
+
+@pytest.mark.parametrize("rows", [60, 200])
+def test_learning_noise_by_heart_is_no_cure(patient, rows):
+    tempted = doctor(patient, *noisy_labels(rows), more=["--verbose"], status=0)
+    assert re.search(r"tried .* merit (1|0\.9)", tempted.stderr)
+
+
+def test_a_fault_in_noisy_data_gets_its_own_remedy_and_no_other(patient):
+    findings = doctor(patient, *noisy_labels(200), 'data.preprocess=["x = x + 1000"]').records
+    assert [finding["key"] for finding in findings] == ["data.normalize"]
+
+
+def test_changes_that_only_help_together_are_found(patient):
+    bits = (np.arange(64)[:, None] >> np.arange(6)) % 2
+    write_table("parity.csv", bits, bits.sum(axis=1) % 2)
+    slow = ["data.train=parity.csv", "optimizer=sgd", "epochs=200", model(dense(6, "sigmoid"), OUTPUT)]
+    assert patient("doctor", *flags(slow), "--budget", 20, status=1).records[-1]["tried"]["after"] > 0.9
+
+
+@pytest.mark.parametrize("changes", [["data.train=far.csv"], [*LINE, "optimizer.learning_rate=1e6"]])
+def test_a_recording_gets_the_verdict_of_its_config(patient, changes):
+    patient("train", *flags(changes), "--record", "run", status=None)
+    recorded = patient("doctor", "run", "--budget", 3, "--fix", "fixed.json", status=1)
+    assert recorded.stdout == doctor(patient, *changes).stdout
+    patient("doctor", "fixed.json")
 
 
 def test_faults_behind_each_other_are_all_cured(patient):

@@ -15,11 +15,14 @@ std::string feature_name(const DataSurvey& survey, size_t i) {
 Hypotheses missing_values(const Trial& trial) {
   const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
   if (!trial.refused_for_gaps && !(blamed && blamed->pass == Pass::data)) return {};
+  const std::string name = blamed ? blamed->name : "x";
+  std::vector<Remedy> remedies{{"data.missing=mean"}, {"data.missing=drop"}};
+  if (blamed && name == "x") remedies.push_back({preprocess_with(trial, "x = where(isfinite(x), x, 0)")});
   return {{.weight = kPlainFault,
-           .where = blamed ? blamed->name : "x",
+           .where = name,
            .evidence = blamed ? describe_nonfinite(*blamed) : refusal_of(trial),
-           .watch = fmt::format("any(isnan({}))", blamed ? blamed->name : "x"),
-           .remedies = {{"data.missing=mean"}, {"data.missing=drop"}},
+           .watch = fmt::format("all(isfinite({}))", name),
+           .remedies = remedies,
            .step = blamed ? std::optional(blamed->moment.step) : std::nullopt,
            .grave = true}};
 }
@@ -121,6 +124,11 @@ Hypotheses validation_scale(const Trial& trial) {
   return found;
 }
 
+bool has_unscaled_targets(const DataSurvey& survey) {
+  const Spread& targets = survey.train.targets;
+  return survey.goal == Goal::amounts && (root_mean_square(targets) >= 10 || deviation(targets) <= 0.03);
+}
+
 Hypotheses unscaled_inputs(const Trial& trial) {
   const std::vector<Spread>& features = trial.survey->train.features;
   const std::vector<LayerOutline>& layers = trial.outline.layers;
@@ -134,22 +142,21 @@ Hypotheses unscaled_inputs(const Trial& trial) {
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
   const bool rescaled = layers[0].type == "batch_normalization";
-  const double weight = rescaled                    ? kLastResort
-                        : size > 30 || width < 0.01 ? kStrongCause
-                        : size > 8                  ? kCause
-                                                    : kSymptom;
-  return {{weight,
-           "x",
+  const double weight = rescaled ? kCoverUp : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
+  std::vector<Remedy> remedies{{"data.normalize=standard"}, {"data.normalize=minmax"}};
+  // Large targets make a run diverge even on scaled inputs.
+  if (has_unscaled_targets(*trial.survey) && (trial.broken() || learned_nothing(trial)))
+    remedies.push_back(joined(remedies[0], standardized_targets(trial)));
+  return {{weight, "x",
            fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",
                        feature_name(*trial.survey, worst - features.begin()), worst->min, worst->max),
-           "x",
-           {{"data.normalize=standard"}, {"data.normalize=minmax"}}}};
+           "x", remedies}};
 }
 
 Hypotheses unscaled_targets(const Trial& trial) {
   const Spread& targets = trial.survey->train.targets;
   const double size = root_mean_square(targets);
-  if (trial.survey->goal != Goal::amounts || (size < 10 && deviation(targets) > 0.03)) return {};
+  if (!has_unscaled_targets(*trial.survey)) return {};
   return {{size > 300 || size < 0.003 ? kCause : kSymptom,
            "y_true",
            fmt::format("the targets run from {:.4g} to {:.4g}, and the outputs start out around 1", targets.min,

@@ -30,6 +30,8 @@ Grade grade_labels(std::span<const float> truth, std::span<const float> chosen, 
     const double share = balanced ? 1 / static_cast<double>(hits_and_counts.size()) : tally.second / total;
     grade.value += share * tally.first / tally.second;
     grade.constant = std::max(grade.constant, share);
+    const double recall = (tally.first + 0.5) / (tally.second + 1);  // A few rows, all hits, do not make it certain.
+    grade.error = std::hypot(grade.error, share * std::sqrt(recall * (1 - recall) / tally.second));
   }
   for (const auto& [label, times] : times_chosen) grade.commonest = std::max(grade.commonest, times / total);
   return grade;
@@ -88,7 +90,10 @@ Grade grade_amounts(const SampleTable& y_true, const SampleTable& y_pred) {
   // Targets that never vary are met or missed in proportion to their size.
   if (variation == 0)
     variation = static_cast<double>(y_pred.values.size()) * std::max(1.0, std::pow(y_true.values[0], 2.0));
-  return {"r_squared", std::isfinite(error) ? 1 - error / variation : -HUGE_VAL};
+  const double unexplained = std::isfinite(error) ? error / variation : HUGE_VAL;
+  return {.metric = "r_squared",
+          .value = 1 - unexplained,
+          .error = std::min(unexplained, 1.0) / std::sqrt(static_cast<double>(y_true.rows))};
 }
 
 double best_constant_flags(const SampleTable& y_true) {
@@ -121,7 +126,6 @@ std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTa
   }
   if (!grade) return std::nullopt;
   if (alike) grade->agreement = correlation(centred(y_true), centred(y_pred));
-  grade->rows = y_true.rows;
   return grade;
 }
 

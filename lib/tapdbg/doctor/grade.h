@@ -14,10 +14,11 @@ struct Grade {
   double constant = 0;   // What the best constant prediction gets.
   double agreement = 0;  // The correlation of the predictions with the targets.
   double commonest = 0;  // The share of the samples that get the class which is predicted most.
-  int64_t rows = 0;
+  double error = 0;      // The standard error of the value, had other rows been drawn.
 
   // 0 for a constant prediction or worse, and 1 for a perfect one.
   double skill() const { return constant < 1 ? std::max(0.0, (value - constant) / (1 - constant)) : value; }
+  double skill_error() const { return constant < 1 ? error / (1 - constant) : error; }
 };
 
 // Above this share of one class, accuracy is averaged over the classes.

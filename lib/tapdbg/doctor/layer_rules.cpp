@@ -6,8 +6,6 @@
 namespace tapdbg {
 namespace {
 
-bool is_hidden_dense(const LayerOutline& layer) { return layer.hidden && layer.type == "dense"; }
-
 Hypotheses no_nonlinearity(const Trial& trial) {
   const std::vector<LayerOutline>& layers = trial.outline.layers;
   const LayerOutline* last = trial.outline.last_dense();
@@ -40,6 +38,36 @@ Hypotheses hidden_softmax(const Trial& trial) {
            "a softmax makes a hidden layer's units share a total of 1",
            first->output,
            {in_layers(trial, "activation=relu", picked), in_layers(trial, "activation=tanh", picked)}}};
+}
+
+Hypotheses no_bias(const Trial& trial) {
+  const auto picked = [](const LayerOutline& layer) {
+    const std::optional<Setting> biased = member_of(layer.setting, "use_bias");
+    return biased && !biased->flag();
+  };
+  const auto first = std::ranges::find_if(trial.outline.layers, picked);
+  if (first == trial.outline.layers.end() || trial.broken() || fits_training_rows(trial)) return {};
+  return {{kCause,
+           first->weights,
+           fmt::format("{} has no bias, so an input of 0 gives 0 whatever it learns", first->weights),
+           first->output,
+           {in_layers(trial, "use_bias=true", picked)}}};
+}
+
+// Layer normalization takes away each sample's mean and scale, which is most of what a few values have to say.
+Hypotheses narrow_normalization(const Trial& trial) {
+  const Shape& shape = trial.survey->train.x.shape;
+  int64_t width = shape.empty() ? 1 : shape.back();
+  for (const LayerOutline& layer : trial.outline.layers) {
+    if (layer.type == "layer_normalization" && layer.hidden && width <= 4)
+      return {{kStrongCause,
+               layer.weights,
+               fmt::format("layer normalization takes the mean and scale out of rows with a width of {}", width),
+               layer.output,
+               {without_layer(layer)}}};
+    if (layer.units > 0) width = layer.units;
+  }
+  return {};
 }
 
 // A kernel's first values, in units of the size that keeps a signal as strong as it came in.
@@ -105,10 +133,11 @@ Hypotheses heavy_dropout(const Trial& trial) {
 }
 
 Hypotheses heavy_regularization(const Trial& trial) {
+  if (fits_training_rows(trial)) return {};
   Hypothesis penalized{.weight = kCause, .remedies = {Remedy()}};
   for (const LayerOutline& layer : trial.outline.layers) {
-    for (const auto& [name, value] :
-         layer.setting.is_object() ? layer.setting.members() : decltype(layer.setting.members())()) {
+    if (!layer.setting.is_object()) continue;
+    for (const auto& [name, value] : layer.setting.members()) {
       if (!name.ends_with("_regularizer") || value.is_null()) continue;
       penalized.remedies[0].push_back(fmt::format("{}.{}=null", layer.key, name));
       if (!penalized.where.empty()) continue;
@@ -118,7 +147,6 @@ Hypotheses heavy_regularization(const Trial& trial) {
       penalized.watch = layer.weights + ".*";
     }
   }
-  if (fits_training_rows(trial)) return {};
   Hypotheses found{penalized};
   for (const OptimizerOutline& optimizer : trial.outline.optimizers)
     if (optimizer.weight_decay >= 0.05)
@@ -170,7 +198,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   while (since > 0 && worst->stuck[since - 1] >= share) --since;
   const LayerOutline& layer = trial.outline.layers[worst->layer];
   const int64_t step = trial.vitals.window_starts[since];
-  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kLastResort,
+  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kCoverUp,
                   .where = layer.output,
                   .evidence = fmt::format("{} of {}'s {} from step {} on", percent(share), layer.output,
                                           can_die ? "units were never seen active" : "outputs were saturated", step),
@@ -219,7 +247,7 @@ Hypotheses vanishing_gradients(const Trial& trial) {
     const double ratio = kernels.front()->gradient[0] / kernels.back()->gradient[0];
     if (!(ratio > 0 && ratio < 0.25)) continue;
     const bool deep = std::ranges::count_if(trial.outline.layers, squashes) >= 3;
-    found.push_back({deep && ratio < 0.03 ? kCause : kLastResort,
+    found.push_back({deep && ratio < 0.03 ? kCause : kCoverUp,
                      trial.outline.layers[kernels.front()->layer].weights,
                      fmt::format("the gradient of {} starts at {:.2g} times that of {}", kernels.front()->name, ratio,
                                  kernels.back()->name),
@@ -231,17 +259,16 @@ Hypotheses vanishing_gradients(const Trial& trial) {
 }
 
 Hypotheses narrow_layer(const Trial& trial) {
-  constexpr int64_t kRoomy = 32;
-  const auto picked = [](const LayerOutline& layer) { return is_hidden_dense(layer) && layer.units < kRoomy; };
-  const LayerOutline& narrowest = *std::ranges::min_element(
-      trial.outline.layers, {}, [&](const LayerOutline& layer) { return picked(layer) ? layer.units : kRoomy; });
-  if (!picked(narrowest) || trial.broken() || fits_training_rows(trial)) return {};
-  Remedy wider = in_layers(trial, fmt::format("units={}", kRoomy), picked);
+  Remedy wider = wider_layers(trial);
+  if (wider.empty() || trial.broken() || fits_training_rows(trial)) return {};
+  const LayerOutline& narrowest = *std::ranges::min_element(trial.outline.layers, {}, [](const LayerOutline& layer) {
+    return is_hidden_dense(layer) ? layer.units : kRoomyLayer;
+  });
   std::ranges::stable_partition(wider,
                                 [&](const std::string& change) { return change.starts_with(narrowest.key + "."); });
   return {{narrowest.units == 1   ? kCause
            : narrowest.units == 2 ? kSymptom
-                                  : kLastResort,
+                                  : kCoverUp,
            narrowest.weights,
            fmt::format("{} has a width of {}, and the model does not fit even its training rows", narrowest.weights,
                        narrowest.units),
@@ -257,6 +284,8 @@ std::vector<DoctorRule> layer_rules() {
           {"small-weights", small_weights},
           {"no-nonlinearity", no_nonlinearity},
           {"hidden-softmax", hidden_softmax},
+          {"no-bias", no_bias},
+          {"narrow-normalization", narrow_normalization},
           {"heavy-dropout", heavy_dropout},
           {"heavy-regularization", heavy_regularization},
           {"batch-statistics", batch_statistics},

@@ -181,7 +181,7 @@ Hypotheses output_normalization(const Trial&, const Outline& outline, const Data
                layer.output,
                fmt::format("{} moves the outputs themselves to mean 0 and deviation 1", layer.type),
                layer.output,
-               {{layer.key + R"(={"type":"activation","activation":"linear"})"}}}};
+               {without_layer(layer)}}};
   return {};
 }
 

@@ -32,7 +32,9 @@ std::string json_of(const Setting& setting) {
   return setting.json().dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string json_string(std::string_view text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 Remedy joined(Remedy first, const Remedy& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -128,10 +130,19 @@ Remedy in_layers(const Trial& trial, const std::string& assignment,
   return remedy;
 }
 
+Remedy wider_layers(const Trial& trial) {
+  return in_layers(trial, fmt::format("units={}", kRoomyLayer),
+                   [](const LayerOutline& layer) { return is_hidden_dense(layer) && layer.units < kRoomyLayer; });
+}
+
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {
   Json model = trial.spec.config.root().json()["model"];
   model.insert(model.begin() + static_cast<ptrdiff_t>(position), Json::parse(layer));
   return "model=" + model.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Remedy without_layer(const LayerOutline& layer) {
+  return {layer.key + R"(={"type":"activation","activation":"linear"})"};
 }
 
 Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,15 @@ Remedy renumbered_labels(const Trial& trial);
 Remedy in_layers(const Trial& trial, const std::string& assignment,
                  const std::function<bool(const LayerOutline&)>& wanted);
 
+inline constexpr int64_t kRoomyLayer = 32;
+inline bool is_hidden_dense(const LayerOutline& layer) { return layer.hidden && layer.type == "dense"; }
+// Widens the hidden layers that are narrower than that.
+Remedy wider_layers(const Trial& trial);
+
 // Puts one more layer into a plain model.
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer);
+// Puts a layer that does nothing in its place, so that the others keep their names.
+Remedy without_layer(const LayerOutline& layer);
 // Replaces text in the expressions under a key.
 Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text);
 

@@ -5,6 +5,7 @@
 #include "tapdbg/doctor/remedies.h"
 
 namespace tapdbg {
+namespace {
 
 std::vector<DoctorRule> doctor_rules() {
   std::vector<DoctorRule> all;
@@ -12,6 +13,8 @@ std::vector<DoctorRule> doctor_rules() {
     all.insert(all.end(), table.begin(), table.end());
   return all;
 }
+
+}  // namespace
 
 Hypotheses hypotheses_about(const Trial& trial) {
   Hypotheses all;

@@ -16,7 +16,8 @@ inline constexpr double kStrongCause = 3;
 inline constexpr double kCause = 2;
 inline constexpr double kLikely = 1.4;
 inline constexpr double kSymptom = 1;
-inline constexpr double kLastResort = 0.7;
+inline constexpr double kCoverUp = 0.7;
+inline constexpr double kAllAtOnce = 0.05;  // Several changes that name no cause: for when no single one helps.
 
 struct Hypothesis {
   double weight = kSymptom;
@@ -28,6 +29,8 @@ struct Hypothesis {
   bool grave = false;  // The evidence is enough, in a run that is of no use or has no predictions to grade.
   std::string key;     // For when no remedy helps; by default the first remedy's.
   std::string_view rule;
+
+  bool plain() const { return weight >= kPlainFault; }
 };
 using Hypotheses = std::vector<Hypothesis>;
 
@@ -42,7 +45,6 @@ std::vector<DoctorRule> output_rules();
 std::vector<DoctorRule> layer_rules();
 std::vector<DoctorRule> run_rules();
 
-std::vector<DoctorRule> doctor_rules();
 // What every rule makes of a trial, the weightiest first.
 Hypotheses hypotheses_about(const Trial& trial);
 

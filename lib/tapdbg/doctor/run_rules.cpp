@@ -1,5 +1,6 @@
 // What the course of training shows: the loss, the gradients and the updates.
 #include <algorithm>
+#include <numeric>
 
 #include "tapdbg/doctor/remedies.h"
 
@@ -17,11 +18,16 @@ struct Course {
   Hypothesis sign(std::string evidence) const {
     return {kSymptom, optimizer.loss, std::move(evidence), optimizer.loss};
   }
-  // By what share of itself the loss fell over the last quarter of the run.
-  double late_fall() const {
-    const size_t back = std::max<size_t>(1, loss.means.size() / 4);
-    const double earlier = loss.means.size() > back ? loss.means[loss.means.size() - 1 - back] : loss.first;
-    return earlier == 0 ? 0 : (earlier - loss.last()) / std::abs(earlier);
+  bool brief() const { return trial.vitals.steps < 100; }
+  // The mean loss in the last two quarters of the run; or in its halves, where quarters would be mostly noise.
+  std::pair<double, double> late_losses() const {
+    const auto length = std::max<ptrdiff_t>(1, std::ssize(loss.means) / (brief() ? 2 : 4));
+    const auto mean_before = [&](auto end) { return std::accumulate(end - length, end, 0.0) / length; };
+    return {loss.means.size() > 1 ? mean_before(loss.means.end() - length) : loss.first, mean_before(loss.means.end())};
+  }
+  bool still_falls() const {
+    const auto [earlier, last] = late_losses();
+    return earlier - last > (brief() ? 0 : 0.02 * std::abs(earlier));
   }
 };
 
@@ -45,9 +51,9 @@ Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> rem
 
 // The ways to get further: larger steps, better ones, or more of them.
 Hypotheses speed_ups(const Course& course, const Hypothesis& sign) {
-  const bool brief = course.trial.spec.epochs <= 5 || course.trial.vitals.steps < 100;
+  const bool brief = course.trial.spec.epochs <= 5 || course.brief();
   return {higher_rate(course.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(course.optimizer)),
-          with_remedies(sign, brief ? kLikely : kLastResort, longer_runs(course.trial))};
+          with_remedies(sign, brief ? kLikely : kCoverUp, longer_runs(course.trial))};
 }
 
 Hypotheses non_finite(const Trial& trial) {
@@ -87,8 +93,8 @@ Hypotheses exploding_gradients(const Course& course) {
                           .evidence = fmt::format("the gradient of {} reached a norm of {:.3g}", kernel->name, *peak),
                           .watch = fmt::format("norm({}.grad)", kernel->name),
                           .step = course.trial.vitals.window_starts[peak - kernel->gradient.begin()]};
-    return {lower_rate(course.optimizer, sign),
-            with_remedies(sign, kLastResort, {{course.optimizer.key + ".clipnorm=1"}})};
+    return {lower_rate(course.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(course.optimizer)),
+            with_remedies(sign, kCoverUp, {{course.optimizer.key + ".clipnorm=1"}})};
   }
   return {};
 }
@@ -150,25 +156,29 @@ Hypotheses large_batch(const Trial& trial) {
            {{"batch_size=32"}}}};
 }
 
-constexpr double kFallingFast = 0.02;
-
 Hypotheses still_improving(const Course& course) {
-  if (!course.alone || course.trial.broken() || course.late_fall() < kFallingFast) return {};
+  if (!course.alone || course.trial.broken() || !course.still_falls()) return {};
+  const auto [earlier, last] = course.late_losses();
   return speed_ups(course,
-                   course.sign(fmt::format("{} still fell by {} in the last quarter of {} steps", course.optimizer.loss,
-                                           percent(course.late_fall()), course.trial.vitals.steps)));
+                   course.sign(fmt::format("{} was still falling, from {:.3g} to {:.3g}, at the end of {} steps",
+                                           course.optimizer.loss, earlier, last, course.trial.vitals.steps)));
 }
 
 Hypotheses stalled(const Course& course, const Hypothesis& sign) {
   Hypotheses found = speed_ups(course, sign);
   found.push_back(lower_rate(course.optimizer, sign));
+  const std::vector<Remedy> adam = adam_instead(course.optimizer);
+  std::vector<Remedy> everything = longer_runs(course.trial);
+  for (Remedy& longer : everything)
+    longer = joined(joined(adam.empty() ? Remedy() : adam[0], longer), wider_layers(course.trial));
+  found.push_back(with_remedies(sign, kAllAtOnce, everything));
   return found;
 }
 
 Hypotheses constant_prediction(const Course& course) {
   if (!learned_nothing(course.trial)) return {};
   const Grade& grade = *course.trial.vitals.train;
-  Hypothesis sign{
+  const Hypothesis sign{
       .where = "y_pred",
       .evidence = fmt::format("{} on the training rows is {:.3g} after {} steps, and a constant prediction gets {:.3g}",
                               grade.metric, grade.value, course.trial.vitals.steps, grade.constant),
@@ -178,12 +188,13 @@ Hypotheses constant_prediction(const Course& course) {
 }
 
 Hypotheses plateau(const Course& course) {
-  if (!course.alone || course.trial.broken() || course.late_fall() >= kFallingFast ||
-      fits_training_rows(course.trial) || learned_nothing(course.trial))
+  if (!course.alone || course.trial.broken() || course.still_falls() || fits_training_rows(course.trial) ||
+      learned_nothing(course.trial))
     return {};
   const LossVitals& loss = course.loss;
-  Hypothesis sign = course.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off",
-                                            course.optimizer.loss, loss.first, loss.last(), course.trial.vitals.steps));
+  const Hypothesis sign =
+      course.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off", course.optimizer.loss,
+                              loss.first, loss.last(), course.trial.vitals.steps));
   return stalled(course, sign);
 }
 

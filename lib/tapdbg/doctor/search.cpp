@@ -10,17 +10,17 @@
 namespace tapdbg {
 namespace {
 
-constexpr double kDoesItsJob = 0.9;
 constexpr double kCured = 0.97;
 constexpr int kMostRounds = 12;
-constexpr int kMostBlindRounds =
-    3;  // In a row: remedies taken on their evidence alone, as another fault may hide them.
+// Remedies in a row that are taken on their evidence alone, since another fault may hide what they do.
+constexpr int kMostBlindRounds = 3;
 constexpr double kBenefitOfDoubt = 0.03;
 constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
 
-bool has_no_grade(const Trial& trial) {
-  return !trial.grade() &&
-         (trial.outline.loss.empty() || trial.survey->goal == Goal::unknown || trial.outline.last_dense() == nullptr);
+// An ordinary model counts even without a grade: its output just does not fit its targets.
+bool makes_predictions(const Trial& trial) {
+  return trial.grade() ||
+         (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown && trial.outline.last_dense() != nullptr);
 }
 
 // Merit, and a little for a run that is on the right track but has nothing to show for it yet.
@@ -30,6 +30,9 @@ double promise(const Trial& trial) {
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
   return 0.9 * merit(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
 }
+
+// Between two runs that are of no use, a gain is chance.
+bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && merit(*treatment.after) >= kOfNoUse; }
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -56,7 +59,8 @@ class CureSearch {
  public:
   CureSearch(const Trial& first, TrialRunner& runner) : runner_(runner), current_(&first) {}
 
-  std::vector<Treatment> run() {
+  std::vector<Cure> run() {
+    std::vector<Cure> stages{{{}, current_}};
     for (int round = 0, blind = 0; round < kMostRounds; ++round) {
       Hypotheses suspects = hypotheses_about(*current_);
       for (const Hypothesis& suspect : suspects)
@@ -70,10 +74,11 @@ class CureSearch {
       if (!next && !current_->refusal)
         next = best_of(suspects, blind < kMostBlindRounds && merit(*current_) < kDoesItsJob);
       if (!next) break;
-      blind = next->plain() || next->gain >= kLeastGain ? 0 : blind + 1;
+      blind = next->cause.plain() || helps(*next) ? 0 : blind + 1;
       take(std::move(*next));
+      stages.push_back({taken_, current_});
     }
-    return std::move(taken_);
+    return stages;
   }
 
  private:
@@ -85,7 +90,7 @@ class CureSearch {
     std::vector<Remedy> remedies;
     for (const Hypothesis& suspect : suspects)
       for (const Remedy& remedy : suspect.remedies) tried.push_back({suspect, remedies.emplace_back(remedy), current_});
-    const std::vector<const Trial*> trials = runner_.run(current_->spec.config, remedies);
+    const std::vector<const Trial*> trials = runner_.run(current_->spec.config, remedies, TrialRunner::Purpose::search);
     for (size_t i = 0; i < tried.size(); ++i) {
       if (trials[i] == nullptr) continue;
       tried[i].after = trials[i];
@@ -99,12 +104,10 @@ class CureSearch {
   // A remedy for a plain fault need not raise the score; it must make the fault go away.
   std::optional<Treatment> mend_plain_fault(const Hypotheses& suspects) {
     for (const Hypothesis& suspect : suspects) {
-      if (suspect.weight < kPlainFault || sites_.contains(site(suspect))) continue;
+      if (!suspect.plain() || sites_.contains(site(suspect))) continue;
       std::optional<Treatment> best;
       for (const Treatment& treatment : try_out({&suspect, 1})) {
-        const auto same = [&](const Hypothesis& left) {
-          return left.weight >= kPlainFault && site(left) == site(suspect);
-        };
+        const auto same = [&](const Hypothesis& left) { return left.plain() && site(left) == site(suspect); };
         if (std::ranges::any_of(hypotheses_about(*treatment.after), same)) continue;
         if (treatment.after->refusal && !current_->refusal) continue;
         if (!best || promise(*treatment.after) > promise(*best->after) + kLeastGain) best = treatment;
@@ -125,8 +128,8 @@ class CureSearch {
       for (size_t trials = 0; count < suspects.size() && trials < kTrialsInWave; ++count)
         trials += suspects[count].remedies.size();
       for (const Treatment& treatment : try_out(suspects.first(count))) {
-        if (treatment.plain() || treatment.after == current_ || treatment.after->refusal) continue;
-        if (treatment.gain < kLeastGain && (!blind_allowed || sites_.contains(site(treatment.cause)))) continue;
+        if (treatment.cause.plain() || treatment.after == current_ || treatment.after->refusal) continue;
+        if (!helps(treatment) && (!blind_allowed || sites_.contains(site(treatment.cause)))) continue;
         const double score = treatment.cause.weight * (promise(*treatment.after) - now + kBenefitOfDoubt);
         if (score <= best_score * 1.02) continue;
         best = treatment;
@@ -146,7 +149,7 @@ class CureSearch {
     for (size_t i = taken_.size(); i-- > 0;) {
       if (!touch_same_key(taken_[i].remedy, next.remedy)) continue;
       const bool was_in_vain =
-          !taken_[i].plain() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
+          !taken_[i].cause.plain() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
       next = {was_in_vain ? next.cause : taken_[i].cause, tidied(joined(taken_[i].remedy, next.remedy)),
               taken_[i].before, next.after, taken_[i].gain + next.gain};
       taken_.erase(taken_.begin() + static_cast<ptrdiff_t>(i));
@@ -162,16 +165,20 @@ class CureSearch {
 
 }  // namespace
 
+Remedy Cure::remedy() const {
+  Remedy all;
+  for (const Treatment& treatment : treatments) all = joined(all, treatment.remedy);
+  return all;
+}
+
 double merit(const Trial& trial) {
-  if (trial.broken() || !has_no_grade(trial)) return trial.skill();
+  if (trial.broken() || makes_predictions(trial)) return trial.skill();
   std::set<std::string_view> grave;
   for (const Hypothesis& hypothesis : hypotheses_about(trial))
     if (hypothesis.grave) grave.insert(hypothesis.rule);
-  return grave.empty() ? 1 : 0.05 / static_cast<double>(grave.size());
+  return grave.empty() ? 1 : kOfNoUse / 2 / static_cast<double>(grave.size());
 }
 
-std::vector<Treatment> search_for_cure(const Trial& first, TrialRunner& runner) {
-  return CureSearch(first, runner).run();
-}
+std::vector<Cure> search_for_cure(const Trial& first, TrialRunner& runner) { return CureSearch(first, runner).run(); }
 
 }  // namespace tapdbg

@@ -13,18 +13,25 @@ struct Treatment {
   const Trial* before;
   const Trial* after;
   double gain = 0;  // In merit.
+};
 
-  bool plain() const { return cause.weight >= kPlainFault; }
+// Treatments, and the run with all of them. No two touch the same key, so they may be applied in any order.
+struct Cure {
+  std::vector<Treatment> treatments;
+  const Trial* trial;
+
+  Remedy remedy() const;
 };
 
 // From 0 for a run that is no use to 1 for a perfect one: its skill; or, if it has no predictions to grade, how free it
 // is of grave signs.
 double merit(const Trial& trial);
-// The least gain in merit that counts as one.
-inline constexpr double kLeastGain = 0.02;
+inline constexpr double kOfNoUse = 0.1;
+inline constexpr double kDoesItsJob = 0.9;
+inline constexpr double kLeastGain = 0.02;  // That counts as one.
 
-// Takes one remedy after another until the run is as good as it gets. No two of the results touch the same key, so they
-// may be applied in any order. There are none for a model that does its job.
-std::vector<Treatment> search_for_cure(const Trial& first, TrialRunner& runner);
+// Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has
+// no treatment, and is the only one for a model that does its job.
+std::vector<Cure> search_for_cure(const Trial& first, TrialRunner& runner);
 
 }  // namespace tapdbg

@@ -10,11 +10,11 @@
 namespace tapdbg {
 namespace {
 
-constexpr double kLeastBudget = 80e9;
+constexpr double kLeastBudget = 100e9;
 constexpr double kMostBudget = 3000e9;
 constexpr double kRunsInBudget = 30;
 constexpr double kFewestRunsInBudget = 10;
-constexpr double kShareForSearch = 0.75;  // The rest is kept for checking the verdict.
+constexpr double kShareForSearch = 0.7;
 constexpr double kShareForOneTrial = 0.125;
 constexpr double kMillion = 1e6;
 
@@ -36,9 +36,9 @@ double work_of_step(Trainer& trainer) {
   return work;
 }
 
-// The `data` key, less the members named.
+// The seed and the `data` key, less the members named.
 std::string data_text(const RunSpec& spec, std::initializer_list<std::string_view> ignored) {
-  std::string text;
+  std::string text = std::to_string(spec.seed);
   for (const auto& [name, value] : member_of(spec.config.root(), "data")->members())
     if (std::ranges::count(ignored, name) == 0) text += name + json_of(value);
   return text;
@@ -184,14 +184,14 @@ const Trial& TrialRunner::run_first(const Config& config) {
   return *trial;
 }
 
-std::vector<const Trial*> TrialRunner::run(const Config& config, const std::vector<Remedy>& remedies,
-                                           bool last_checks) {
+std::vector<const Trial*> TrialRunner::run(const Config& config, const std::vector<Remedy>& remedies, Purpose purpose) {
+  const double share = purpose == Purpose::search ? kShareForSearch : 1;
   const int threads = std::max(1, options_.threads / std::max(1, static_cast<int>(remedies.size())));
   std::vector<Job> jobs;
   std::vector<const Trial*> results;
   for (const Remedy& remedy : remedies) {
     try {
-      results.push_back(prepare(with_remedy(config, remedy), threads, last_checks ? 1 : kShareForSearch, jobs));
+      results.push_back(prepare(with_remedy(config, remedy), threads, share, jobs));
     } catch (const InputError& error) {
       log_detail(fmt::format("a remedy does not apply: {}", error.what()));
       results.push_back(nullptr);

@@ -34,14 +34,17 @@ struct Trial {
 // of them starts; so what is tried depends on neither the clock nor the threads.
 class TrialRunner {
  public:
+  // The search must leave some of the budget for checking its result.
+  enum class Purpose : uint8_t { search, check };
+
   // Without a budget, it follows from the first config that trains.
   TrialRunner(EngineOptions options, std::optional<double> budget);
 
   // Reads the user's own config and its data, and returns the files that took. What is not valid is an InputError.
   std::vector<std::string> load(const Config& config);
   const Trial& run_first(const Config& config);
-  // Null for each that is not valid, or that the budget has no room for. Only the `last_checks` may use all of it.
-  std::vector<const Trial*> run(const Config& config, const std::vector<Remedy>& remedies, bool last_checks = false);
+  // Null for each that is not valid, or that the budget has no room for.
+  std::vector<const Trial*> run(const Config& config, const std::vector<Remedy>& remedies, Purpose purpose);
 
   int64_t count() const { return std::ssize(trials_); }
   bool ran_out() const { return ran_out_; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tapdbg/base/interrupt.h"
-
 #include "tapdbg/watch/blame.h"
 #include "tapdbg/watch/tap.h"
 

@@ -1,0 +1,77 @@
+#include "tapdbg/doctor/proof.h"
+
+#include <algorithm>
+
+#include "tapdbg/base/log.h"
+#include "tapdbg/doctor/remedies.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr int64_t kFewestRowsToSplit = 40;
+
+// How far merit could move by the luck of which rows are in validation: one standard error.
+double luck(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
+
+// How a stage does on rows that it was not trained on.
+struct HeldOut {
+  double merit = 0;
+  double luck = 0;
+};
+
+// A small table is split in several ways, to leave less to luck. Nothing if the budget has no room for even one.
+std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRunner& runner) {
+  constexpr int64_t kRowsWanted = 1000;
+  const int64_t splits = std::clamp<int64_t>(kRowsWanted / stage.trial->survey->rows, 1, 4);
+  std::vector<Remedy> remedies(splits);
+  for (int64_t i = 0; i < splits; ++i)
+    remedies[i] = joined(stage.remedy(), {"data.validation=0.25", fmt::format("seed={}", spec.seed ^ i)});
+  std::vector<const Trial*> trials = runner.run(spec.config, remedies, TrialRunner::Purpose::check);
+  std::erase(trials, nullptr);
+  if (trials.empty()) return std::nullopt;
+  const auto count = static_cast<double>(trials.size());
+  HeldOut mean;
+  for (const Trial* trial : trials) {
+    mean.merit += merit(*trial) / count;
+    mean.luck = std::hypot(mean.luck, luck(*trial) / count);
+  }
+  log_detail(fmt::format("held out: merit {:.3f} for {:.3f}", mean.merit, merit(*stage.trial)));
+  return mean;
+}
+
+// The last stage that does about as well as any on held-out rows; null if none beats the first there.
+const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec, TrialRunner& runner) {
+  const std::optional<HeldOut> start = held_out(stages.front(), spec, runner);
+  const std::optional<HeldOut> end = held_out(stages.back(), spec, runner);
+  if (!start || !end || end->merit >= kDoesItsJob) return &stages.back();
+  std::vector<HeldOut> all{*start};
+  for (size_t i = 1; i + 1 < stages.size(); ++i) all.push_back(held_out(stages[i], spec, runner).value_or(HeldOut()));
+  all.push_back(*end);
+  const HeldOut best = std::ranges::max(all, {}, &HeldOut::merit);
+  if (best.merit - start->merit < std::max(kWorthReporting, 1.5 * start->luck)) return nullptr;
+  size_t kept = stages.size() - 1;
+  while (all[kept].merit < best.merit - best.luck / 2) --kept;
+  return &stages[kept];
+}
+
+}  // namespace
+
+const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
+  const RunSpec& spec = stages[0].trial->spec;
+  size_t mended = stages.size() - 1;
+  while (mended > 0 && !stages[mended].treatments.back().cause.plain()) --mended;
+  stages = stages.subspan(mended);
+  const Trial& start = *stages.front().trial;
+  const Trial& end = *stages.back().trial;
+  if (start.broken()) return end.broken() ? stages.front() : stages.back();
+
+  // After a plain fault there is no false alarm to fear.
+  const double least = mended > 0 ? kLeastGain : kWorthReporting;
+  if (merit(end) - merit(start) < std::max(least, 2 * luck(start))) return stages.front();
+  if (start.vitals.validation || !start.grade() || start.survey->rows < kFewestRowsToSplit) return stages.back();
+  if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
+  // Some tables, such as parity's, can only be learned by heart.
+  return merit(start) < 2 * kOfNoUse ? stages.back() : stages.front();
+}
+
+}  // namespace tapdbg

@@ -31,6 +31,7 @@ def patient(tapdbg):
     write_table("gaps.csv", gaps, outside)
     write_table("far.csv", x * 100 + 1000, outside)
     write_table("leak.csv", np.c_[x, 3 * outside], outside)
+    np.savetxt("bare.csv", np.c_[x, 3 * outside, outside], delimiter=",")
     write_table("hint.csv", np.c_[x, outside + x[::-1, 0] / 4], outside)
     write_table("infinite.csv", np.nan_to_num(gaps, nan=np.inf), outside)
     write_table("sorted.csv", x[order], outside[order])
@@ -80,6 +81,7 @@ FAULTS = [
     ("missing-values", "data.missing", ["data.train=gaps.csv", "data.missing=keep"]),
     ("missing-values", "data.preprocess", ["data.train=infinite.csv", "data.missing=keep"]),
     ("target-leak", "data.features", ["data.train=leak.csv"]),
+    ("target-leak", "data.features", ["data.train=bare.csv", "data.target=-1"]),
     ("validation-classes", "data.validation", ["data.train=sorted.csv", "data.validation.last=0.6"]),
     ("validation-scale", "data.validation", ["data.validation=far.csv"]),
     ("unscaled-inputs", "data.normalize", ["data.train=far.csv"]),
@@ -95,6 +97,8 @@ FAULTS = [
         [model(HIDDEN, dense(1, "sigmoid"), {"type": "activation", "activation": "sigmoid"})],
     ),
     ("loss-mismatch", "loss", ["loss=categorical_crossentropy"]),
+    ("custom-loss", "loss", ["loss=-square(y_true - y_pred)"]),
+    ("output-activation", "model.layer2.activation", [*SUMS, "data.train=three.csv", "loss=poisson"]),
     ("logits-as-probabilities", "model.layer2.activation", [*THREE, model(HIDDEN, dense(3))]),
     ("probabilities-as-logits", "loss.from_logits", ["loss.from_logits=true", "epochs=2"]),
     ("output-range", "model.layer2.activation", [*SUMS, "model.layer2.activation=relu"]),
@@ -136,6 +140,7 @@ FAULTS = [
     ("dead-units", "optimizer.learning_rate", [model(HIDDEN, HIDDEN, OUTPUT), "optimizer.learning_rate=3"]),
     ("saturated-units", "optimizer.learning_rate", ["model.layer1.activation=tanh", "optimizer.learning_rate=30"]),
     ("no-gradient", "model.layer1.trainable", ["model.layer1.trainable=false", "model.layer2.trainable=false"]),
+    ("no-gradient", "model", [model(HIDDEN, OUTPUT, {"type": "lambda", "expr": "stop_gradient(input)"})]),
     ("vanishing-gradients", "model.layer1.activation", [*SUMS, SGD, model(*[dense(8, "sigmoid")] * 6, dense(1))]),
     ("narrow-layer", "model.layer1.units", ["model.layer1.units=1"]),
     ("non-finite", "optimizer.learning_rate", [*SUMS, SGD, "optimizer.learning_rate=50"]),
@@ -181,7 +186,7 @@ NEAR_MISSES = [
         "output-dropout output-normalization heavy-dropout narrow-normalization",
         [model(HIDDEN, {"type": "layer_normalization"}, {"type": "dropout", "rate": 0.2}, OUTPUT)],
     ),
-    ("loss-broadcast", [*SUMS, "loss=square(y_true[:, 0] - y_pred[:, 0])"]),
+    ("loss-broadcast custom-loss", [*SUMS, "loss=square(y_true[:, 0] - y_pred[:, 0])"]),
     (
         "equal-weights large-weights small-weights",
         ["model.layer1.kernel_initializer=he_normal", "model.layer1.bias_initializer=ones"],
@@ -206,6 +211,7 @@ def test_a_fault_is_named_first(patient, rule, key, changes):
     assert (first["type"], first["rule"]) == ("finding", rule)
     assert first["key"].startswith(key)
     assert re.search(r"\d", first["evidence"]) or rule == "logits-as-probabilities"
+    assert first["set"] or rule == "constant-prediction"
     # The remedy and the watch are ready to use. The watch is for the ill config, if that runs.
     cured = changes + first["set"]
     patient("train", *flags(cured), "--epochs", 1)

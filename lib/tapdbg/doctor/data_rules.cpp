@@ -65,12 +65,15 @@ Hypotheses target_leak(const Trial& trial) {
     } else {
       // The columns that a categorical one is encoded as are named COLUMN=VALUE.
       const std::string& name = survey.feature_names[column];
-      others.push_back(json_string(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('='))));
+      others.push_back(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('=')));
     }
   }
   if (leaks.size() != 1) return {};
   others.erase(std::unique(others.begin(), others.end()), others.end());
-  leaks[0].remedies = {{fmt::format("data.features=[{}]", join(others, ","))}};
+  // In a table without a header, the names are positions, which take no quotes.
+  const Remedy by_position{fmt::format("data.features=[{}]", join(others, ","))};
+  std::ranges::transform(others, others.begin(), json_string);
+  leaks[0].remedies = {{fmt::format("data.features=[{}]", join(others, ","))}, by_position};
   return leaks;
 }
 
@@ -131,21 +134,19 @@ bool has_unscaled_targets(const DataSurvey& survey) {
 
 Hypotheses unscaled_inputs(const Trial& trial) {
   const std::vector<Spread>& features = trial.survey->train.features;
-  const std::vector<LayerOutline>& layers = trial.outline.layers;
-  if (features.empty() || trial.spec.data->normalize == Normalization::standard || layers[0].type == "normalization" ||
-      std::ranges::count(layers, "embedding", &LayerOutline::type) > 0)
-    return {};
+  if (!can_standardize_inputs(trial)) return {};
   const auto largest = std::ranges::max_element(features, {}, root_mean_square);
   const auto widest = std::ranges::max_element(features, {}, &Spread::variance);
   const double size = root_mean_square(*largest);
   const double width = deviation(*widest);
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
-  const bool rescaled = layers[0].type == "batch_normalization";
+  const bool rescaled = trial.outline.layers[0].type == "batch_normalization";
   const double weight = rescaled ? kCoverUp : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
   std::vector<Remedy> remedies{{"data.normalize=standard"}, {"data.normalize=minmax"}};
   // Large targets make a run diverge even on scaled inputs.
-  if (has_unscaled_targets(*trial.survey) && (trial.broken() || learned_nothing(trial)))
+  const bool wrecked = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);
+  if (wrecked && has_unscaled_targets(*trial.survey))
     remedies.push_back(joined(remedies[0], standardized_targets(trial)));
   return {{weight, "x",
            fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",

@@ -26,6 +26,7 @@ const Trial* check(const Config& config, const Remedy& remedy, TrialRunner& runn
 Cure without_the_needless(Cure cure, const Config& config, TrialRunner& runner) {
   std::ranges::stable_sort(cure.treatments, std::greater(), [](const Treatment& one) { return one.cause.weight; });
   const double best = merit(*cure.trial);
+  const double missed = std::max(kLeastGain, luck(*cure.trial));
   for (auto i = std::ssize(cure.treatments) - 1; i >= 0 && !cure.treatments[i].cause.plain(); --i) {
     Cure rest = cure;
     rest.treatments.erase(rest.treatments.begin() + i);
@@ -34,7 +35,7 @@ Cure without_the_needless(Cure cure, const Config& config, TrialRunner& runner) 
     Treatment& treatment = cure.treatments[i];
     const double loss = best - merit(*rest.trial);
     const bool helped = treatment.cause.weight >= kCause && treatment.gain >= kWorthReporting;
-    if (helped || loss >= kLeastGain || (rest.trial->broken() && !cure.trial->broken()))
+    if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
       treatment.gain = std::max(treatment.gain, loss);
     else
       cure = std::move(rest);

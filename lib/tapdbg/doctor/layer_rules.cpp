@@ -205,7 +205,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
                   .watch = fmt::format("mean({}, axis=0)", worst->watch),
                   .step = step,
                   .grave = share >= 0.95};
-  Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer], sign)};
+  Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer.value_or(0)], sign)};
   sign.remedies = {
       in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu",
                 [&](const LayerOutline& other) { return other.hidden && other.activation == layer.activation; })};
@@ -216,24 +216,24 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
 Hypotheses no_gradient(const Trial& trial) {
   for (const WeightVitals& weights : trial.vitals.weights) {
     const LayerOutline& layer = trial.outline.layers[weights.layer];
-    if (weights.shape.size() < 2 || trial.broken()) continue;
+    if (weights.shape.size() < 2 || !layer.trainer || trial.broken()) continue;
     if (!layer.trainable)
       return {{kCause,
                layer.weights,
                fmt::format("{} is frozen, and got 0 updates in {} steps", weights.name, trial.vitals.steps),
                weights.name,
                {in_layers(trial, "trainable=true", [](const LayerOutline& other) { return !other.trainable; })}}};
-    if (weights.gradient.empty() || std::ranges::max(weights.gradient) > 0) continue;
+    if (std::ranges::any_of(weights.gradient, [](double norm) { return norm > 0; })) continue;
     const std::string key = trial.outline.custom_step ? "step" : "model";
-    return {
-        {.weight = kLikely,
-         .where = layer.weights,
-         .evidence = fmt::format("the gradient of {} was 0 in all {} windows", weights.name, weights.gradient.size()),
-         .watch = weights.name + ".grad",
-         .remedies = {rewritten(trial, key, "stop_gradient(", "(")},
-         .step = 1,
-         .grave = true,
-         .key = layer.key}};
+    return {{.weight = kLikely,
+             .where = layer.weights,
+             .evidence = fmt::format("the gradient of {} was 0 in all {} windows", weights.name,
+                                     trial.vitals.window_starts.size()),
+             .watch = weights.name + ".grad",
+             .remedies = {rewritten(trial, key, "stop_gradient(", "(")},
+             .step = 1,
+             .grave = true,
+             .key = layer.key}};
   }
   return {};
 }
@@ -259,13 +259,11 @@ Hypotheses vanishing_gradients(const Trial& trial) {
 }
 
 Hypotheses narrow_layer(const Trial& trial) {
-  Remedy wider = wider_layers(trial);
+  const Remedy wider = wider_layers(trial);
   if (wider.empty() || trial.broken() || fits_training_rows(trial)) return {};
   const LayerOutline& narrowest = *std::ranges::min_element(trial.outline.layers, {}, [](const LayerOutline& layer) {
     return is_hidden_dense(layer) ? layer.units : kRoomyLayer;
   });
-  std::ranges::stable_partition(wider,
-                                [&](const std::string& change) { return change.starts_with(narrowest.key + "."); });
   return {{narrowest.units == 1   ? kCause
            : narrowest.units == 2 ? kSymptom
                                   : kCoverUp,
@@ -273,7 +271,7 @@ Hypotheses narrow_layer(const Trial& trial) {
            fmt::format("{} has a width of {}, and the model does not fit even its training rows", narrowest.weights,
                        narrowest.units),
            narrowest.output,
-           {wider}}};
+           {led_by(narrowest.key + ".units", wider)}}};
 }
 
 }  // namespace

@@ -14,11 +14,11 @@ std::optional<std::string> call_prefix(const StepSpec& step, const Model& model)
   return std::nullopt;
 }
 
-size_t trainer_of(const StepSpec& step, const Model& model) {
+std::optional<size_t> trainer_of(const StepSpec& step, const Model& model) {
   const std::vector<const Minimize*> all = step.all<Minimize>();
   for (size_t i = 0; i < all.size(); ++i)
     if (std::ranges::count(all[i]->models, model.name) > 0) return i;
-  return 0;
+  return std::nullopt;
 }
 
 bool is_plain_adam(const RunSpec& spec, const Optimizer& optimizer) {

@@ -18,8 +18,8 @@ struct LayerOutline {
   int64_t units = 0;
   double rate = 0;
   bool trainable = true;
-  bool hidden = false;  // A dense layer comes later in its model.
-  size_t trainer = 0;   // The optimizer that updates it.
+  bool hidden = false;            // A dense layer comes later in its model.
+  std::optional<size_t> trainer;  // The optimizer that is meant to update it.
 };
 
 struct OptimizerOutline {

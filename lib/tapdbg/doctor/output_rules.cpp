@@ -87,6 +87,18 @@ Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataS
                   describe_targets(survey), outline.last_dense()->units));
 }
 
+// A wrong sign, say, or a threshold that stops the gradient.
+Hypotheses custom_loss(const Trial& trial, const Outline& outline, const DataSurvey&) {
+  if (!outline.loss.empty() || !learned_nothing(trial)) return {};
+  const LossVitals& loss = trial.vitals.losses[0];
+  return {{kSymptom,
+           "loss",
+           fmt::format("the loss went from {:.3g} to {:.3g}, and {} is still {:.3g}", loss.first, loss.last(),
+                       trial.vitals.train->metric, trial.vitals.train->value),
+           "loss",
+           {{"loss=" + fitting_output(trial).loss}}}};
+}
+
 Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, const DataSurvey&) {
   if (!outline.uses_crossentropy() || outline.from_logits || gives_probabilities(*outline.last_activation())) return {};
   return misfit(trial, kPlainFault, activation_key(outline),
@@ -225,6 +237,7 @@ std::vector<DoctorRule> output_rules() {
           {"label-range", at_the_output<label_range>},
           {"stacked-activations", at_the_output<stacked_activations>},
           {"loss-mismatch", at_the_output<loss_mismatch>},
+          {"custom-loss", at_the_output<custom_loss>},
           {"logits-as-probabilities", at_the_output<logits_as_probabilities>},
           {"probabilities-as-logits", at_the_output<probabilities_as_logits>},
           {"output-range", at_the_output<output_range>},

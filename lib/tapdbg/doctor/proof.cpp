@@ -10,9 +10,6 @@ namespace {
 
 constexpr int64_t kFewestRowsToSplit = 40;
 
-// How far merit could move by the luck of which rows are in validation: one standard error.
-double luck(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
-
 // How a stage does on rows that it was not trained on.
 struct HeldOut {
   double merit = 0;
@@ -55,6 +52,8 @@ const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec
 }
 
 }  // namespace
+
+double luck(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
 
 const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
   const RunSpec& spec = stages[0].trial->spec;

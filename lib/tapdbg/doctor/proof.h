@@ -8,6 +8,9 @@ namespace tapdbg {
 
 inline constexpr double kWorthReporting = 0.1;  // A gain in merit.
 
+// How far merit could move by the luck of which rows are in validation: one standard error.
+double luck(const Trial& trial);
+
 // The last stage of a search that owes its gain neither to luck nor to learning the training rows by heart. At the
 // least it mends the plain faults.
 const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner);

@@ -1,6 +1,7 @@
 #include "tapdbg/doctor/remedies.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "tapdbg/base/text.h"
@@ -41,6 +42,12 @@ Remedy joined(Remedy first, const Remedy& second) {
   return first;
 }
 
+Remedy led_by(const std::string& key, Remedy remedy) {
+  std::stable_partition(remedy.begin(), remedy.end(),
+                        [&](const std::string& change) { return key_of_change(change) == key; });
+  return remedy;
+}
+
 Config with_remedy(Config config, const Remedy& remedy) {
   for (const std::string& change : remedy) config = config.with(change);
   return config;
@@ -50,6 +57,12 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
   std::string lines;
   for (const Expression& line : trial.spec.preprocess) lines += json_string(line.text) + ",";
   return fmt::format("data.preprocess=[{}{}]", lines, json_string(assignment));
+}
+
+bool can_standardize_inputs(const Trial& trial) {
+  const std::vector<LayerOutline>& layers = trial.outline.layers;
+  return !trial.survey->train.features.empty() && trial.spec.data->normalize != Normalization::standard &&
+         layers[0].type != "normalization" && std::ranges::count(layers, "embedding", &LayerOutline::type) == 0;
 }
 
 Remedy standardized_targets(const Trial& trial) {
@@ -71,11 +84,11 @@ FittingOutput fitting_output(const Trial& trial) {
   const DataSurvey& survey = *trial.survey;
   const Outline& outline = trial.outline;
   const int64_t columns = survey.train.y.shape.empty() ? 1 : survey.train.y.shape.back();
-  if (survey.goal == Goal::amounts)
-    return {columns, "linear",
-            outline.labels == Loss::Labels::values && outline.loss != "hinge" && outline.loss != "kl_divergence"
-                ? outline.loss
-                : "mean_squared_error"};
+  if (survey.goal == Goal::amounts) {
+    if (outline.loss == "poisson" && survey.train.targets.min >= 0) return {columns, "exponential", outline.loss};
+    constexpr std::array kDistances{"mean_absolute_error", "huber", "log_cosh"};
+    return {columns, "linear", std::ranges::count(kDistances, outline.loss) > 0 ? outline.loss : "mean_squared_error"};
+  }
   if (survey.goal == Goal::flags) return {columns, "sigmoid", "binary_crossentropy"};
   if (survey.one_hot) return {columns, "softmax", "categorical_crossentropy"};
   if (survey.classes.size() <= 2 && outline.last_dense()->units == 1) return {1, "sigmoid", "binary_crossentropy"};
@@ -117,9 +130,7 @@ Remedy fitted_output(const Trial& trial, const std::string& first_key) {
   }
   if (!keeps_loss) remedy.push_back("loss=" + fit.loss);
   if (!keeps_loss && trial.spec.data->labels) remedy.emplace_back("data.labels=null");
-  remedy = joined(remedy, renumbered_labels(trial));
-  std::ranges::stable_partition(remedy, [&](const std::string& change) { return key_of_change(change) == first_key; });
-  return remedy;
+  return led_by(first_key, joined(remedy, renumbered_labels(trial)));
 }
 
 Remedy in_layers(const Trial& trial, const std::string& assignment,

@@ -13,10 +13,12 @@ std::string json_of(const Setting& setting);
 std::string json_string(std::string_view text);  // In quotes.
 inline std::string key_of_change(const std::string& change) { return change.substr(0, change.find('=')); }
 Remedy joined(Remedy first, const Remedy& second);
+Remedy led_by(const std::string& key, Remedy remedy);  // With the change to that key in front.
 Config with_remedy(Config config, const Remedy& remedy);
 
 // Adds an assignment to the end of `data.preprocess`.
 std::string preprocess_with(const Trial& trial, const std::string& assignment);
+bool can_standardize_inputs(const Trial& trial);
 Remedy standardized_targets(const Trial& trial);
 
 // What the targets call for at the end of a plain model.

@@ -50,7 +50,12 @@ Hypotheses hypotheses_about(const Trial& trial);
 
 inline constexpr std::string_view kLeakRule = "target-leak";  // The only one that a good score does not clear.
 
-// Whether the predictions have nothing to do with the targets, even in training.
+// Levels of skill.
+inline constexpr double kOfNoUse = 0.1;
+inline constexpr double kDoesItsJob = 0.9;
+inline constexpr double kCured = 0.97;
+
+// Whether the predictions are hardly better than a constant, even in training.
 bool learned_nothing(const Trial& trial);
 bool fits_training_rows(const Trial& trial);
 // The kernels that one optimizer was seen to train, from the first layer to the last.

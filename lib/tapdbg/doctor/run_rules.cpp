@@ -164,14 +164,24 @@ Hypotheses still_improving(const Course& course) {
                                            course.optimizer.loss, earlier, last, course.trial.vitals.steps)));
 }
 
+// What makes most small problems easy: Adam, a longer run, roomy relu layers, and centred inputs.
+std::vector<Remedy> all_at_once(const Course& course) {
+  const std::vector<Remedy> adam = adam_instead(course.optimizer);
+  const Remedy first = adam.empty() ? Remedy() : adam[0];
+  const auto squashes = [](const LayerOutline& layer) {
+    return layer.hidden && (layer.activation == "sigmoid" || layer.activation == "tanh");
+  };
+  Remedy rest = joined(wider_layers(course.trial), in_layers(course.trial, "activation=relu", squashes));
+  if (can_standardize_inputs(course.trial)) rest.emplace_back("data.normalize=standard");
+  std::vector<Remedy> remedies = longer_runs(course.trial);
+  for (Remedy& longer : remedies) longer = joined(joined(first, longer), rest);
+  return remedies;
+}
+
 Hypotheses stalled(const Course& course, const Hypothesis& sign) {
   Hypotheses found = speed_ups(course, sign);
   found.push_back(lower_rate(course.optimizer, sign));
-  const std::vector<Remedy> adam = adam_instead(course.optimizer);
-  std::vector<Remedy> everything = longer_runs(course.trial);
-  for (Remedy& longer : everything)
-    longer = joined(joined(adam.empty() ? Remedy() : adam[0], longer), wider_layers(course.trial));
-  found.push_back(with_remedies(sign, kAllAtOnce, everything));
+  found.push_back(with_remedies(sign, kAllAtOnce, all_at_once(course)));
   return found;
 }
 

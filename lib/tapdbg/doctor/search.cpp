@@ -10,7 +10,6 @@
 namespace tapdbg {
 namespace {
 
-constexpr double kCured = 0.97;
 constexpr int kMostRounds = 12;
 // Remedies in a row that are taken on their evidence alone, since another fault may hide what they do.
 constexpr int kMostBlindRounds = 3;

@@ -26,8 +26,6 @@ struct Cure {
 // From 0 for a run that is no use to 1 for a perfect one: its skill; or, if it has no predictions to grade, how free it
 // is of grave signs.
 double merit(const Trial& trial);
-inline constexpr double kOfNoUse = 0.1;
-inline constexpr double kDoesItsJob = 0.9;
 inline constexpr double kLeastGain = 0.02;  // That counts as one.
 
 // Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has

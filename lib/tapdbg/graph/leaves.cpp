@@ -4,7 +4,6 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
-#include "tapdbg/kernels/thread_pool.h"
 
 namespace tapdbg {
 namespace {
@@ -43,10 +42,10 @@ class Uniform : public Op {
     return fmt::format("uniform stream={:08x}{:08x}", stream_.key()[3], stream_.key()[2]);
   }
   void run(const Operands& operands) const override {
-    operands.pool.split(count_, kDrawsPerBlock, count_ * 2, [&](int64_t first, int64_t last) {
-      active_kernels().uniform(stream_, *operands.in<int64_t>(0), first, last - first, operands.out() + first);
-    });
+    active_kernels().uniform(stream_, *operands.in<int64_t>(0), operands.first, operands.last - operands.first,
+                             operands.out() + operands.first);
   }
+  Cut cut() const override { return {count_, kDrawsPerBlock, count_ * 2, 0}; }
   std::vector<int64_t> sources(Expr, int64_t, size_t, const Values&) const override { return {}; }
 
  private:

@@ -1,7 +1,6 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
-#include "tapdbg/kernels/thread_pool.h"
 
 namespace tapdbg {
 namespace {
@@ -31,14 +30,27 @@ class MatMul : public Op {
   }
 
   void run(const Operands& operands) const override {
-    Product whole = product_;
+    const bool by_columns = splits_columns();
+    const int64_t row = by_columns ? 0 : operands.first;
+    const int64_t column = by_columns ? operands.first : 0;
+    const auto& [a, b, out, out_stride, m, n, k] = product_;
+    Product part = product_;
+    (by_columns ? part.n : part.m) = operands.last - operands.first;
     for (int64_t batch = 0; batch < batches_; ++batch) {
-      whole.a.data = operands.in(0) + batch * whole.m * whole.k;
-      whole.b.data = operands.in(1) + batch * whole.k * whole.n;
-      whole.out = operands.out() + batch * whole.m * whole.n;
-      share(whole, operands.pool);
+      part.a.data = operands.in(0) + batch * m * k + row * a.row_stride;
+      part.b.data = operands.in(1) + batch * k * n + column * b.column_stride;
+      part.out = operands.out() + (batch * m + row) * n + column;
+      active_kernels().multiply(part);
     }
   }
+
+  Cut cut() const override {
+    const auto& [a, b, out, out_stride, m, n, k] = product_;
+    const int64_t cycles = batches_ * m * std::max(n, kWidestVector) * k / 16;
+    if (splits_columns()) return {n, 2 * kWidestVector, cycles, 0};
+    return {m, 2, cycles, batches_ == 1 ? m : 0};
+  }
+  bool reads_by_row(size_t input) const override { return input == 0 && !a_.transposed; }
 
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr, Expr upstream, size_t input) const override {
@@ -57,24 +69,9 @@ class MatMul : public Op {
  private:
   // Threads split the result, never k. Splitting rows keeps each sample on one core from layer to layer; columns are
   // split only where every thread would otherwise read all of a large b.
-  static void share(const Product& whole, ThreadPool& pool) {
+  bool splits_columns() const {
     constexpr int64_t kLargeFactor = 64 * 1024;
-    const bool by_columns = whole.n > whole.m && whole.k * whole.n > kLargeFactor;
-    const int64_t cost = whole.m * std::max(whole.n, kWidestVector) * whole.k / 16;
-    pool.split(by_columns ? whole.n : whole.m, by_columns ? 2 * kWidestVector : 2, cost,
-               [&](int64_t first, int64_t last) {
-                 Product part = whole;
-                 if (by_columns) {
-                   part.b.data += first * part.b.column_stride;
-                   part.out += first;
-                   part.n = last - first;
-                 } else {
-                   part.a.data += first * part.a.row_stride;
-                   part.out += first * part.out_stride;
-                   part.m = last - first;
-                 }
-                 active_kernels().multiply(part);
-               });
+    return product_.n > product_.m && product_.k * product_.n > kLargeFactor;
   }
 
   Factor a_;

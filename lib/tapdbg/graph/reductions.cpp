@@ -6,7 +6,6 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
-#include "tapdbg/kernels/thread_pool.h"
 
 namespace tapdbg {
 namespace {
@@ -47,20 +46,18 @@ class Reduce : public AlongLines {
       : AlongLines(std::array{"sum", "max", "min"}.at(static_cast<size_t>(reduction)), lines), reduction_(reduction) {}
 
   void run(const Operands& operands) const override {
-    const Lines all = lines();
-    const int64_t cost = all.outer * all.length * all.inner / 4;
+    const auto [outer, length, inner] = lines();
     const auto reduce = active_kernels().reduce;
-    if (all.outer == 1) {
-      operands.pool.split(all.inner, kWidestVector, cost, [&](int64_t first, int64_t last) {
-        reduce(reduction_, operands.in(0), all, first, last, operands.out());
-      });
-    } else {
-      operands.pool.split(all.outer, 1, cost, [&](int64_t first, int64_t last) {
-        reduce(reduction_, operands.in(0) + first * all.length * all.inner, {last - first, all.length, all.inner}, 0,
-               all.inner, operands.out() + first * all.inner);
-      });
-    }
+    if (outer == 1) return reduce(reduction_, operands.in(0), lines(), operands.first, operands.last, operands.out());
+    reduce(reduction_, operands.in(0) + operands.first * length * inner,
+           {operands.last - operands.first, length, inner}, 0, inner, operands.out() + operands.first * inner);
   }
+  Cut cut() const override {
+    const auto [outer, length, inner] = lines();
+    const int64_t pieces = outer == 1 ? inner : outer;
+    return {pieces, outer == 1 ? kWidestVector : 1, outer * length * inner / 4, pieces};
+  }
+  bool reads_by_row(size_t) const override { return lines().outer > 1; }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     const Expr a = node->inputs[0];

@@ -108,12 +108,21 @@ void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
     return Task{whole.call, whole.work, boundary(i), boundary(i + 1)};
   };
   for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->offer(part(i));
-  part(0).run();
-  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
+  const auto see_all_done = [&] {
+    for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
+  };
+  try {
+    part(0).run();
+  } catch (...) {
+    see_all_done();
+    throw;
+  }
+  see_all_done();
 }
 
 float* thread_scratch() {
   thread_local Buffer scratch(kScratchFloats * sizeof(float));
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): clang 14 takes a thread_local to be destroyed on return.
   return reinterpret_cast<float*>(scratch.data());
 }
 

@@ -1,7 +1,6 @@
 #include "tapdbg/plan/fused_loop.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "tapdbg/kernels/thread_pool.h"
 
@@ -11,13 +10,6 @@ namespace {
 constexpr int64_t kBlock = 512;
 constexpr int64_t kTemporaryFloats = kBlock + kWidestVector;
 static_assert((FusedLoop::kMostSteps + 3) * kTemporaryFloats <= kScratchFloats);
-
-// Rough, and used only to choose the number of threads.
-int64_t cycles_per_vector(Map map) {
-  if (map == Map::power || map == Map::modulo) return 400;
-  if (map >= Map::exp && map <= Map::normal_cdf) return 16;
-  return map == Map::sqrt || map == Map::divide ? 5 : 2;
-}
 
 }  // namespace
 
@@ -42,18 +34,13 @@ void FusedLoop::add_map(Map map, std::span<const Place> operands, const Place& o
   }
   step.map = active_kernels().map(map, scalars);
   steps_.push_back(std::move(step));
-  cycles_per_vector_ += cycles_per_vector(map);
 }
 
 void FusedLoop::add_walk(float* tensor, Walk walk, const Place& out) {
   steps_.push_back({.operands = {Place{Place::Kind::scalar, tensor}}, .out = out, .walk = std::move(walk)});
-  cycles_per_vector_ += 2;
 }
 
-void FusedLoop::add_check(const Place& place) {
-  steps_.push_back({.operands = {place}});
-  cycles_per_vector_ += 1;
-}
+void FusedLoop::add_check(const Place& place) { steps_.push_back({.operands = {place}}); }
 
 bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   const auto at = [&](const Place& place) {
@@ -73,14 +60,11 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   return finite;
 }
 
-bool FusedLoop::run(ThreadPool& pool) const {
-  std::atomic<bool> finite = true;
-  pool.split(count_, kWidestVector, count_ * cycles_per_vector_ / 8, [&](int64_t first, int64_t last) {
-    float* scratch = thread_scratch();
-    for (; first < last; first += kBlock)
-      if (!run_block(first, std::min(kBlock, last - first), scratch)) finite.store(false, std::memory_order_relaxed);
-  });
-  return finite.load(std::memory_order_relaxed);
+bool FusedLoop::run(int64_t first, int64_t last) const {
+  float* scratch = thread_scratch();
+  bool finite = true;
+  for (; first < last; first += kBlock) finite &= run_block(first, std::min(kBlock, last - first), scratch);
+  return finite;
 }
 
 }  // namespace tapdbg

@@ -9,8 +9,6 @@
 
 namespace tapdbg {
 
-class ThreadPool;
-
 // Element-wise work over the same elements, done a block at a time so that values which nobody keeps never leave the
 // first cache. Each step calls the kernel that it would call alone, so fusing cannot change a rounding.
 class FusedLoop {
@@ -25,8 +23,6 @@ class FusedLoop {
     int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
   };
 
-  explicit FusedLoop(int64_t count = 0) : count_(count) {}
-
   Place take_temporary();
   void release(const Place& place);  // Does nothing unless it is a temporary.
 
@@ -34,8 +30,8 @@ class FusedLoop {
   void add_walk(float* tensor, Walk walk, const Place& out);
   void add_check(const Place& place);
 
-  // Returns whether all that was checked is finite.
-  bool run(ThreadPool& pool) const;
+  // Does a range of the elements, which starts on a whole vector. Returns whether all that was checked is finite.
+  bool run(int64_t first, int64_t last) const;
 
  private:
   struct Step {
@@ -47,8 +43,6 @@ class FusedLoop {
 
   bool run_block(int64_t first, int64_t count, float* scratch) const;
 
-  int64_t count_;
-  int64_t cycles_per_vector_ = 0;
   int64_t temporaries_ = 0;
   std::vector<Place> released_;
   std::vector<Step> steps_;

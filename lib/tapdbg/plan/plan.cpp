@@ -1,6 +1,7 @@
 #include "tapdbg/plan/plan.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
@@ -12,42 +13,82 @@
 #include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
 #include "tapdbg/plan/schedule.h"
+#include "tapdbg/plan/waves.h"
 
 namespace tapdbg {
 
-// One operation, if there is one, and then one loop.
+// One operation, or one loop.
 struct Plan::Kernel {
-  bool run(ThreadPool& pool) const {
-    if (op != nullptr) op->run({inputs, result, pool});
-    return !loop || loop->run(pool);
+  bool run(int64_t first, int64_t last) const {
+    if (op == nullptr) return loop.run(first, last);
+    op->run({inputs, result, first, last});
+    return true;
+  }
+
+  // A band is a range of the shares into which the rows of every kernel are cut.
+  static constexpr int64_t kShares = 840;  // Equal parts for up to eight threads.
+  bool run_band(int64_t first, int64_t last) const {
+    const int64_t groups = (cut.rows + kBandRows - 1) / kBandRows;
+    const auto piece = [&](int64_t share) {
+      return std::min(cut.pieces, (groups * share + kShares - 1) / kShares * pieces_per_group);
+    };
+    return piece(first) == piece(last) || run(piece(first), piece(last));
   }
 
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
-  std::optional<FusedLoop> loop;
+  FusedLoop loop;
   std::vector<Expr> nodes;
+  Cut cut;
+  int64_t pieces_per_group = 0;
 };
 
-// The second half of compiling: gives each value its memory, and each stage its kernel.
+struct Plan::CompiledWave {
+  void add(Kernel kernel, const Cut& cut) {
+    kernel.cut = cut;
+    if (banded) kernel.pieces_per_group = cut.pieces / cut.rows * kBandRows;
+    kernels.push_back(std::move(kernel));
+  }
+
+  bool run(ThreadPool& pool) const {
+    std::atomic<bool> finite = true;
+    const auto note = [&](bool passed) {
+      if (!passed) finite.store(false, std::memory_order_relaxed);
+    };
+    if (banded) {
+      pool.split(Kernel::kShares, 1, cycles, [&](int64_t first, int64_t last) {
+        for (const Kernel& kernel : kernels) note(kernel.run_band(first, last));
+      });
+    } else {
+      for (const Kernel& kernel : kernels)
+        pool.split(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles,
+                   [&](int64_t first, int64_t last) { note(kernel.run(first, last)); });
+    }
+    return finite.load(std::memory_order_relaxed);
+  }
+
+  bool banded = false;
+  int64_t cycles = 0;
+  std::vector<Kernel> kernels;
+};
+
+// The last part of compiling: gives each value its memory, and each stage its kernel.
 class Plan::Builder {
  public:
-  Builder(const PlanRequest& request, Plan& plan) : request_(request), plan_(plan), schedule_(request) {
+  Builder(const PlanRequest& request, Plan& plan)
+      : request_(request), plan_(plan), schedule_(request), waves_(arrange_in_waves(schedule_, request.fused)) {
     for (const Update& update : request.updates) update_in_place_if_safe(update);
     lay_out_memory();
-    ThreadPool alone(1);
     const FlushSubnormals flush;
+    for (const Schedule::Stage& stage : schedule_.stages) {
+      const Expr node = schedule_.values[stage.values[0]].node;
+      if (stage.constant) kernel_for(stage).run(0, stage.elementwise ? node.size() : node->op->cut().pieces);
+    }
     for (const Value& value : schedule_.values)
       if (value.checked && (value.constant || value.stage == Schedule::kNoStage))
-        plan.kernels_.push_back({.loop = check_of(value)});
-    for (const Schedule::Stage& stage : schedule_.stages) {
-      Kernel kernel = stage.elementwise ? loop_for(stage) : call_for(schedule_.values[stage.values[0]]);
-      if (stage.constant) {
-        kernel.run(alone);
-      } else {
-        plan.kernels_.push_back(std::move(kernel));
-      }
-    }
+        add_check(plan.waves_.emplace_back(), value, 0);
+    for (const Wave& wave : waves_) compile(wave);
     connect_ends();
   }
 
@@ -74,18 +115,39 @@ class Plan::Builder {
     return value.storage == nullptr && !temporary;
   }
 
+  // For each value, the last wave that makes or reads it.
+  std::vector<size_t> last_waves() const {
+    std::vector<size_t> last(schedule_.values.size());
+    for (size_t wave = 0; wave < waves_.size(); ++wave) {
+      for (const Wave::Member& member : waves_[wave].members) {
+        for (const size_t number : schedule_.stages[member.stage].values) {
+          last[number] = wave;
+          for (const size_t input : schedule_.values[number].inputs) last[input] = wave;
+        }
+      }
+    }
+    return last;
+  }
+
   void lay_out_memory() {
     ArenaLayout layout;
     std::vector<std::pair<Value*, size_t>> places;
-    std::vector<std::vector<std::pair<Value*, size_t>>> dying(schedule_.stages.size());
-    for (size_t stage = 0; stage < schedule_.stages.size(); ++stage) {
-      for (const size_t number : schedule_.stages[stage].values) {
-        Value& value = schedule_.values[number];
-        if (!needs_memory(value)) continue;
-        places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
-        if (!value.kept && !value.constant) dying[std::max(value.stage, value.last_stage)].push_back(places.back());
-      }
-      for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
+    const auto take_places = [&](const Schedule::Stage& stage) {
+      for (const size_t number : stage.values)
+        if (Value& value = schedule_.values[number]; needs_memory(value))
+          places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
+    };
+    for (const Schedule::Stage& stage : schedule_.stages)
+      if (stage.constant) take_places(stage);
+    // Threads go through a wave each at its own pace, so memory is free again only after the wave that last used it.
+    const std::vector<size_t> last_wave = last_waves();
+    std::vector<std::vector<std::pair<Value*, size_t>>> dying(waves_.size());
+    for (size_t wave = 0; wave < waves_.size(); ++wave) {
+      const size_t known = places.size();
+      for (const Wave::Member& member : waves_[wave].members) take_places(schedule_.stages[member.stage]);
+      for (const auto& [value, place] : std::span(places).subspan(known))
+        if (!value->kept) dying[last_wave[value - schedule_.values.data()]].emplace_back(value, place);
+      for (const auto& [value, place] : dying[wave]) layout.release(place, bytes_of(value->node));
     }
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
@@ -97,16 +159,27 @@ class Plan::Builder {
     for (const auto& [value, place] : places) value->storage = plan_.arena_.data() + place;
   }
 
-  static FusedLoop check_of(const Value& value) {
-    FusedLoop loop(value.node.size());
-    loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
-    return loop;
+  static void add_check(CompiledWave& wave, const Value& value, int64_t rows) {
+    Kernel kernel;
+    kernel.loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
+    wave.add(std::move(kernel), {value.node.size(), kWidestVector, value.node.size() / 8, rows});
   }
 
-  Kernel call_for(const Value& value) const {
+  void compile(const Wave& wave) {
+    CompiledWave& compiled = plan_.waves_.emplace_back(CompiledWave{wave.banded, wave.cycles});
+    for (const Wave::Member& member : wave.members) {
+      const Schedule::Stage& stage = schedule_.stages[member.stage];
+      compiled.add(kernel_for(stage), member.cut);
+      const Value& first = schedule_.values[stage.values[0]];
+      if (!stage.elementwise && first.checked) add_check(compiled, first, member.cut.rows);
+    }
+  }
+
+  Kernel kernel_for(const Schedule::Stage& stage) const {
+    if (stage.elementwise) return loop_for(stage);
+    const Value& value = schedule_.values[stage.values[0]];
     Kernel kernel{.op = value.node->op.get(), .result = value.storage, .nodes = {value.node}};
     for (const size_t input : value.inputs) kernel.inputs.push_back(schedule_.values[input].storage);
-    if (value.checked) kernel.loop = check_of(value);
     return kernel;
   }
 
@@ -120,8 +193,8 @@ class Plan::Builder {
   }
 
   Kernel loop_for(const Schedule::Stage& stage) const {
-    Kernel kernel{.loop = FusedLoop(schedule_.values[stage.values[0]].node.size())};
-    FusedLoop& loop = *kernel.loop;
+    Kernel kernel;
+    FusedLoop& loop = kernel.loop;
     std::unordered_map<size_t, Place> temporaries;
     for (const size_t number : stage.values) {
       const Value& value = schedule_.values[number];
@@ -163,6 +236,7 @@ class Plan::Builder {
   const PlanRequest& request_;
   Plan& plan_;
   Schedule schedule_;
+  std::vector<Wave> waves_;
   std::unordered_set<const void*> overwritten_;
   std::unordered_map<const void*, size_t> saved_;  // The place in the arena for the old value of an updated output.
 };
@@ -176,17 +250,19 @@ bool Plan::run(ThreadPool& pool) {
   const FlushSubnormals flush;
   bool finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
-  for (const Kernel& kernel : kernels_) finite &= kernel.run(pool);
+  for (const CompiledWave& wave : waves_) finite &= wave.run(pool);
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
   return finite;
 }
 
 std::vector<Plan::KernelSummary> Plan::describe() const {
   std::vector<KernelSummary> summaries;
-  for (const Kernel& kernel : kernels_) {
-    if (kernel.nodes.empty()) continue;
-    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}});
-    for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
+  for (size_t wave = 0; wave < waves_.size(); ++wave) {
+    for (const Kernel& kernel : waves_[wave].kernels) {
+      if (kernel.nodes.empty()) continue;
+      KernelSummary& summary = summaries.emplace_back(KernelSummary{wave + 1, kernel.nodes.back(), {}});
+      for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
+    }
   }
   return summaries;
 }

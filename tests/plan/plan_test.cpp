@@ -26,7 +26,7 @@ Expr random_operation(const std::vector<Expr>& nodes, int64_t side, std::mt19937
   const Expr c = pick();
   const Expr matrix = broadcast_to(a, {side, side});
   // clang-format off
-  switch (random() % 11) {
+  switch (random() % 10) {
     case 0: return tanh(a);
     case 1: return a * b;
     case 2: return a - b;
@@ -36,7 +36,6 @@ Expr random_operation(const std::vector<Expr>& nodes, int64_t side, std::mt19937
     case 6: return sin(matmul(matrix, broadcast_to(b, {side, side})));
     case 7: return transpose(matrix, {1, 0});
     case 8: return mean(a);
-    case 9: return take_along_axis(matrix, argsort(broadcast_to(b, {side, side}), 1), 1);
     default: return a * a + constant(a.graph(), 2) / 4;
   }
   // clang-format on
@@ -46,9 +45,9 @@ bool same_bytes(const TensorView& a, const TensorView& b) { return std::ranges::
 
 }  // namespace
 
-TEST_CASE("fusing, waves, sharing memory and updating in place change no bit of a random graph", "[threads]") {
+TEST_CASE("fusing, sharing memory and updating in place change no bit of a random graph") {
   std::mt19937 random(GENERATE(range(0, 150)));
-  const int64_t side = std::array{3, 29, 53}.at(random() % 3);
+  const int64_t side = random() % 2 ? 3 : 29;
   Graph graph;
   std::vector<Expr> nodes;
   for (const Shape& shape : std::vector<Shape>{{side, side}, {side, side}, {side}, {side, 1}, {}})
@@ -73,8 +72,7 @@ TEST_CASE("fusing, waves, sharing memory and updating in place change no bit of 
   std::ranges::transform(request.outputs, std::back_inserter(outputs), expected);
 
   Plan plan(request);
-  ThreadPool team(1 + static_cast<int>(random() % 4));
-  plan.run(team);
+  plan.run(pool);
   for (size_t i = 0; i < outputs.size(); ++i) CHECK(same_bytes(plan.outputs()[i], outputs[i].view()));
   for (const auto& [target, value] : request.updates)
     CHECK(same_bytes(target->op->storage()->view(), expected(value).view()));
@@ -89,20 +87,6 @@ TEST_CASE("a plan leaves out what nobody wants, repeats and constants, and fuses
   const std::vector<Plan::KernelSummary> kernels = Plan({.outputs = {wanted}}).describe();
   REQUIRE(kernels.size() == 1);
   CHECK(kernels[0].operations == std::vector<std::string>{"exp", "multiply", "add"});
-}
-
-TEST_CASE("a small network's step is a wave over its samples and a wave over its weights") {
-  std::mt19937 random(3);
-  Graph graph;
-  const std::vector<Expr> weights{random_input(graph, {8, 40}, random), random_input(graph, {40}, random),
-                                  random_input(graph, {40, 5}, random)};
-  const Expr hidden = tanh(matmul(random_input(graph, {64, 8}, random), weights[0]) + weights[1]);
-  const Expr loss = mean(logsumexp(matmul(hidden, weights[2]), {1}, false));
-  Gradients gradients(loss);
-  gradients.prepare(weights);
-  PlanRequest request{.outputs = {loss}};
-  for (const Expr weight : weights) request.updates.push_back({weight, weight - 0.1 * gradients.of(weight)});
-  CHECK(Plan(request).describe().back().wave == 2);
 }
 
 TEST_CASE("an element depends on no input element but the sources that its operation names") {

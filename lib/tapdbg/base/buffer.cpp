@@ -1,6 +1,7 @@
 #include "tapdbg/base/buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <new>
@@ -9,17 +10,22 @@
 
 namespace tapdbg {
 
+constexpr size_t kHugePage = size_t{2} << 20;
+
+void prefer_huge_pages(void* memory, size_t size) {
+  if (size < kHugePage) return;
+  // Whole pages, or the mapping would be split and could no longer grow in place.
+  const size_t offset = reinterpret_cast<uintptr_t>(memory) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  madvise(static_cast<char*>(memory) - offset, size + offset, MADV_HUGEPAGE);
+}
+
 Buffer::Buffer(size_t size) : size_(footprint(size)) {
-  // Large tensors are walked with strides of many pages, which huge pages make cheap.
-  constexpr size_t kHugePage = size_t{2} << 20;
   const bool huge = size_ >= kHugePage;
   if (huge) require_memory(size_, "a tensor");
   void* memory = nullptr;
   if (posix_memalign(&memory, huge ? kHugePage : kAlignment, size_) != 0) throw std::bad_alloc();
   bytes_.reset(static_cast<std::byte*>(memory));
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(memory, size_, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(memory, size_);
   std::memset(memory, 0, size_);
 }
 

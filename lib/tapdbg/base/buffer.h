@@ -36,4 +36,7 @@ class Buffer {
   std::unique_ptr<std::byte, Free> bytes_;
 };
 
+// Large tensors are walked with strides of many pages, and shuffled rows lie far apart. Huge pages make both cheap.
+void prefer_huge_pages(void* memory, size_t size);
+
 }  // namespace tapdbg

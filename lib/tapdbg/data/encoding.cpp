@@ -35,6 +35,12 @@ void fill_gaps(float* samples, size_t count, std::span<const float> means) {
 
 }  // namespace
 
+void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t> slots) {
+  constexpr size_t kMostFloats = 4096;  // More would be pushed out of the cache again, or stall the caller.
+  for (const int64_t slot : slots.first(std::min(slots.size(), kMostFloats / (format.stride() + 1))))
+    prefetch_row(rows + slot * format.stride(), format.stride());
+}
+
 void Encoding::encode(RowFormat format, const float* rows, std::span<const int64_t> slots,
                       const BatchBuffers& out) const {
   constexpr size_t kAhead = 6;

@@ -30,4 +30,7 @@ struct Encoding {
   std::vector<float> y_means;
 };
 
+// Starts fetching the next batch's rows, so that they arrive while this one is trained on.
+void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t> slots);
+
 }  // namespace tapdbg

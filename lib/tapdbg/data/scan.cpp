@@ -5,6 +5,7 @@
 #include <new>
 #include <span>
 
+#include "tapdbg/base/buffer.h"
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/machine.h"
@@ -29,6 +30,7 @@ void RowStore::resize(size_t count) {
   floats_.reset(grown != nullptr ? grown : before);
   if (grown == nullptr) throw std::bad_alloc();
   count_ = count;
+  prefer_huge_pages(grown, count * sizeof(float));
 }
 
 Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)

@@ -59,8 +59,10 @@ class HeldDataset final : public SplitDataset {
       random_.shuffle(shuffled_, order.epoch);
       shuffled_epoch_ = order.epoch;
     }
-    const auto positions = std::span(order.shuffled ? shuffled_ : in_order_).subspan(first, count);
+    const auto rest = std::span(order.shuffled ? shuffled_ : in_order_).subspan(first);
+    const auto positions = rest.first(count);
     split_->encoding.encode(format_, split_->scan->stored(), positions, out);
+    prefetch_rows(format_, split_->scan->stored(), rest.subspan(count, std::min(count, std::ssize(rest) - count)));
     if (out.rows != nullptr) std::ranges::copy(positions, out.rows);
   }
 

@@ -25,13 +25,12 @@ struct Lookup {
     return whole < 0 ? whole + table.length : whole;
   }
 
-  // Calls `visit(element picked, element of the table or a negative number, length of the run)` for a range of
-  // the outer axis.
+  // Calls `visit(element picked, element of the table or a negative number, length of the run)`.
   template <typename Visit>
-  void for_each_run(const float* indices, int64_t first, int64_t last, const Visit& visit) const {
+  void for_each_run(const float* indices, const Visit& visit) const {
     const int64_t runs = per_element ? table.inner : 1;
-    int64_t element = first * count * table.inner;
-    for (int64_t outer = first; outer < last; ++outer) {
+    int64_t element = 0;
+    for (int64_t outer = 0; outer < table.outer; ++outer) {
       for (int64_t i = 0; i < count; ++i, element += table.inner) {
         for (int64_t run = 0; run < runs; ++run) {
           const int64_t found = entry(indices[per_element ? element + run : i]);
@@ -50,32 +49,15 @@ struct Lookup {
 
 Expr gather(Expr table, Expr indices, const Lookup& lookup, Shape shape);
 
-// Its inputs are values and indices.
-class LookupOp : public Op {
- public:
-  explicit LookupOp(const Lookup& lookup) : lookup_(lookup) {}
-
-  Cut cut() const override {
-    const auto [outer, length, inner] = lookup_.table;
-    return {outer, 1, outer * lookup_.count * (lookup_.per_element ? 8 * inner : 8 + inner / 4), outer};
-  }
-  bool reads_by_row(size_t input) const override { return input == 0 || lookup_.per_element; }
-  bool passes_gradient(size_t input) const override { return input == 0; }
-
- protected:
-  Lookup lookup_;
-};
-
 // Adds values into the places that a lookup would read, in order.
-class ScatterAdd : public LookupOp {
+class ScatterAdd : public Op {
  public:
-  using LookupOp::LookupOp;
+  explicit ScatterAdd(const Lookup& lookup) : lookup_(lookup) {}
 
   std::string describe() const override { return "scatter_add " + lookup_.describe(); }
   void run(const Operands& operands) const override {
-    const int64_t width = lookup_.table.length * lookup_.table.inner;
-    std::fill(operands.out() + operands.first * width, operands.out() + operands.last * width, 0.0F);
-    lookup_.for_each_run(operands.in(1), operands.first, operands.last, [&](int64_t from, int64_t to, int64_t length) {
+    std::fill_n(operands.out(), lookup_.table.outer * lookup_.table.length * lookup_.table.inner, 0.0F);
+    lookup_.for_each_run(operands.in(1), [&](int64_t from, int64_t to, int64_t length) {
       if (to < 0) return;
       float* __restrict out = operands.out() + to;
       const float* __restrict in = operands.in(0) + from;
@@ -85,28 +67,32 @@ class ScatterAdd : public LookupOp {
       for (; i < length; ++i) out[i] += in[i];
     });
   }
+  bool passes_gradient(size_t input) const override { return input == 0; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return gather(upstream, node->inputs[1], lookup_, node->inputs[0].shape());
   }
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
     std::vector<int64_t> found;
-    const float* indices = values(node->inputs[1]).floats().data();
-    lookup_.for_each_run(indices, 0, lookup_.table.outer, [&](int64_t from, int64_t to, int64_t length) {
+    lookup_.for_each_run(values(node->inputs[1]).floats().data(), [&](int64_t from, int64_t to, int64_t length) {
       if (input == 0 && to >= 0 && element >= to && element < to + length) found.push_back(from + element - to);
     });
     return found;
   }
+
+ private:
+  Lookup lookup_;
 };
 
-class Gather : public LookupOp {
+class Gather : public Op {
  public:
-  Gather(const Lookup& lookup, DType dtype) : LookupOp(lookup), dtype_(dtype) {}
+  Gather(const Lookup& lookup, DType dtype) : lookup_(lookup), dtype_(dtype) {}
 
   std::string describe() const override { return "gather " + lookup_.describe(); }
   void run(const Operands& operands) const override {
     if (dtype_ == DType::int64) return copy<int64_t>(operands, -1);
     copy<float>(operands, dtype_ == DType::boolean ? 0 : std::numeric_limits<float>::quiet_NaN());
   }
+  bool passes_gradient(size_t input) const override { return input == 0; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return node.graph().add(std::make_shared<ScatterAdd>(lookup_), {upstream, node->inputs[1]},
                             node->inputs[0].shape());
@@ -123,7 +109,7 @@ class Gather : public LookupOp {
  private:
   template <typename T>
   void copy(const Operands& operands, T out_of_range) const {
-    lookup_.for_each_run(operands.in(1), operands.first, operands.last, [&](int64_t to, int64_t from, int64_t length) {
+    lookup_.for_each_run(operands.in(1), [&](int64_t to, int64_t from, int64_t length) {
       if (from < 0) {
         std::fill_n(operands.out<T>() + to, length, out_of_range);
       } else if (length == 1) {
@@ -134,6 +120,7 @@ class Gather : public LookupOp {
     });
   }
 
+  Lookup lookup_;
   DType dtype_;
 };
 

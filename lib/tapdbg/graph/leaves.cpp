@@ -45,7 +45,7 @@ class Uniform : public Op {
     active_kernels().uniform(stream_, *operands.in<int64_t>(0), operands.first, operands.last - operands.first,
                              operands.out() + operands.first);
   }
-  Cut cut() const override { return {count_, kDrawsPerBlock, count_ * 2, 0}; }
+  Cut cut() const override { return {count_, kDrawsPerBlock, count_ * 2}; }
   std::vector<int64_t> sources(Expr, int64_t, size_t, const Values&) const override { return {}; }
 
  private:

@@ -47,10 +47,8 @@ class MatMul : public Op {
   Cut cut() const override {
     const auto& [a, b, out, out_stride, m, n, k] = product_;
     const int64_t cycles = batches_ * m * std::max(n, kWidestVector) * k / 16;
-    if (splits_columns()) return {n, 2 * kWidestVector, cycles, 0};
-    return {m, 2, cycles, batches_ == 1 ? m : 0};
+    return splits_columns() ? Cut{n, 2 * kWidestVector, cycles} : Cut{m, 2, cycles};
   }
-  bool reads_by_row(size_t input) const override { return input == 0 && !a_.transposed; }
 
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr, Expr upstream, size_t input) const override {

@@ -16,7 +16,6 @@ struct Cut {
   int64_t pieces = 1;
   int64_t grain = 1;   // A thread's pieces start at a multiple of this.
   int64_t cycles = 0;  // Rough, and used only to choose the number of threads.
-  int64_t rows = 1;    // The result is this many equal runs, each made by as many pieces in turn; 0 if it is not.
 };
 
 // The memory of one operation's inputs and result, and the pieces to compute.
@@ -55,10 +54,7 @@ class Op {
   virtual std::optional<Map> map() const { return std::nullopt; }
   // or calls this.
   virtual void run(const Operands&) const {}
-
   virtual Cut cut() const { return {}; }
-  // Whether each of the cut's rows needs only the same row of an input, seen as equally many.
-  virtual bool reads_by_row(size_t /*input*/) const { return false; }
 
   // False if the result may change from step to step while the inputs do not.
   virtual bool is_constant() const { return true; }

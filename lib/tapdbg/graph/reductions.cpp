@@ -54,10 +54,9 @@ class Reduce : public AlongLines {
   }
   Cut cut() const override {
     const auto [outer, length, inner] = lines();
-    const int64_t pieces = outer == 1 ? inner : outer;
-    return {pieces, outer == 1 ? kWidestVector : 1, outer * length * inner / 4, pieces};
+    const int64_t cycles = outer * length * inner / 4;
+    return outer == 1 ? Cut{inner, kWidestVector, cycles} : Cut{outer, 1, cycles};
   }
-  bool reads_by_row(size_t) const override { return lines().outer > 1; }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     const Expr a = node->inputs[0];

@@ -93,7 +93,7 @@ inline void pack_block(Panel& panel, int64_t rows, float* packed) {
   const Matrix a = panel.a;
   if (a.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row)
-      std::copy_n(a.data + row * a.row_stride, panel.depth, packed + row * kPackedRow);
+      copy_runs(a.data + row * a.row_stride, 1, 0, panel.depth, 1, packed + row * kPackedRow);
     panel.a = {packed, kPackedRow, 1};
   } else {
     for (int64_t k = 0; k < panel.depth; ++k)

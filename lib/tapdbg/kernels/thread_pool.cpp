@@ -14,8 +14,8 @@ namespace tapdbg {
 namespace {
 
 // The next job is usually a microsecond away, so a waiting thread spins. After that it offers its core to others.
-constexpr int kSpinsBeforeYielding = 64;
-constexpr int kSpinsBeforeSleeping = 2000;
+constexpr int kSpinsBeforeYielding = 512;
+constexpr int kSpinsBeforeSleeping = 2500;
 
 void wait_a_moment(int spins) {
   if (spins < kSpinsBeforeYielding) {
@@ -108,16 +108,8 @@ void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
     return Task{whole.call, whole.work, boundary(i), boundary(i + 1)};
   };
   for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->offer(part(i));
-  const auto see_all_done = [&] {
-    for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
-  };
-  try {
-    part(0).run();
-  } catch (...) {
-    see_all_done();
-    throw;
-  }
-  see_all_done();
+  part(0).run();
+  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
 }
 
 float* thread_scratch() {

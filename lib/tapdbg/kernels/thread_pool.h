@@ -17,8 +17,7 @@ class ThreadPool {
   ~ThreadPool();
 
   // Calls `work(first, last)` on ranges that cover [0, count), each starting at a multiple of `grain`. `cost` is a
-  // rough count of processor cycles for the whole job, and decides how many threads pay. Only the range
-  // that starts at 0, which the caller does itself, may throw.
+  // rough count of processor cycles for the whole job, and decides how many threads pay. `work` must not throw.
   template <typename Work>
   void split(int64_t count, int64_t grain, int64_t cost, const Work& work) {
     if (threads_ == 1 || cost < 2 * kCyclesWorthAThread || count <= grain) return work(0, count);

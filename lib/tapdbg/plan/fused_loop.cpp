@@ -11,6 +11,13 @@ constexpr int64_t kBlock = 512;
 constexpr int64_t kTemporaryFloats = kBlock + kWidestVector;
 static_assert((FusedLoop::kMostSteps + 3) * kTemporaryFloats <= kScratchFloats);
 
+// Rough, and used only to choose the number of threads.
+int64_t cycles_per_vector(Map map) {
+  if (map == Map::power || map == Map::modulo) return 400;
+  if (map >= Map::exp && map <= Map::normal_cdf) return 16;
+  return map == Map::sqrt || map == Map::divide ? 5 : 2;
+}
+
 }  // namespace
 
 FusedLoop::Place FusedLoop::take_temporary() {
@@ -34,13 +41,18 @@ void FusedLoop::add_map(Map map, std::span<const Place> operands, const Place& o
   }
   step.map = active_kernels().map(map, scalars);
   steps_.push_back(std::move(step));
+  cycles_per_vector_ += cycles_per_vector(map);
 }
 
-void FusedLoop::add_walk(float* tensor, Walk walk, const Place& out) {
-  steps_.push_back({.operands = {Place{Place::Kind::scalar, tensor}}, .out = out, .walk = std::move(walk)});
+void FusedLoop::add_walk(const Place& tensor, Walk walk, const Place& out) {
+  steps_.push_back({.operands = {tensor}, .out = out, .walk = std::move(walk)});
+  cycles_per_vector_ += 2;
 }
 
-void FusedLoop::add_check(const Place& place) { steps_.push_back({.operands = {place}}); }
+void FusedLoop::add_check(const Place& place) {
+  steps_.push_back({.operands = {place}});
+  cycles_per_vector_ += 1;
+}
 
 bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   const auto at = [&](const Place& place) {

@@ -5,12 +5,12 @@
 #include <span>
 #include <vector>
 
-#include "tapdbg/kernels/kernels.h"
+#include "tapdbg/graph/op.h"
 
 namespace tapdbg {
 
 // Element-wise work over the same elements, done a block at a time so that values which nobody keeps never leave the
-// first cache. Each step calls the kernel that it would call alone, so fusing cannot change a rounding.
+// first cache. Each step rounds as it would alone, so fusing cannot change a bit.
 class FusedLoop {
  public:
   static constexpr size_t kMostSteps = 64;
@@ -21,16 +21,22 @@ class FusedLoop {
     Kind kind = Kind::scalar;
     float* data = nullptr;
     int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
+
+    bool operator==(const Place&) const = default;
   };
+
+  FusedLoop() = default;
+  explicit FusedLoop(int64_t count) : count_(count) {}
 
   Place take_temporary();
   void release(const Place& place);  // Does nothing unless it is a temporary.
 
   void add_map(Map map, std::span<const Place> operands, const Place& out);
-  void add_walk(float* tensor, Walk walk, const Place& out);
+  void add_walk(const Place& tensor, Walk walk, const Place& out);
   void add_check(const Place& place);
 
-  // Does a range of the elements, which starts on a whole vector. Returns whether all that was checked is finite.
+  Cut cut() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
+  // Does a range of the elements. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const;
 
  private:
@@ -43,6 +49,8 @@ class FusedLoop {
 
   bool run_block(int64_t first, int64_t count, float* scratch) const;
 
+  int64_t count_ = 0;
+  int64_t cycles_per_vector_ = 0;
   int64_t temporaries_ = 0;
   std::vector<Place> released_;
   std::vector<Step> steps_;

@@ -13,7 +13,6 @@
 #include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
 #include "tapdbg/plan/schedule.h"
-#include "tapdbg/plan/waves.h"
 
 namespace tapdbg {
 
@@ -25,76 +24,46 @@ struct Plan::Kernel {
     return true;
   }
 
-  // A band is a range of the shares into which the rows of every kernel are cut.
-  static constexpr int64_t kShares = 840;  // Equal parts for up to eight threads.
-  bool run_band(int64_t first, int64_t last) const {
-    const int64_t groups = (cut.rows + kBandRows - 1) / kBandRows;
-    const auto piece = [&](int64_t share) {
-      return std::min(cut.pieces, (groups * share + kShares - 1) / kShares * pieces_per_group);
-    };
-    return piece(first) == piece(last) || run(piece(first), piece(last));
-  }
-
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
   FusedLoop loop;
   std::vector<Expr> nodes;
-  Cut cut;
-  int64_t pieces_per_group = 0;
+  Cut cut = op != nullptr ? op->cut() : loop.cut();
 };
 
-struct Plan::CompiledWave {
-  void add(Kernel kernel, const Cut& cut) {
-    kernel.cut = cut;
-    if (banded) kernel.pieces_per_group = cut.pieces / cut.rows * kBandRows;
-    kernels.push_back(std::move(kernel));
-  }
-
-  bool run(ThreadPool& pool) const {
-    std::atomic<bool> finite = true;
-    const auto note = [&](bool passed) {
-      if (!passed) finite.store(false, std::memory_order_relaxed);
-    };
-    if (banded) {
-      pool.split(Kernel::kShares, 1, cycles, [&](int64_t first, int64_t last) {
-        for (const Kernel& kernel : kernels) note(kernel.run_band(first, last));
-      });
-    } else {
-      for (const Kernel& kernel : kernels)
-        pool.split(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles,
-                   [&](int64_t first, int64_t last) { note(kernel.run(first, last)); });
-    }
-    return finite.load(std::memory_order_relaxed);
-  }
-
-  bool banded = false;
-  int64_t cycles = 0;
-  std::vector<Kernel> kernels;
-};
-
-// The last part of compiling: gives each value its memory, and each stage its kernel.
+// The second half of compiling: gives each value its memory, and each stage its kernel.
 class Plan::Builder {
  public:
-  Builder(const PlanRequest& request, Plan& plan)
-      : request_(request), plan_(plan), schedule_(request), waves_(arrange_in_waves(schedule_, request.fused)) {
+  Builder(const PlanRequest& request, Plan& plan) : request_(request), plan_(plan), schedule_(request) {
     for (const Update& update : request.updates) update_in_place_if_safe(update);
     lay_out_memory();
     const FlushSubnormals flush;
-    for (const Schedule::Stage& stage : schedule_.stages) {
-      const Expr node = schedule_.values[stage.values[0]].node;
-      if (stage.constant) kernel_for(stage).run(0, stage.elementwise ? node.size() : node->op->cut().pieces);
-    }
     for (const Value& value : schedule_.values)
-      if (value.checked && (value.constant || value.stage == Schedule::kNoStage))
-        add_check(plan.waves_.emplace_back(), value, 0);
-    for (const Wave& wave : waves_) compile(wave);
+      if (value.constant || value.stage == Schedule::kNoStage) add_check_of(value);
+    for (const Schedule::Stage& stage : schedule_.stages) {
+      const Value& first = schedule_.values[stage.values[0]];
+      Kernel kernel = stage.elementwise ? loop_for(stage) : call_for(first);
+      if (stage.constant) {
+        kernel.run(0, kernel.cut.pieces);
+        continue;
+      }
+      plan.kernels_.push_back(std::move(kernel));
+      if (!stage.elementwise) add_check_of(first);
+    }
+    int64_t cycles = 0;
+    for (const Kernel& kernel : plan.kernels_) cycles += kernel.cut.cycles;
+    plan.shared_ = cycles >= kCyclesWorthSharing;
     connect_ends();
   }
 
  private:
   using Value = Schedule::Value;
   using Place = FusedLoop::Place;
+
+  // Threads pass weights and activations between their caches at every step. Below this much work that costs about what
+  // it saves, and twice as much where the cores are on different chips.
+  static constexpr int64_t kCyclesWorthSharing = 500'000;
 
   static size_t bytes_of(Expr node) { return node.size() * element_size(node.dtype()); }
   Value& value_of(Expr node) { return schedule_.values[schedule_.value_of(node)]; }
@@ -115,39 +84,18 @@ class Plan::Builder {
     return value.storage == nullptr && !temporary;
   }
 
-  // For each value, the last wave that makes or reads it.
-  std::vector<size_t> last_waves() const {
-    std::vector<size_t> last(schedule_.values.size());
-    for (size_t wave = 0; wave < waves_.size(); ++wave) {
-      for (const Wave::Member& member : waves_[wave].members) {
-        for (const size_t number : schedule_.stages[member.stage].values) {
-          last[number] = wave;
-          for (const size_t input : schedule_.values[number].inputs) last[input] = wave;
-        }
-      }
-    }
-    return last;
-  }
-
   void lay_out_memory() {
     ArenaLayout layout;
     std::vector<std::pair<Value*, size_t>> places;
-    const auto take_places = [&](const Schedule::Stage& stage) {
-      for (const size_t number : stage.values)
-        if (Value& value = schedule_.values[number]; needs_memory(value))
-          places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
-    };
-    for (const Schedule::Stage& stage : schedule_.stages)
-      if (stage.constant) take_places(stage);
-    // Threads go through a wave each at its own pace, so memory is free again only after the wave that last used it.
-    const std::vector<size_t> last_wave = last_waves();
-    std::vector<std::vector<std::pair<Value*, size_t>>> dying(waves_.size());
-    for (size_t wave = 0; wave < waves_.size(); ++wave) {
-      const size_t known = places.size();
-      for (const Wave::Member& member : waves_[wave].members) take_places(schedule_.stages[member.stage]);
-      for (const auto& [value, place] : std::span(places).subspan(known))
-        if (!value->kept) dying[last_wave[value - schedule_.values.data()]].emplace_back(value, place);
-      for (const auto& [value, place] : dying[wave]) layout.release(place, bytes_of(value->node));
+    std::vector<std::vector<std::pair<Value*, size_t>>> dying(schedule_.stages.size());
+    for (size_t stage = 0; stage < schedule_.stages.size(); ++stage) {
+      for (const size_t number : schedule_.stages[stage].values) {
+        Value& value = schedule_.values[number];
+        if (!needs_memory(value)) continue;
+        places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
+        if (!value.kept && !value.constant) dying[std::max(value.stage, value.last_stage)].push_back(places.back());
+      }
+      for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
     }
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
@@ -159,25 +107,14 @@ class Plan::Builder {
     for (const auto& [value, place] : places) value->storage = plan_.arena_.data() + place;
   }
 
-  static void add_check(CompiledWave& wave, const Value& value, int64_t rows) {
-    Kernel kernel;
-    kernel.loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
-    wave.add(std::move(kernel), {value.node.size(), kWidestVector, value.node.size() / 8, rows});
+  void add_check_of(const Value& value) {
+    if (!value.checked) return;
+    FusedLoop loop(value.node.size());
+    loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
+    plan_.kernels_.push_back({.loop = std::move(loop)});
   }
 
-  void compile(const Wave& wave) {
-    CompiledWave& compiled = plan_.waves_.emplace_back(CompiledWave{wave.banded, wave.cycles});
-    for (const Wave::Member& member : wave.members) {
-      const Schedule::Stage& stage = schedule_.stages[member.stage];
-      compiled.add(kernel_for(stage), member.cut);
-      const Value& first = schedule_.values[stage.values[0]];
-      if (!stage.elementwise && first.checked) add_check(compiled, first, member.cut.rows);
-    }
-  }
-
-  Kernel kernel_for(const Schedule::Stage& stage) const {
-    if (stage.elementwise) return loop_for(stage);
-    const Value& value = schedule_.values[stage.values[0]];
+  Kernel call_for(const Value& value) const {
     Kernel kernel{.op = value.node->op.get(), .result = value.storage, .nodes = {value.node}};
     for (const size_t input : value.inputs) kernel.inputs.push_back(schedule_.values[input].storage);
     return kernel;
@@ -188,13 +125,14 @@ class Plan::Builder {
     if (input.size() == node.size()) return {Place::Kind::tensor, data};
     if (input.size() == 1) return {Place::Kind::scalar, data};
     const Place place = loop.take_temporary();
-    loop.add_walk(data, simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
+    loop.add_walk({Place::Kind::tensor, data},
+                  simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
     return place;
   }
 
   Kernel loop_for(const Schedule::Stage& stage) const {
-    Kernel kernel;
-    FusedLoop& loop = kernel.loop;
+    FusedLoop loop(schedule_.values[stage.values[0]].node.size());
+    std::vector<Expr> nodes;
     std::unordered_map<size_t, Place> temporaries;
     for (const size_t number : stage.values) {
       const Value& value = schedule_.values[number];
@@ -212,9 +150,9 @@ class Plan::Builder {
                                       : temporaries[number] = loop.take_temporary();
       loop.add_map(*value.node->op->map(), operands, out);
       if (value.checked) loop.add_check(out);
-      kernel.nodes.push_back(value.node);
+      nodes.push_back(value.node);
     }
-    return kernel;
+    return {.loop = std::move(loop), .nodes = std::move(nodes)};
   }
 
   void connect_ends() {
@@ -236,7 +174,6 @@ class Plan::Builder {
   const PlanRequest& request_;
   Plan& plan_;
   Schedule schedule_;
-  std::vector<Wave> waves_;
   std::unordered_set<const void*> overwritten_;
   std::unordered_map<const void*, size_t> saved_;  // The place in the arena for the old value of an updated output.
 };
@@ -248,21 +185,23 @@ Plan::~Plan() = default;
 
 bool Plan::run(ThreadPool& pool) {
   const FlushSubnormals flush;
-  bool finite = true;
+  std::atomic<bool> finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
-  for (const CompiledWave& wave : waves_) finite &= wave.run(pool);
+  for (const Kernel& kernel : kernels_) {
+    pool.split(kernel.cut.pieces, kernel.cut.grain, shared_ ? kernel.cut.cycles : 0, [&](int64_t first, int64_t last) {
+      if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
+    });
+  }
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
-  return finite;
+  return finite.load(std::memory_order_relaxed);
 }
 
 std::vector<Plan::KernelSummary> Plan::describe() const {
   std::vector<KernelSummary> summaries;
-  for (size_t wave = 0; wave < waves_.size(); ++wave) {
-    for (const Kernel& kernel : waves_[wave].kernels) {
-      if (kernel.nodes.empty()) continue;
-      KernelSummary& summary = summaries.emplace_back(KernelSummary{wave + 1, kernel.nodes.back(), {}});
-      for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
-    }
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.nodes.empty()) continue;
+    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}});
+    for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
   }
   return summaries;
 }

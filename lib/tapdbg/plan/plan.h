@@ -24,7 +24,7 @@ struct PlanRequest {
   bool fused = true;
 };
 
-// The part of a graph that a request needs, as waves of kernels over one block of memory. Repeated work is done
+// The part of a graph that a request needs, as a flat list of kernels over one block of memory. Repeated work is done
 // once, work on constants when compiling, and neighbouring element-wise work in one loop. None of that moves a bit.
 class Plan {
  public:
@@ -40,7 +40,6 @@ class Plan {
   const std::vector<TensorView>& outputs() const { return outputs_; }
 
   struct KernelSummary {
-    size_t wave;  // From 1. Threads wait for each other only between waves.
     Expr result;
     std::vector<std::string> operations;
   };
@@ -48,7 +47,6 @@ class Plan {
 
  private:
   struct Kernel;
-  struct CompiledWave;
   struct Copy {
     void* to;
     const void* from;
@@ -58,9 +56,10 @@ class Plan {
 
   Buffer arena_;
   std::vector<Copy> before_;  // Outputs that an update would overwrite.
-  std::vector<CompiledWave> waves_;
+  std::vector<Kernel> kernels_;
   std::vector<Copy> after_;  // Updates that could not be made in place.
   std::vector<TensorView> outputs_;
+  bool shared_ = false;  // Among threads.
 };
 
 // The value of one node, computed on the spot.

@@ -103,16 +103,15 @@ Schedule::Schedule(const PlanRequest& request) {
   number_values(request, *this);
   for (const Expr node : request.outputs) values[value_of(node)].kept = true;
   for (const Expr node : request.checked) values[value_of(node)].checked = true;
+  std::unordered_map<size_t, size_t> replaced;
   for (const auto& [target, value] : request.updates) {
     values[value_of(value)].kept = true;
-    values[value_of(value)].replaces.push_back(value_of(target));
+    replaced[value_of(value)] = value_of(target);
   }
   for (size_t number = 0; number < values.size(); ++number) {
     if (values[number].storage != nullptr) continue;
     // An update waits for the readers of what it replaces, so that it can be made in place.
-    int earliest = kNoStage;
-    for (const size_t old : values[number].replaces) earliest = std::max(earliest, values[old].last_stage);
-    place(*this, number, request.fused, earliest);
+    place(*this, number, request.fused, replaced.contains(number) ? values[replaced[number]].last_stage : kNoStage);
   }
 }
 

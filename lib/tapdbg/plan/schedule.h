@@ -7,15 +7,14 @@
 
 namespace tapdbg {
 
-// The first part of compiling: which distinct values there are, and which stage computes each.
+// The first half of compiling: which distinct values there are, and which stage computes each.
 struct Schedule {
   static constexpr int kNoStage = -1;
 
   struct Value {
-    Expr node;                     // The first node that has this value.
-    std::vector<size_t> inputs;    // Values.
-    std::vector<size_t> replaces;  // The values of the tensors that it updates.
-    void* storage = nullptr;       // Where it is, if not in the plan's own memory.
+    Expr node;                   // The first node that has this value.
+    std::vector<size_t> inputs;  // Values.
+    void* storage = nullptr;     // Where it is, if not in the plan's own memory.
     bool constant = false;
     bool checked = false;
     bool kept = false;  // It must outlast the run.

@@ -31,6 +31,19 @@ constexpr int arity(Map map) { return 1 + (map >= Map::add ? 1 : 0) + (map >= Ma
 using MapKernel = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
 inline constexpr int64_t kWidestVector = 16;
 
+// m = lerp(old_m, gradient, m_share), v = lerp(old_v, square(gradient), v_share), and then
+// update = m * rate / (sqrt(v) + epsilon). The last four are scalars.
+struct AdamOperands {
+  const float* old_m;
+  const float* old_v;
+  float* m;
+  float* v;
+  const float* m_share;
+  const float* v_share;
+  const float* epsilon;
+  const float* rate;
+};
+
 enum class Reduction : uint8_t { sum, max, min };
 
 // A tensor seen as [outer, length, inner], to work along its middle axis.
@@ -77,6 +90,8 @@ struct Kernels {
   std::string_view name;
   // Bit i of `scalars` says that operand i is one value for all elements.
   MapKernel (*map)(Map map, unsigned scalars);
+  // Elements [first, first + count), at which `gradient` and `update` already point. Writes padding as a map does.
+  void (*adam)(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count);
   // Elements [first, first + count) of a walk. May write a vector's worth past them.
   void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);
   // Reduces columns [first, last) of the `inner` ones.

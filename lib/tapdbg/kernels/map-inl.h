@@ -92,6 +92,19 @@ inline MapKernel map(Map map, unsigned scalars) {
   return kTable.at(static_cast<size_t>(map) * 8 + scalars);
 }
 
+inline void adam(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count) {
+  const auto [old_m, old_v, new_m, new_v, m_share, v_share, epsilon, rate] = operands;
+  const std::array<Vec, 4> same{splat(*m_share), splat(*v_share), splat(*epsilon), splat(*rate)};
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vec g = load(gradient + i);
+    const Vec m = apply<Map::lerp>(load(old_m + first + i), g, same[0]);
+    store(m, new_m + first + i);
+    const Vec v = apply<Map::lerp>(load(old_v + first + i), g * g, same[1]);
+    store(v, new_v + first + i);
+    store(m * same[3] / (hn::Sqrt(v) + same[2]), update + i);
+  }
+}
+
 // Copies `rows` runs of `count` elements, in order, since each may overwrite the start of the next.
 HWY_INLINE void copy_runs(const float* in, int64_t rows, int64_t row_stride, int64_t count, int64_t stride,
                           float* out) {

@@ -44,6 +44,11 @@ void FusedLoop::add_map(Map map, std::span<const Place> operands, const Place& o
   cycles_per_vector_ += cycles_per_vector(map);
 }
 
+void FusedLoop::add_adam(const AdamOperands& operands, const Place& gradient, const Place& update) {
+  steps_.push_back({.operands = {gradient}, .out = update, .adam = operands});
+  cycles_per_vector_ += 12;
+}
+
 void FusedLoop::add_walk(const Place& tensor, Walk walk, const Place& out) {
   steps_.push_back({.operands = {tensor}, .out = out, .walk = std::move(walk)});
   cycles_per_vector_ += 2;
@@ -63,6 +68,8 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   for (const Step& step : steps_) {
     if (step.map != nullptr) {
       step.map(at(step.operands[0]), at(step.operands[1]), at(step.operands[2]), at(step.out), count);
+    } else if (step.adam) {
+      active_kernels().adam(*step.adam, at(step.operands[0]), at(step.out), first, count);
     } else if (!step.walk.shape.empty()) {
       active_kernels().walk(step.operands[0].data, step.walk, first, count, at(step.out));
     } else if (!active_kernels().all_finite(at(step.operands[0]), count)) {

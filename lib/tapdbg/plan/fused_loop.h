@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,8 +22,6 @@ class FusedLoop {
     Kind kind = Kind::scalar;
     float* data = nullptr;
     int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
-
-    bool operator==(const Place&) const = default;
   };
 
   FusedLoop() = default;
@@ -32,6 +31,7 @@ class FusedLoop {
   void release(const Place& place);  // Does nothing unless it is a temporary.
 
   void add_map(Map map, std::span<const Place> operands, const Place& out);
+  void add_adam(const AdamOperands& operands, const Place& gradient, const Place& update);
   void add_walk(const Place& tensor, Walk walk, const Place& out);
   void add_check(const Place& place);
 
@@ -41,10 +41,12 @@ class FusedLoop {
 
  private:
   struct Step {
-    MapKernel map = nullptr;  // Null for a walk or a check.
+    // It is a map, a walk or Adam's work, if it has that member. Otherwise it is a check.
+    MapKernel map = nullptr;
     std::array<Place, 3> operands;
     Place out;
-    Walk walk;  // Empty for a check.
+    Walk walk;
+    std::optional<AdamOperands> adam;
   };
 
   bool run_block(int64_t first, int64_t count, float* scratch) const;

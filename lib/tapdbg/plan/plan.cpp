@@ -10,6 +10,7 @@
 #include "tapdbg/graph/op.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 #include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/plan/adam_step.h"
 #include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
 #include "tapdbg/plan/schedule.h"
@@ -121,37 +122,42 @@ class Plan::Builder {
   }
 
   // Where a loop finds `input` of `node`, broadcasting it first if need be.
-  static Place stored_operand(FusedLoop& loop, Expr node, Expr input, float* data) {
-    if (input.size() == node.size()) return {Place::Kind::tensor, data};
-    if (input.size() == 1) return {Place::Kind::scalar, data};
+  static Place broadcast(FusedLoop& loop, const Place& stored, Expr input, Expr node) {
+    if (input.size() == node.size()) return stored;
+    if (input.size() == 1) return {Place::Kind::scalar, stored.data};
     const Place place = loop.take_temporary();
-    loop.add_walk({Place::Kind::tensor, data},
-                  simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
+    loop.add_walk(stored, simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
     return place;
   }
 
   Kernel loop_for(const Schedule::Stage& stage) const {
     FusedLoop loop(schedule_.values[stage.values[0]].node.size());
-    std::vector<Expr> nodes;
     std::unordered_map<size_t, Place> temporaries;
-    for (const size_t number : stage.values) {
+    const auto place_of = [&](size_t number) {
+      if (void* data = schedule_.values[number].storage) return Place{Place::Kind::tensor, static_cast<float*>(data)};
+      return temporaries.contains(number) ? temporaries[number] : temporaries[number] = loop.take_temporary();
+    };
+    for (std::span<const size_t> rest = stage.values; !rest.empty();) {
+      if (const std::optional<AdamStep> adam = match_adam_step(schedule_, rest)) {
+        loop.add_adam(adam->operands, place_of(adam->gradient), place_of(adam->update));
+        rest = rest.subspan(AdamStep::kValues);
+        continue;
+      }
+      const size_t number = rest.front();
+      rest = rest.subspan(1);
       const Value& value = schedule_.values[number];
       std::vector<Place> operands;
-      for (size_t i = 0; i < value.inputs.size(); ++i) {
-        auto* data = static_cast<float*>(schedule_.values[value.inputs[i]].storage);
-        operands.push_back(data ? stored_operand(loop, value.node, value.node->inputs[i], data)
-                                : temporaries.at(value.inputs[i]));
-      }
+      for (size_t i = 0; i < value.inputs.size(); ++i)
+        operands.push_back(broadcast(loop, place_of(value.inputs[i]), value.node->inputs[i], value.node));
       for (size_t i = 0; i < value.inputs.size(); ++i) {
         const Value& input = schedule_.values[value.inputs[i]];
         if (input.storage != nullptr || input.last_reader == number) loop.release(operands[i]);
       }
-      const Place out = value.storage ? Place{Place::Kind::tensor, static_cast<float*>(value.storage)}
-                                      : temporaries[number] = loop.take_temporary();
-      loop.add_map(*value.node->op->map(), operands, out);
-      if (value.checked) loop.add_check(out);
-      nodes.push_back(value.node);
+      loop.add_map(*value.node->op->map(), operands, place_of(number));
+      if (value.checked) loop.add_check(place_of(number));
     }
+    std::vector<Expr> nodes(stage.values.size());
+    std::ranges::transform(stage.values, nodes.begin(), [&](size_t number) { return schedule_.values[number].node; });
     return {.loop = std::move(loop), .nodes = std::move(nodes)};
   }
 

@@ -8,6 +8,8 @@
 
 namespace tapdbg {
 
+class ThreadPool;
+
 // Where a value came from.
 struct Source {
   std::string file;
@@ -31,7 +33,8 @@ struct Order {
 struct BatchBuffers {
   float* x = nullptr;
   float* y = nullptr;
-  int64_t* rows = nullptr;  // Each sample's position in its files, from 0, counting rows that were dropped.
+  int64_t* rows = nullptr;     // Each sample's position in its files, from 0, counting rows that were dropped.
+  ThreadPool* pool = nullptr;  // May share the copying.
 };
 
 // The rows of one split, as numbers, before any preprocessing. One thread reads it at a time.

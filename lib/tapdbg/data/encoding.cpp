@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tapdbg/formats/element_type.h"
+#include "tapdbg/kernels/thread_pool.h"
 
 namespace tapdbg {
 namespace {
@@ -15,7 +16,7 @@ void prefetch_row(const float* row, int64_t stride) {
   __builtin_prefetch(row + stride - 1);
 }
 
-float* expand_row(const float* row, int64_t features, std::span<const Encoding::Category> categories, float* out) {
+void expand_row(const float* row, int64_t features, std::span<const Encoding::Category> categories, float* out) {
   int64_t next = 0;
   for (const auto& [element, ranks] : categories) {
     out = std::copy(row + next, row + element, out);
@@ -25,7 +26,7 @@ float* expand_row(const float* row, int64_t features, std::span<const Encoding::
     out += ranks.size();
     next = element + 1;
   }
-  return std::copy(row + next, row + features, out);
+  std::copy(row + next, row + features, out);
 }
 
 void fill_gaps(float* samples, size_t count, std::span<const float> means) {
@@ -43,20 +44,24 @@ void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t>
 
 void Encoding::encode(RowFormat format, const float* rows, std::span<const int64_t> slots,
                       const BatchBuffers& out) const {
-  constexpr size_t kAhead = 6;
+  constexpr int64_t kAhead = 6;
   const int64_t stride = format.stride();
-  float* x = out.x;
-  for (size_t i = 0; i < slots.size() && x != nullptr; ++i) {
-    if (i + kAhead < slots.size()) prefetch_row(rows + slots[i + kAhead] * stride, stride);
-    const float* row = rows + slots[i] * stride;
-    if (format.features_are_bytes) {
-      decode_floats(kUint8, reinterpret_cast<const char*>(row), {x, static_cast<size_t>(format.features)});
-      x += format.features;
-    } else {
-      x = expand_row(row, format.features, categories, x);
+  const int64_t width = element_count(x_shape);
+  const auto encode_features = [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      if (i + kAhead < last) prefetch_row(rows + slots[i + kAhead] * stride, stride);
+      const float* row = rows + slots[i] * stride;
+      float* x = out.x + i * width;
+      if (format.features_are_bytes) {
+        decode_floats(kUint8, reinterpret_cast<const char*>(row), {x, static_cast<size_t>(width)});
+      } else {
+        expand_row(row, format.features, categories, x);
+      }
     }
-  }
-  if (out.x != nullptr) fill_gaps(out.x, slots.size(), x_means);
+    fill_gaps(out.x + first * width, last - first, x_means);
+  };
+  const int64_t count = out.x != nullptr ? std::ssize(slots) : 0;
+  out.pool != nullptr ? out.pool->split(count, 1, count * width / 4, encode_features) : encode_features(0, count);
 
   if (out.y == nullptr || format.targets == 0) return;
   float* y = out.y;

@@ -96,7 +96,7 @@ class StreamedDataset final : public SplitDataset {
       const auto slots = std::span(slots_).subspan(offset, std::min(count - done, window_size_ - offset));
       split_->encoding.encode(format_, rows_.data(), slots,
                               {out.x != nullptr ? out.x + done * features_ : nullptr,
-                               out.y != nullptr ? out.y + done * format_.targets : nullptr});
+                               out.y != nullptr ? out.y + done * format_.targets : nullptr, nullptr, out.pool});
       if (out.rows != nullptr)
         std::ranges::transform(slots, out.rows + done, [&](int64_t slot) { return positions_[slot]; });
       done += std::ssize(slots);

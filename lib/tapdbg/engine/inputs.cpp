@@ -136,11 +136,11 @@ void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   normalize(spec.data->normalize, step);
 }
 
-void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first) {
+void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool) {
   const auto floats = [](Expr leaf) { return leaf->op->storage()->floats().data(); };
   rows.read(order, first, step.variant.batch_size,
             {floats(step.stored_x), step.stored_y && rows.y_shape() ? floats(step.stored_y) : nullptr,
-             step.rows->op->storage()->integers().data()});
+             step.rows->op->storage()->integers().data(), pool});
 }
 
 void check_labels(const StepGraph& step, const Data& data) {

@@ -11,7 +11,7 @@ namespace tapdbg {
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step);
 
 // Fills the step's batch from a dataset.
-void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first);
+void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool = nullptr);
 
 // Refuses a label that the step's loss or output layer cannot take, with its place in the files.
 void check_labels(const StepGraph& step, const Data& data);

@@ -159,7 +159,8 @@ bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
 
 bool Trainer::run_next_step(Program& program) {
   const int64_t step = steps_done_ + 1;
-  read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step));
+  read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step),
+             program.plan.is_shared() ? &pool_ : nullptr);
   return run(program, step, step);
 }
 

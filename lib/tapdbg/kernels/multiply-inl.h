@@ -68,6 +68,12 @@ struct Lookahead {
   int64_t lines_per_tile = 0;
 };
 
+template <int kLocality>
+HWY_INLINE void prefetch_tile_row(const float* row) {
+  constexpr int64_t kLine = 16;
+  for (int64_t i = 0; i < kTileColumns; i += kLine) __builtin_prefetch(row + i, 0, kLocality);
+}
+
 template <int64_t kVectors>
 HWY_NOINLINE void multiply_panel(const Panel& panel, int64_t rows, Lookahead ahead) {
   const float* a = panel.a.data;
@@ -75,9 +81,9 @@ HWY_NOINLINE void multiply_panel(const Panel& panel, int64_t rows, Lookahead ahe
   for (; rows >= kTileRows; rows -= kTileRows, a += panel.tile_stride, out += kTileRows * panel.out_stride) {
     if (ahead.stride != 0) {
       for (int64_t row = kTileRows; row < std::min(rows, 2 * kTileRows); ++row)
-        __builtin_prefetch(out + row * panel.out_stride);
+        prefetch_tile_row<3>(out + row * panel.out_stride);
       for (int64_t i = 0; i < ahead.lines_per_tile && ahead.lines > 0; ++i, --ahead.lines, ahead.next += ahead.stride)
-        __builtin_prefetch(ahead.next, 0, 2);
+        prefetch_tile_row<2>(ahead.next);
     }
     multiply_tile<kTileRows, kVectors>(panel, a, out);
   }

@@ -28,8 +28,11 @@ foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
   string(REPLACE test_ e2e_ name ${name})
   add_test(NAME ${name} COMMAND ${TAPDBG_TEST_PYTHON} -B -m pytest -q ${script})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "TAPDBG=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg;TAPDBG_PYTHON=${TAPDBG_TEST_PYTHON};TAPDBG_SANITIZE=${TAPDBG_SANITIZE}")
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    TAPDBG=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg
+    TAPDBG_PYTHON=${TAPDBG_TEST_PYTHON}
+    TAPDBG_SANITIZE=${TAPDBG_SANITIZE}
+    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
 endforeach()
 
 tapdbg_add_subfolders(.)

@@ -61,15 +61,16 @@ class ListCommand : public Command {
     const Program program = trainer.compile(trainer.build({Phase::train, trainer.variant_of_step(1).batch_size}), {});
     const bool for_people = wants_text(format_);
     std::string text;
-    for (const auto& [result, operations] : program.plan.describe()) {
+    for (const auto& [result, operations, shared] : program.plan.describe()) {
       const Origin& origin = *result->origin;
-      text += for_people ? fmt::format("{:8}  {:20}  {:12}  {}\n", to_string(origin.pass), origin.name,
-                                       to_string(result.shape()), join(operations))
+      text += for_people ? fmt::format("{:8}  {:20}  {:12}  {:6}  {}\n", to_string(origin.pass), origin.name,
+                                       to_string(result.shape()), shared ? "shared" : "", join(operations))
                          : JsonLine("kernel")
                                .add("pass", to_string(origin.pass))
                                .add("name", origin.name)
                                .add("shape", result.shape())
                                .add("ops", operations)
+                               .add("shared", shared)
                                .str();
     }
     return text;

@@ -65,7 +65,7 @@ TEST_CASE("a shuffled pass has each row once, and any part of it can be read at 
   }
   CHECK(passes[0].rows != passes[1].rows);
 
-  const Data copy(data);
+  const Data copy(data);  // NOLINT(performance-unnecessary-copy-initialization): the copy is what is tested.
   std::mt19937 random(3);
   for (int trial = 0; trial < 100; ++trial) {
     const auto epoch = static_cast<int64_t>(random() % 3);

@@ -26,7 +26,7 @@ CONFIGS = {
         "metrics": ["accuracy"],
     },
     "penalized critic": {
-        "models": {"maker": [dense(19, "silu"), dense(259)], "critic": [dense(23, "softplus"), dense(1)]},
+        "models": {"maker": [dense(19, "silu"), dense(259)], "critic": [dense(151, "softplus"), dense(1)]},
         "step": [
             "fake = maker(normal([batch_size, 7]))",
             "real_score = critic(x)",
@@ -73,7 +73,8 @@ def test_watching_changes_nothing(run):
     assert run("--watch", "**", "--probe", "train", "--show", "stats")[0] == weights
 
 
-def test_the_machine_changes_nothing(run):
+def test_the_machine_changes_nothing(tapdbg, run):
+    assert any(kernel["shared"] for kernel in tapdbg("list", "--graph").records)
     watch = ("--watch", "**", "--every", "3")
     expected = run(*watch, "--threads", "1")
     assert run(*watch, "--threads", "2") == expected

@@ -121,6 +121,33 @@ TEST_CASE("functions agree with float64 at zeros, infinities, NaN and every size
   }
 }
 
+TEST_CASE("Adam's kernel rounds as its operations do one by one") {
+  std::mt19937 random(5);
+  constexpr int64_t kCount = 45;
+  const auto draw = [&](float least) {
+    std::vector<float> values(4 * kWidestVector);
+    for (float& value : values) value = std::uniform_real_distribution<float>(least, 1)(random);
+    return values;
+  };
+  const std::vector<float> gradient = draw(-1);
+  const std::vector<float> old_m = draw(-1);
+  const std::vector<float> old_v = draw(0);
+  const std::array<float, 4> same{0.1F, 0.001F, 1e-7F, -0.003F};
+  for (const Kernels& kernels : available_kernels()) {
+    std::vector<float> m = old_m;
+    std::vector<float> v = old_v;
+    std::vector<float> update(m.size());
+    kernels.adam({m.data(), v.data(), m.data(), v.data(), same.data(), &same[1], &same[2], &same[3]}, gradient.data(),
+                 update.data(), 0, kCount);
+    for (int64_t i = 0; i < kCount; ++i) {
+      CAPTURE(kernels.name, i);
+      CHECK(m[i] == std::fma(gradient[i] - old_m[i], same[0], old_m[i]));
+      CHECK(v[i] == std::fma(gradient[i] * gradient[i] - old_v[i], same[1], old_v[i]));
+      CHECK(update[i] == m[i] * same[3] / (std::sqrt(v[i]) + same[2]));
+    }
+  }
+}
+
 TEST_CASE("a product is one chain of fused multiply-adds, at any size and layout") {
   const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>({{1, 1, 1},
                                                                     {3, 2, 0},

@@ -1,5 +1,7 @@
 #include "tapdbg/base/interrupt.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 #include <ctime>
@@ -16,6 +18,7 @@ void mark_interrupt(int signal) {
   const std::time_t now = std::time(nullptr);
   if (pending_signal.exchange(signal) == 0) {
     pending_since = now;
+    alarm(1);  // Ends a read that began just after its caller had checked.
   } else if (now - pending_since >= kPatienceSeconds) {
     std::signal(signal, SIG_DFL);
     std::raise(signal);
@@ -29,6 +32,8 @@ void catch_interrupts() {
   action.sa_handler = mark_interrupt;  // No SA_RESTART: a blocked read returns, and its caller checks.
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  action.sa_handler = [](int) {};
+  sigaction(SIGALRM, &action, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }
@@ -38,6 +43,10 @@ void check_interrupt() {
 }
 
 bool interrupt_pending() { return pending_signal != 0; }
-void clear_interrupt() { pending_signal = 0; }
+
+void clear_interrupt() {
+  alarm(0);
+  pending_signal = 0;
+}
 
 }  // namespace tapdbg

@@ -20,11 +20,15 @@ class ThreadPool {
   // rough count of processor cycles for the whole job, and decides how many threads pay. `work` must not throw.
   template <typename Work>
   void split(int64_t count, int64_t grain, int64_t cost, const Work& work) {
-    if (threads_ == 1 || cost < 2 * kCyclesWorthAThread || count <= grain) return work(0, count);
+    if (threads_ == 1 || !pays(count, grain, cost)) return work(0, count);
     const auto call = [](const void* self, int64_t first, int64_t last) {
       (*static_cast<const Work*>(self))(first, last);
     };
     share({call, &work, 0, count}, grain, std::min<int64_t>(threads_, cost / kCyclesWorthAThread));
+  }
+
+  static bool pays(int64_t count, int64_t grain, int64_t cost) {
+    return cost >= 2 * kCyclesWorthAThread && count > grain;
   }
 
  private:

@@ -136,8 +136,9 @@ LayerFunction read_normalization(Options& options) {
   if (given_mean.has_value() != given_variance.has_value())
     throw InputError("{}: give both mean and variance, or neither", options.key());
   const bool invert = options.flag("invert", false);
-  return [=, first_mean = given_numbers(given_mean, 0),
-          first_variance = given_numbers(given_variance, 1)](LayerCall& call) {
+  const Initializer first_mean = given_numbers(given_mean, 0);
+  const Initializer first_variance = given_numbers(given_variance, 1);
+  return [=](LayerCall& call) {
     const Expr x = call.input();
     const FeatureAxes axes(x, chosen);
     const Expr centre = call.statistic("mean", axes.stored, first_mean, Variables::Role::fitted);

@@ -207,6 +207,7 @@ std::vector<Plan::KernelSummary> Plan::describe() const {
   for (const Kernel& kernel : kernels_) {
     if (kernel.nodes.empty()) continue;
     KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}});
+    summary.shared = shared_ && ThreadPool::pays(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles);
     for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
   }
   return summaries;

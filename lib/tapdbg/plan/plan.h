@@ -44,6 +44,7 @@ class Plan {
   struct KernelSummary {
     Expr result;
     std::vector<std::string> operations;
+    bool shared = false;  // Among threads, if there are several.
   };
   std::vector<KernelSummary> describe() const;
 

@@ -70,7 +70,7 @@ def startup(bench):
 def watching(bench):
     """The cost of statistics and of values"""
     for name, work in WORKLOADS.items():
-        plain, *watched = bench.medians(*(bench.step(name, *work.watching(mode)) for mode in MODES))
+        plain, *watched = bench.best(*(bench.step(name, *work.watching(mode)) for mode in MODES))
         for mode, time in zip(MODES[1:], watched, strict=True):
             compare(f"{name}: nothing -> {mode}", plain, time)
 
@@ -78,7 +78,7 @@ def watching(bench):
 def blame(bench):
     """The cost of looking for values that are not finite, and of being able to undo a step"""
     for name in WORKLOADS:
-        compare(f"{name}: off -> on", *bench.medians(bench.step(name, "--on-nonfinite=continue"), bench.step(name)))
+        compare(f"{name}: off -> on", *bench.best(bench.step(name, "--on-nonfinite=continue"), bench.step(name)))
 
 
 def expressions(bench):
@@ -91,7 +91,7 @@ def expressions(bench):
         labels = "--set=data.labels=one_hot"
         for builtin, expression in written.items():
             steps = [bench.step(name, labels, loss=loss) for loss in (builtin, expression)]
-            compare(f"{name}: {builtin}", *bench.medians(*steps))
+            compare(f"{name}: {builtin}", *bench.best(*steps))
 
 
 def layers(bench):
@@ -104,7 +104,7 @@ def layers(bench):
         changes[activation] = {"model": [layer | {"activation": activation} for layer in hidden] + [last]}
     for optimizer in ("sgd", "adamw", "rmsprop", "adagrad", "adadelta", "adamax", "nadam"):
         changes[optimizer] = {"optimizer": optimizer}
-    plain, *others = bench.medians(bench.step("mnist"), *(bench.step("mnist", **each) for each in changes.values()))
+    plain, *others = bench.best(bench.step("mnist"), *(bench.step("mnist", **each) for each in changes.values()))
     for label, time in zip(changes, others, strict=True):
         compare(label, plain, time)
 
@@ -147,7 +147,7 @@ def host(bench):
     Path("same.py").write_text("def same(a):\n    return a\n")
     os.environ.setdefault("TAPDBG_PYTHON", "/usr/bin/python3")
     flags = ["--function=same=same.py:same", "--show=stats"]
-    without, calling = bench.medians(*(bench.step("tiny", *flags, "--watch", w) for w in ("layer2", "same(layer2)")))
+    without, calling = bench.best(*(bench.step("tiny", *flags, "--watch", w) for w in ("layer2", "same(layer2)")))
     show("round trip", calling - without, "µs")
 
 
@@ -168,7 +168,7 @@ def recording(bench):
         return seconds(*bench.train(FASHION, "--record=run", *flags))
 
     for name in WORKLOADS:
-        compare(f"{name}: off -> on", *bench.medians(bench.step(name), bench.step(name, "--record=run", before=clear)))
+        compare(f"{name}: off -> on", *bench.best(bench.step(name), bench.step(name, "--record=run", before=clear)))
     compare("Fashion-MNIST: off -> on", *bench.medians(lambda: seconds(*bench.train(FASHION)), recorded), "s")
     size = megabytes_in("run")
 
@@ -230,7 +230,9 @@ def main():
     )
     parser.add_argument("binary", type=os.path.abspath, help=argparse.SUPPRESS)
     parser.add_argument("parts", nargs="*", help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of this many (default 5)")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="runs for a median; a best is of four times as many (default 5)"
+    )
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no part is called {', '.join(unknown)}")

@@ -25,6 +25,10 @@ def megabytes_in(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()) / 1e6
 
 
+def in_turns(measures, rounds):
+    return zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)
+
+
 class Bench:
     """Works in the current folder."""
 
@@ -34,8 +38,11 @@ class Bench:
         self.configs = 0
 
     def medians(self, *measures, rounds=None):
-        results = [[measure() for measure in measures] for _ in range(rounds or self.rounds)]
-        return [statistics.median(column) for column in zip(*results, strict=True)]
+        return [statistics.median(times) for times in in_turns(measures, rounds or self.rounds)]
+
+    def best(self, *measures):
+        """For a difference of a few percent, which a busy machine hides in the medians."""
+        return [min(times) for times in in_turns(measures, 4 * self.rounds)]
 
     def data(self, work):
         work = WORKLOADS.get(work, work)
@@ -64,5 +71,6 @@ class Bench:
             Path("out.jsonl").unlink(missing_ok=True)
             return seconds(*command, "--epochs", epochs)
 
-        more = max(2, min(100, int(0.6 / run(1))))
-        return lambda: (run(1 + more) - run(1)) / (more * work.steps) * 1e6
+        one_epoch = min(run(1) for _ in range(5))
+        more = max(1, int(0.3 / one_epoch))
+        return lambda: (run(1 + more) - one_epoch) / (more * work.steps) * 1e6

@@ -57,7 +57,8 @@ class Minimizer::Updates {
     };
     const auto shared_slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
       Expr& value = shared_[name];
-      return value ? value : value = advance({{fmt::format("{}optimizer.{}", owner_, name)}}, {}, initial, next);
+      if (!value) value = advance({{fmt::format("{}optimizer.{}", owner_, name)}}, {}, initial, next);
+      return value;
     };
     const Expr before = step_.latest(weight.variable);
     const Expr decay = optimizer_.weight_decay > 0 ? learning_rate_ * optimizer_.weight_decay : Expr();

@@ -150,7 +150,7 @@ ResultFile& RecordedHost::results(int64_t first_step) {
 
 std::optional<Tensor> RecordedHost::search_all_results(uint64_t key) {
   std::vector<int64_t> files = numbered_files(folder_.host());
-  std::ranges::rotate(files, std::ranges::upper_bound(files, results_from_));
+  std::rotate(files.begin(), std::ranges::upper_bound(files, results_from_), files.end());
   for (const int64_t first_step : files)
     if (std::optional<Tensor> result = results(first_step).find(key)) return result;
   return std::nullopt;

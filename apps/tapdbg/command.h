@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +22,8 @@ struct Flag {
   Target target;  // A vector makes it repeatable.
   bool required = false;
 };
+
+inline Flag quiet_flag(bool& quiet) { return {"--quiet", "", "Say nothing but warnings and errors", &quiet}; }
 
 // One subcommand: flags in, library calls, status out.
 class Command {

@@ -4,7 +4,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "tapdbg/base/error.h"
@@ -27,10 +26,8 @@ void store(const Flag& flag, const std::string& value) {
   if (auto* const* text = std::get_if<std::optional<std::string>*>(&flag.target)) **text = value;
   if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) (*list)->push_back(value);
   if (auto* const* count = std::get_if<std::optional<int64_t>*>(&flag.target)) {
-    int64_t& number = (*count)->emplace();
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-    if (error != std::errc() || end != value.data() + value.size() || number < 0)
-      throw InputError("{}: found '{}', expected a whole number of 0 or more", flag.names, value);
+    **count = parse_count(value);
+    if (!**count) throw InputError("{}: found '{}', expected a whole number of 0 or more", flag.names, value);
   }
 }
 
@@ -108,10 +105,10 @@ Command* printed(std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string> spellings_of(const Flag& flag) { return CLI::detail::split(std::string(flag.names), ','); }
+std::vector<std::string> spellings_of(const Flag& flag) { return split_at(flag.names, ','); }
 
 std::vector<std::string> forms_of(const Flag& flag) {
-  return CLI::detail::split(std::string(is_positional(flag) ? flag.names : flag.value_name), '|');
+  return split_at(is_positional(flag) ? flag.names : flag.value_name, '|');
 }
 
 bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }

@@ -73,9 +73,8 @@ class TypedWords {
     if (kind == "PARTS") return {{"stats", ""}, {"values", ""}, {"hist", ""}};
     if (kind == "ROWS") return {{"train", ""}, {"validation", ""}};
     Offers offers;
-    for (const EmbeddedFile& file : example_files())
-      if (kind.starts_with("EXAMPLE") && file.name.ends_with(".json"))
-        offers[std::string(file.name.substr(0, file.name.rfind('.')))];
+    if (kind.starts_with("EXAMPLE"))
+      for (const std::string& name : example_names()) offers[name];
     for (const std::string& choice : forms_of(flag))
       if (choice == lower_case(choice)) offers[choice];
     return offers;

@@ -19,7 +19,7 @@ class DebugCommand : public Command {
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{
-        {"CONFIG|RUN", "", "Default: ./tapdbg.json, or else the Iris example", &path_},
+        config_argument("CONFIG|RUN", path_),
         {"--ex", "CMD", "Run a command first; help at the prompt lists them", &commands_},
         {"--show", "PARTS", "What print shows: stats, values, hist (default: stats,values)", &show_},
         nonfinite_flag(on_nonfinite_),

@@ -68,7 +68,7 @@ class DoctorCommand : public Command {
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{
-        {"CONFIG|RUN", "", "Default: ./tapdbg.json, or else the Iris example", &path_},
+        config_argument("CONFIG|RUN", path_),
         {"--fix", "FILE", "Write the config with the remedies that helped", &fix_},
         {"--budget", "N", "Spend at most N billion multiply-adds on trials (default: by the size of the run)",
          &budget_},

@@ -4,6 +4,7 @@
 #include "open_run.h"
 #include "tapdbg/record/recording.h"
 #include "tapdbg/watch/evaluation.h"
+#include "tapdbg/watch/probe.h"
 #include "tapdbg/watch/watcher.h"
 #include "watch_flags.h"
 
@@ -39,9 +40,7 @@ class EvalCommand : public Command {
     const std::unique_ptr<Run> run = open(lets, std::move(engine));
     run->keep_no_states();
     Trainer& trainer = run->trainer();
-    if (probe_)
-      output_.options.inputs.push_back(
-          probe_->substr(0, probe_->ends_with(']') ? probe_->rfind('[') : std::string::npos));
+    if (probe_) output_.options.inputs.push_back(ProbeRows::source_of(*probe_));
     for (const std::string& let : lets_) output_.options.inputs.push_back(let.substr(let.find('@') + 1));
     if (at_) check_step(*run);
     const std::unique_ptr<Sink> sink = open_outputs(output_.options);

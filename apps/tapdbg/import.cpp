@@ -36,7 +36,7 @@ class ImportCommand : public Command {
         {"-o,--output", "DIR", "The folder for tapdbg.json and weights.safetensors", &folder_, true},
         {"--data", "FILE", "The training data: a table, or an array of inputs", &data_},
         {"--target", "COLUMN", "The table's column to predict, or the array of labels", &target_},
-        {"--quiet", "", "Say nothing but warnings and errors", &quiet_},
+        quiet_flag(quiet_),
     };
   }
 

@@ -18,13 +18,6 @@ bool is_taken(std::string_view path) {
   return std::filesystem::exists(std::filesystem::symlink_status(path, error));
 }
 
-std::vector<std::string> example_names() {
-  std::vector<std::string> names;
-  for (const EmbeddedFile& file : example_files())
-    if (file.name.ends_with(".json")) names.emplace_back(file.name.substr(0, file.name.rfind('.')));
-  return names;
-}
-
 // An example's files are those that its config mentions, by their own name or by their folder's.
 void write_example(std::string_view config) {
   std::vector<EmbeddedFile> missing;
@@ -59,7 +52,7 @@ class InitCommand : public Command {
     source_help_ = "A table, or an example: " + join(example_names());
     return {{"EXAMPLE|DATA", "", source_help_, &source_},
             {"--target", "COLUMN", "The table's column to predict", &target_},
-            {"--quiet", "", "Say nothing but warnings and errors", &quiet_}};
+            quiet_flag(quiet_)};
   }
 
   ExitStatus run() override {

@@ -5,6 +5,7 @@
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/output/json_line.h"
+#include "tapdbg/output/name_list.h"
 #include "tapdbg/watch/listing.h"
 #include "watch_flags.h"
 
@@ -20,7 +21,7 @@ class ListCommand : public Command {
   }
 
   std::vector<Flag> flags() override {
-    std::vector<Flag> flags{{"CONFIG|RUN", "", "Default: ./tapdbg.json, or else the Iris example", &config_},
+    std::vector<Flag> flags{config_argument("CONFIG|RUN", config_),
                             {"--match", "PATTERN", "Only names that fit; * stops at a dot, ** does not", &pattern_},
                             {"--graph", "", "Show the compiled plan of a step, a line for each kernel", &graph_},
                             format_flag(format_)};
@@ -40,20 +41,7 @@ class ListCommand : public Command {
  private:
   std::string names_text(Trainer& trainer) const {
     const std::vector<ListedName> names = list_names(trainer, pattern_);
-    size_t width = 0;
-    for (const ListedName& entry : names) width = std::max(width, entry.name.size());
-    const bool for_people = wants_text(format_);
-    std::string text;
-    for (const ListedName& entry : names) {
-      text += for_people
-                  ? fmt::format("{:{}}  {:7}  {}\n", entry.name, width, to_string(entry.dtype), entry.shape_text())
-                  : JsonLine("name")
-                        .add("name", entry.name)
-                        .add("dtype", to_string(entry.dtype))
-                        .add("shape", entry.shape)
-                        .str();
-    }
-    return text;
+    return wants_text(format_) ? name_table(names) : name_records(names);
   }
 
   std::string plan_text(Trainer& trainer) const {

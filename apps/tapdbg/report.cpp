@@ -2,7 +2,6 @@
 
 #include "command.h"
 #include "open_run.h"
-#include "tapdbg/base/error.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/record/folder.h"
@@ -24,7 +23,7 @@ class ReportCommand : public Command {
     return {{"RUN|STREAM", "", "A recording, a file of JSON lines, or - for standard input", &source_, true},
             {"-o,--output", "FILE", "The HTML file to write", &output_, true},
             {"--threads", "N", "Replay on at most N threads (default: the usable cores)", &run_.threads},
-            {"--quiet", "", "Say nothing but warnings and errors", &run_.quiet}};
+            quiet_flag(run_.quiet)};
   }
 
   ExitStatus run() override {

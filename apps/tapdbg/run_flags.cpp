@@ -23,7 +23,7 @@ void RunFlags::add_to(std::vector<Flag>& flags) {
                    {"--function", "NAME=FILE:FN", "Make a Python function callable in expressions", &functions},
                    {"--threads", "N", "Use at most N threads (default: the usable cores)", &threads},
                    {"--eager", "", "Run one operation at a time; the values are the same", &eager},
-                   {"--quiet", "", "Say nothing but warnings and errors", &quiet},
+                   quiet_flag(quiet),
                    {"--verbose", "", "Say more on standard error", &verbose},
                });
 }

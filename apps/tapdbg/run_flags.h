@@ -37,6 +37,11 @@ struct RunFlags {
   bool verbose = false;
 };
 
+// The argument that RunFlags::config_path takes.
+inline Flag config_argument(std::string_view name, std::optional<std::string>& path) {
+  return {name, "", "Default: ./tapdbg.json, or else the Iris example", &path};
+}
+
 // One word for a shell.
 std::string shell_quoted(const std::string& word);
 

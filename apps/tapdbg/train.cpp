@@ -32,7 +32,7 @@ class TrainCommand : public Command {
   }
 
   std::vector<Flag> flags() override {
-    std::vector<Flag> flags{{"CONFIG", "", "Default: ./tapdbg.json, or else the Iris example", &config_}};
+    std::vector<Flag> flags{config_argument("CONFIG", config_)};
     watch_.add_to(flags);
     flags.insert(flags.end(), {{"--save-weights", "FILE", "Write the final weights as safetensors", &save_weights_},
                                {"--record", "RUN", "Record the run in a new folder, for replay and debug", &record_},

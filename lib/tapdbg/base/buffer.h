@@ -3,8 +3,24 @@
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
+#include <new>
 
 namespace tapdbg {
+
+struct FreeMemory {
+  void operator()(void* memory) const { std::free(memory); }
+};
+template <typename T>
+using Malloced = std::unique_ptr<T, FreeMemory>;
+
+// Unlike a vector's growth, this need not hold the elements twice, and leaves the new ones untouched.
+template <typename T>
+void reallocate(Malloced<T>& elements, size_t count) {
+  T* const before = elements.release();
+  auto* const after = static_cast<T*>(std::realloc(before, count * sizeof(T)));
+  elements.reset(after != nullptr ? after : before);
+  if (after == nullptr) throw std::bad_alloc();
+}
 
 // Zeroed bytes that start on a cache line and are followed by kPadding more. Kernels work in whole vectors, and the
 // padding is what makes that safe at the end of a tensor.
@@ -29,11 +45,8 @@ class Buffer {
   const std::byte* data() const { return bytes_.get(); }
 
  private:
-  struct Free {
-    void operator()(std::byte* bytes) const { std::free(bytes); }
-  };
   size_t size_;
-  std::unique_ptr<std::byte, Free> bytes_;
+  Malloced<std::byte> bytes_;
 };
 
 // Large tensors are walked with strides of many pages, and shuffled rows lie far apart. Huge pages make both cheap.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace tapdbg {
 
@@ -14,5 +17,11 @@ struct EmbeddedFile {
 // The files of configs/. A path that starts with kExampleFolder names one of them.
 std::span<const EmbeddedFile> example_files();
 inline constexpr std::string_view kExampleFolder = "example:";
+
+// The content of an embedded example, if `path` names one.
+std::optional<std::string_view> embedded_content(std::string_view path);
+
+// "iris", "gan"...: one for each config among the examples.
+std::vector<std::string> example_names();
 
 }  // namespace tapdbg

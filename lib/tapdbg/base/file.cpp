@@ -11,6 +11,9 @@
 #include <filesystem>
 #include <memory>
 
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <algorithm>
 #include "tapdbg/base/embedded.h"
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
@@ -19,13 +22,6 @@
 namespace tapdbg {
 
 namespace fs = std::filesystem;
-
-std::optional<std::string_view> embedded_content(std::string_view path) {
-  if (!path.starts_with(kExampleFolder)) return std::nullopt;
-  for (const EmbeddedFile& file : example_files())
-    if (file.name == path.substr(kExampleFolder.size())) return file.content;
-  return std::nullopt;
-}
 
 std::string read_file(const std::string& path, uint64_t limit) {
   if (const auto content = embedded_content(path)) return std::string(*content);
@@ -65,6 +61,24 @@ void replace_file(const std::string& path, std::string_view content) {
   }
 }
 
+void publish_file(const std::string& path, std::string_view content) {
+  const std::string draft = path + ".tmp";
+  try {
+    OutputFile(draft).write(content);
+    if (std::rename(draft.c_str(), path.c_str()) != 0)
+      throw EnvironmentError("{}: cannot be written: {}", path, std::strerror(errno));
+  } catch (...) {
+    std::remove(draft.c_str());
+    throw;
+  }
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw EnvironmentError("{}: cannot be made: {}", path, error.message());
+}
+
 void require_writable(const std::string& path) {
   std::error_code error;
   if (path.empty() || fs::is_directory(path, error)) throw InputError("'{}' is a folder; expected a file name", path);
@@ -79,6 +93,35 @@ void refuse_overwriting(const std::string& output, std::span<const std::string> 
     if (fs::equivalent(output, input, error))
       throw InputError("{}: is an input of this command, and would be overwritten; choose another name", output);
 }
+
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) throw InputError("{}: cannot be read: {}", path_, std::strerror(errno));
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+uint64_t InputFile::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) throw EnvironmentError("{}: cannot be read: {}", path_, std::strerror(errno));
+  return status.st_size;
+}
+
+std::string InputFile::read(uint64_t offset, uint64_t size) const {
+  std::string bytes(size, '\0');
+  size_t filled = 0;
+  while (filled < size) {
+    const ssize_t count = pread(descriptor_, &bytes[filled], size - filled, static_cast<off_t>(offset + filled));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw InputError("{}: cannot be read: {}", path_, std::strerror(errno));
+    filled += std::max<ssize_t>(count, 0);
+  }
+  bytes.resize(filled);
+  return bytes;
+}
+
+// A file system that has no locks is no reason to refuse.
+bool InputFile::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
 OutputFile::OutputFile(std::string path, Mode mode)
     : path_(std::move(path)),

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,14 +9,17 @@ namespace tapdbg {
 
 // Paths are plain strings throughout: <filesystem> is too heavy for headers that every file includes.
 
-// The content of an embedded example, if `path` names one.
-std::optional<std::string_view> embedded_content(std::string_view path);
-
 // A whole file or embedded example. Throws an InputError if it cannot be read or is longer than `limit`.
 std::string read_file(const std::string& path, uint64_t limit);
 
 // Writes beside `path` and renames, so that a failure leaves an earlier file whole.
 void replace_file(const std::string& path, std::string_view content);
+
+// The file appears whole or not at all, even if the process is killed. Unlike replace_file, it waits for no disk.
+void publish_file(const std::string& path, std::string_view content);
+
+// With the folders above it.
+void make_folder(const std::string& path);
 
 // Throws an InputError now if `path` could not be written later, so that a long run is not lost to a typo.
 void require_writable(const std::string& path);
@@ -25,7 +27,27 @@ void require_writable(const std::string& path);
 // Throws an InputError if `output` is one of `inputs`, under any name.
 void refuse_overwriting(const std::string& output, std::span<const std::string> inputs);
 
-// Unbuffered output. Every write of the program goes through here, and a failure is an EnvironmentError.
+// A file to read at any offset. One that cannot be opened is an InputError.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const std::string& path() const { return path_; }
+  uint64_t size() const;
+  // Fewer than `size` bytes only at the end of the file.
+  std::string read(uint64_t offset, uint64_t size) const;
+  // Takes the file's advisory lock, which lasts until this object or the process ends. False if another has it.
+  bool try_lock() const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+};
+
+// Unbuffered output. A failure is an EnvironmentError.
 class OutputFile {
  public:
   enum class Mode { truncate, append };

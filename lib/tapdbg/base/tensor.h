@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "tapdbg/base/buffer.h"
 #include "tapdbg/base/shape.h"

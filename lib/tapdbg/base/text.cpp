@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <numeric>
 #include <vector>
 
@@ -28,10 +29,24 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+template <typename Number>
+std::optional<Number> parse_all(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
 }  // namespace
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::vector<std::string> split_at(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t begin = 0; begin <= text.size(); begin += parts.back().size() + 1)
+    parts.emplace_back(text.substr(begin, text.find(separator, begin) - begin));
+  return parts;
 }
 
 std::string_view trim(std::string_view text) {
@@ -41,11 +56,29 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower)
     if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
   return lower;
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse_all<int64_t>(text); }
+
+std::optional<int64_t> parse_count(std::string_view text) {
+  const std::optional<int64_t> number = parse_integer(text);
+  return number >= 0 ? number : std::nullopt;
+}
+
+std::optional<double> parse_real(std::string_view text) { return parse_all<double>(text); }
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -56,11 +89,10 @@ std::string format_bytes(uint64_t bytes) {
   return fmt::format("{:.4g} {}", amount, kUnits.at(unit));
 }
 
-std::string suggest(std::string_view word, std::span<const std::string> candidates) {
+std::optional<std::string> did_you_mean(std::string_view word, std::span<const std::string> candidates) {
   constexpr size_t kLongestCompared = 100;
   constexpr size_t kMostNear = 3;
-  constexpr size_t kMostListed = 30;
-  if (candidates.empty()) return "there are none to choose from";
+
   const std::string wanted = lower_case(word.substr(0, kLongestCompared));
   size_t best = std::max<size_t>(1, (wanted.size() + 1) / 3);
   std::vector<std::string> near;
@@ -71,7 +103,14 @@ std::string suggest(std::string_view word, std::span<const std::string> candidat
     best = distance;
     if (near.size() < kMostNear) near.push_back("'" + candidate + "'");
   }
-  if (!near.empty()) return "did you mean " + join(near, " or ") + "?";
+  if (near.empty()) return std::nullopt;
+  return "did you mean " + join(near, " or ") + "?";
+}
+
+std::string suggest(std::string_view word, std::span<const std::string> candidates) {
+  constexpr size_t kMostListed = 30;
+  if (candidates.empty()) return "there are none to choose from";
+  if (const auto question = did_you_mean(word, candidates)) return *question;
   const size_t listed = std::min(kMostListed, candidates.size());
   return "expected one of " + join(candidates.first(listed)) + (listed < candidates.size() ? ", ..." : "");
 }

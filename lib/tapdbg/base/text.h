@@ -1,20 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tapdbg {
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+// The parts between separators, empty ones too.
+std::vector<std::string> split_at(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 std::string lower_case(std::string_view text);
+
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// Nothing unless all of `text` is one number.
+std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<int64_t> parse_count(std::string_view text);  // Not negative.
+std::optional<double> parse_real(std::string_view text);
+
+// "1 row", "3 rows".
+std::string counted(int64_t count, std::string_view noun);
 
 // "1.5 GiB".
 std::string format_bytes(uint64_t bytes);
 
-// "did you mean 'layer2'?" with the nearest candidates, or else the candidates themselves.
+// "did you mean 'layer2'?" with the nearest candidates, if any is near.
+std::optional<std::string> did_you_mean(std::string_view word, std::span<const std::string> candidates);
+// That, or else the candidates themselves.
 std::string suggest(std::string_view word, std::span<const std::string> candidates);
 
 // The length of the well-formed UTF-8 character that starts `text`, or 0 if there is none.

@@ -107,4 +107,6 @@ Json parse_json(std::string_view text, std::string_view source) {
   return document;
 }
 
+std::string json_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 }  // namespace tapdbg

@@ -6,6 +6,7 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/config/json.h"
 
 namespace tapdbg {
 
@@ -77,7 +78,7 @@ std::vector<std::pair<std::string, Setting>> Setting::members() const {
 
 void Setting::reject(std::string_view expected) const {
   constexpr size_t kLongest = 80;
-  std::string found = value_->dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string found = json_of(*value_);
   if (found.size() > kLongest) found = found.substr(0, kLongest) + "...";
   throw InputError("{}: found {}, expected {}", key_.empty() ? "the config" : key_, found, expected);
 }

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cmath>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_sample.h"
 

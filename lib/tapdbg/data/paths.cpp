@@ -54,9 +54,8 @@ std::vector<std::string> matching_files(const std::string& pattern) {
   for (fs::directory_iterator it(path.parent_path(), error); it != fs::directory_iterator(); it.increment(error))
     neighbours.push_back(it->path().filename());
   std::ranges::sort(neighbours);
-  const std::string advice = suggest(path.filename().string(), neighbours);
-  throw InputError("{}: there is no file '{}'{}", key, shown_path(pattern),
-                   advice.starts_with("did") ? "; " + advice : "");
+  const auto advice = did_you_mean(path.filename().string(), neighbours);
+  throw InputError("{}: there is no file '{}'{}", key, shown_path(pattern), advice ? "; " + *advice : "");
 }
 
 }  // namespace

@@ -25,12 +25,9 @@ int64_t first_gap(const float* values, int64_t count) {
 void RowStore::resize(size_t count) {
   if (count > count_)
     require_memory((count - count_) * sizeof(float), "more data (a lower data.memory would stream it)");
-  float* const before = floats_.release();
-  auto* const grown = static_cast<float*>(std::realloc(before, std::max<size_t>(count, 1) * sizeof(float)));
-  floats_.reset(grown != nullptr ? grown : before);
-  if (grown == nullptr) throw std::bad_alloc();
+  reallocate(floats_, std::max<size_t>(count, 1));
   count_ = count;
-  prefer_huge_pages(grown, count * sizeof(float));
+  prefer_huge_pages(data(), count * sizeof(float));
 }
 
 Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "tapdbg/base/buffer.h"
 #include "tapdbg/data/data_spec.h"
 #include "tapdbg/data/row_files.h"
 
@@ -22,10 +22,7 @@ class RowStore {
   void resize(size_t count);
 
  private:
-  struct Free {
-    void operator()(float* floats) const { std::free(floats); }
-  };
-  std::unique_ptr<float, Free> floats_;
+  Malloced<float> floats_;
   size_t count_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/random.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/data/paths.h"
 
 namespace tapdbg {
@@ -187,8 +188,8 @@ std::vector<bool> hold_out_rows(std::vector<bool>& chosen, HoldOut hold_out, uin
   // Keras's validation_split rounds so.
   int64_t wanted = total - static_cast<int64_t>(std::floor(static_cast<double>(total) * (1.0 - hold_out.fraction)));
   if (wanted == 0 || wanted == total)
-    throw InputError("data.validation: {} of {} row{} leaves none for {}; change the fraction, or add rows",
-                     hold_out.fraction, total, total == 1 ? "" : "s", wanted == 0 ? "validation" : "training");
+    throw InputError("data.validation: {} of {} leaves none for {}; change the fraction, or add rows",
+                     hold_out.fraction, counted(total, "row"), wanted == 0 ? "validation" : "training");
   const RandomStream random(seed, "validation split");
   std::vector<bool> held(chosen.size());
   int64_t seen = 0;

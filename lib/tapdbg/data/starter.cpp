@@ -1,7 +1,6 @@
 #include "tapdbg/data/starter.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -23,10 +22,8 @@ struct StarterColumn {
 };
 
 TableFiles open_for_target(const std::string& data_path, const std::string& target) {
-  ColumnSpec column{"--target"};
-  const char* end = target.data() + target.size();
-  const auto parsed = std::from_chars(target.data(), end, column.position);
-  if (parsed.ptr != end || parsed.ec != std::errc()) column.name = target;
+  const std::optional<int64_t> position = parse_integer(target);
+  const ColumnSpec column = position ? ColumnSpec{"--target", std::nullopt, *position} : ColumnSpec{"--target", target};
   return {expand_globs({&data_path, 1}, "the data"), {.target = {column}}, nullptr, false};
 }
 

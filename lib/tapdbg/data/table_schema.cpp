@@ -39,9 +39,9 @@ class NameIndex {
       if (column.position >= -count && column.position < count) return (column.position + count) % count;
       if (const auto named = find(std::to_string(column.position)))
         return *named;  // --set cannot tell 2020 from "2020".
-      throw InputError("{}: found {}, and {} has {} column{} separated by {}; expected a position from {} to {}",
-                       column.key, column.position, file_, count, count == 1 ? "" : "s",
-                       separator_name(layout_.separator), -count, count - 1);
+      throw InputError("{}: found {}, and {} has {} separated by {}; expected a position from {} to {}", column.key,
+                       column.position, file_, counted(count, "column"), separator_name(layout_.separator), -count,
+                       count - 1);
     }
     if (const auto position = find(*column.name)) return *position;
     if (layout_.names.empty())

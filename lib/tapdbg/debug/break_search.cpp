@@ -43,7 +43,7 @@ std::optional<Stop> BreakSearch::first_in(int64_t first, int64_t last, const std
   };
   // Steps before `first` are run only for their history.
   const auto is_too_early = [&](const Stop& stop) {
-    return moment_of_stop(stop).step < first && moment_of_stop(stop).step == trainer.steps_done();
+    return moment_of(stop).step < first && moment_of(stop).step == trainer.steps_done();
   };
   std::optional<Stop> stop;
   do stop = watcher_->run(sink, last, after_step);
@@ -60,7 +60,7 @@ std::optional<Stop> BreakSearch::last_up_to(int64_t last) {
     int64_t first = std::max(run_.first_step(), last - length + 1);
     if (history_start(run_, queries_, first) == run_.first_step()) first = run_.first_step();
     for (int64_t next = first; std::optional<Stop> stop = first_in(next, last);) {
-      next = std::max(next, moment_of_stop(*stop).step) + 1;
+      next = std::max(next, moment_of(*stop).step) + 1;
       if (std::holds_alternative<FailedCheck>(*stop)) found = stop;
     }
     last = first - 1;

@@ -31,8 +31,4 @@ class BreakSearch {
   std::optional<int64_t> remembered_;  // The last step in the watcher's history.
 };
 
-inline const Moment& moment_of_stop(const Stop& stop) {
-  return std::visit([](const auto& event) -> const Moment& { return event.moment; }, stop);
-}
-
 }  // namespace tapdbg

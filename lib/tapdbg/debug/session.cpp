@@ -31,7 +31,7 @@ void Session::arrive(int64_t step, int64_t batch) {
 }
 
 std::optional<Stop> Session::arrive(Stop stop) {
-  now_ = moment_of_stop(stop);
+  now_ = moment_of(stop);
   return stop;
 }
 

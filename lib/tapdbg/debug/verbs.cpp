@@ -3,13 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/debug/why.h"
 #include "tapdbg/formats/npy.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/output/name_list.h"
 #include "tapdbg/watch/listing.h"
 
 namespace tapdbg {
@@ -17,14 +16,8 @@ namespace {
 
 using MarkKind = Session::Mark::Kind;
 
-std::optional<int64_t> whole_number(std::string_view text) {
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() && number >= 0 ? std::optional(number) : std::nullopt;
-}
-
 int64_t count_in(const std::string& argument) {
-  if (const std::optional<int64_t> number = argument.empty() ? 1 : whole_number(argument)) return *number;
+  if (const std::optional<int64_t> number = argument.empty() ? 1 : parse_count(argument)) return *number;
   throw InputError("found '{}', expected a whole number", argument);
 }
 
@@ -88,7 +81,7 @@ std::string mark_text(const Session::Mark& mark) {
 }
 
 void do_break(Desk& desk, const std::string& argument) {
-  const std::string text = whole_number(argument) ? "step == " + argument : argument;
+  const std::string text = parse_count(argument) ? "step == " + argument : argument;
   desk.console.remark(mark_text(desk.session.add_mark(MarkKind::breakpoint, text)));
 }
 
@@ -102,7 +95,7 @@ void do_delete(Desk& desk, const std::string& argument) {
   std::erase_if(doomed, [&](const Session::Mark& mark) { return !argument.empty() && mark.text != argument; });
   std::istringstream words(doomed.empty() ? argument : "");
   for (std::string word; words >> word;) {
-    const auto mark = std::ranges::find(desk.session.marks(), whole_number(word).value_or(0), &Session::Mark::number);
+    const auto mark = std::ranges::find(desk.session.marks(), parse_count(word).value_or(0), &Session::Mark::number);
     if (mark == desk.session.marks().end()) throw InputError("there is no break or watch '{}'; info lists them", word);
     doomed.push_back(*mark);
   }
@@ -140,15 +133,7 @@ void do_why(Desk& desk, const std::string& argument) {
 void do_list(Desk& desk, const std::string& argument) {
   const std::vector<ListedName> names =
       list_names(desk.session.run().trainer(), argument.empty() ? std::nullopt : std::optional(argument));
-  size_t width = 0;
-  for (const ListedName& entry : names) width = std::max(width, entry.name.size());
-  for (const ListedName& entry : names) {
-    const std::string_view dtype = to_string(entry.dtype);
-    desk.console.for_people()
-        ? desk.console.remark(fmt::format("{:{}}  {:7}  {}", entry.name, width, dtype, entry.shape_text()))
-        : desk.console.answer(
-              JsonLine("name").add("name", entry.name).add("dtype", dtype).add("shape", entry.shape).str());
-  }
+  desk.console.answer(desk.console.for_people() ? name_table(names) : name_records(names));
 }
 
 void do_save(Desk& desk, const std::string& argument) {

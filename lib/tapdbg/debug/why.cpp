@@ -100,14 +100,14 @@ class Tracer {
     const Expr node = element.node;
     const std::vector<Element> operands = operands_of(element);
     const std::optional<Map> map = node->op->map();
-    const std::string kind = node->op->describe();
+    const Op::Family family = node->op->family();
     const auto is_literal = [&](size_t i) { return literal_of(operands[i].node).has_value(); };
-    if (kind.starts_with("matmul")) {
+    if (family == Op::Family::matrix_product) {
       const size_t depth = operands.size() / 2;
       for (size_t k = 0; k < depth; ++k)
         add_term({operands[k], operands[depth + k]},
                  factor * inspection_.value(operands[k]) * inspection_.value(operands[depth + k]));
-    } else if (map == Map::add || node->op->is_view() || kind.starts_with("sum ") || kind.starts_with("scatter_add")) {
+    } else if (map == Map::add || node->op->is_view() || family == Op::Family::sum) {
       for (const Element operand : operands) descend(operand, factor);
     } else if (map == Map::subtract || map == Map::negate) {
       if (map == Map::subtract) descend(operands.front(), factor);
@@ -143,7 +143,7 @@ class Tracer {
       const std::vector<Element> operands = is_named ? std::vector<Element>() : operands_of(element);
       pending.insert(pending.end(), operands.rbegin(), operands.rend());
       const bool is_source =
-          node->inputs.empty() ? !node->op->is_constant() : node->op->describe().starts_with("uniform");
+          node->inputs.empty() ? !node->op->is_constant() : node->op->family() == Op::Family::random_draw;
       if (!is_named && !is_source) continue;
       if (++factors > 2) terms_are_plain_ = false;
       const auto [place, is_new] = places_.try_emplace(key, found_.size());

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/debug/why.h"
+#include "tapdbg/output/explain.h"
 #include "tapdbg/output/json_line.h"
 #include "tapdbg/output/record_text.h"
 
@@ -18,25 +20,12 @@ JsonLine& add_value(JsonLine& record, const Provenance::Value& value) {
       .add("op", value.op);
   if (value.contribution) record.add_raw("contribution", number_json(*value.contribution));
   record.add_if_present("row", value.row);
-  if (!value.source) return record;
-  const auto& [file, line, column] = *value.source;
-  return record.add("source",
-                    JsonLine().add("file", file).add_if_present("line", line).add_if_present("column", column));
+  return value.source ? record.add("source", source_json(*value.source)) : record;
 }
 
 std::string equation(const Provenance::Value& value) {
-  std::string number = number_json(value.value);
-  std::erase(number, '"');
   const std::string name = value.name.value_or(value.op == "read" ? "(stored data)" : "(random draw)");
-  return fmt::format("{}{} = {}", name, value.index.empty() ? "" : to_string(value.index), number);
-}
-
-std::string sample_text(const Provenance::Value& value) {
-  std::string text = fmt::format("row {}", *value.row);
-  if (value.source) text += ", " + value.source->file;
-  if (value.source && value.source->line) text += fmt::format(":{}", *value.source->line);
-  if (value.source && value.source->column) text += ", column " + *value.source->column;
-  return text;
+  return fmt::format("{}{} = {}", name, value.index.empty() ? "" : to_string(value.index), spoken_number(value.value));
 }
 
 std::string operation_text(const Provenance& provenance) {
@@ -61,7 +50,8 @@ std::vector<std::string> input_lines(const Provenance& provenance) {
     for (int count = 1; count < kMostOnLine && next < inputs.size(); ++count)
       if (first.contribution && inputs[next].contribution == first.contribution && inputs[next].name != first.name)
         line += ",  " + equation(inputs[next++]);
-    lines.push_back(line + (first.row && !provenance.result.row ? "  (" + sample_text(first) + ")" : ""));
+    lines.push_back(line +
+                    (first.row && !provenance.result.row ? "  (" + sample_text(first.row, first.source) + ")" : ""));
   }
   if (next < inputs.size()) lines.push_back(fmt::format("and {} more", inputs.size() - next));
   return lines;
@@ -70,10 +60,7 @@ std::vector<std::string> input_lines(const Provenance& provenance) {
 }  // namespace
 
 std::string provenance_record(const Provenance& provenance) {
-  const Moment& moment = provenance.moment;
-  JsonLine record("why");
-  record.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);
-  if (moment.batch > 0) record.add("batch", moment.batch);
+  JsonLine record = begin_record("why", provenance.moment);
   add_value(record.add("pass", to_string(provenance.pass)), provenance.result);
   std::vector<JsonLine> inputs(provenance.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) add_value(inputs[i], provenance.inputs[i]);
@@ -84,15 +71,12 @@ std::string provenance_text(const Provenance& provenance, const Screen& screen) 
   std::string text = screen.paint(Tint::bold, screen.safe(equation(provenance.result))) + "\n";
   const auto say = [&](const std::string& line) { text += "  " + screen.safe(line) + "\n"; };
   say(operation_text(provenance));
-  for (std::string_view rest = provenance.excerpt; !rest.empty();) {
-    const size_t end = std::min(rest.find('\n'), rest.size());
-    say(std::string(rest.substr(0, end)));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
+  if (!provenance.excerpt.empty())
+    for (const std::string& line : split_at(provenance.excerpt, '\n')) say(line);
   if (!provenance.inputs.empty())
     say(provenance.inputs[0].contribution ? "it is the sum of these terms, largest first:" : "its inputs are:");
   for (const std::string& line : input_lines(provenance)) say("  " + line);
-  if (provenance.result.row) say("the sample is " + sample_text(provenance.result));
+  if (provenance.result.row) say("the sample is " + sample_text(provenance.result.row, provenance.result.source));
   return text;
 }
 

@@ -6,6 +6,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/output/json_line.h"
 
 namespace tapdbg {
 namespace {
@@ -83,12 +84,12 @@ void Comparison::add_ending(size_t side, const Stop& stop, std::span<const Stop>
       return log_warning(
           fmt::format("both runs fail at step {}, on {} ({})", ending.moment.step, ending.name, ending.what));
     ++summary.differing;
-    other = json_text(Ending(*partner).what);
+    other = json_string(Ending(*partner).what);
   }
   summary.least.rule_out();
   const bool undoes_step = std::holds_alternative<NonFinite>(stop) && ending.moment.phase == Phase::train;
   add_divergence({ending.moment, undoes_step ? order : std::numeric_limits<int64_t>::max(), ending.name,
-                  seen_from(side, "ending", json_text(ending.what), other)});
+                  seen_from(side, "ending", json_string(ending.what), other)});
 }
 
 void Comparison::add_endings(std::span<const Stop> a, std::span<const Stop> b, int64_t order) {

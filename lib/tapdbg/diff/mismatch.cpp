@@ -104,12 +104,6 @@ std::optional<Mismatch> compare_digests(const Digest& a, const Digest& b, Tolera
 
 }  // namespace
 
-std::string json_text(std::string_view text) {
-  std::string json(json_string_room(text), '\0');
-  json.resize(write_json_string(json.data(), text) - json.data());
-  return json;
-}
-
 std::optional<Mismatch> find_mismatch(const Reading& a, const Reading& b, Tolerance allowed, LeastTolerance& least) {
   const TensorView& in_a = a.event.tensor;
   const TensorView& in_b = b.event.tensor;
@@ -119,7 +113,7 @@ std::optional<Mismatch> find_mismatch(const Reading& a, const Reading& b, Tolera
   }
   if (in_a.dtype != in_b.dtype) {
     least.rule_out();
-    return Mismatch{"dtype", json_text(to_string(in_a.dtype)), json_text(to_string(in_b.dtype))};
+    return Mismatch{"dtype", json_string(to_string(in_a.dtype)), json_string(to_string(in_b.dtype))};
   }
   if (a.event.show.values && b.event.show.values) return compare_values(in_a, in_b, allowed, least);
   return compare_digests(Digest(a), Digest(b), allowed, least);

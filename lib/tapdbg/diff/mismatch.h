@@ -28,6 +28,4 @@ struct Mismatch {
 // The first thing in two records that `allowed` does not pass. `least` takes in all of them.
 std::optional<Mismatch> find_mismatch(const Reading& a, const Reading& b, Tolerance allowed, LeastTolerance& least);
 
-std::string json_text(std::string_view text);
-
 }  // namespace tapdbg

@@ -147,10 +147,9 @@ bool holds_stream(const std::string& path) {
   std::optional<std::string_view> line = lines.next();
   while (line && trim(*line).empty()) line = lines.next();
   if (!line) return true;
-  if (line->starts_with("\xef\xbb\xbf")) line->remove_prefix(3);
   bool has_type = false;
   try {
-    JsonCursor cursor(*line);
+    JsonCursor cursor(without_byte_order_mark(*line));
     cursor.each_field([&](std::string_view key) {
       has_type = has_type || key == R"("type")";
       cursor.skip();

@@ -1,7 +1,6 @@
 #include "tapdbg/diff/tolerance.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -25,11 +24,8 @@ Tolerances::Tolerances(const std::vector<std::string>& rtols, const std::vector<
 
 void Tolerances::Rules::add(std::string_view flag, std::string_view text) {
   const size_t equals = text.rfind('=');
-  const std::string_view digits = trim(text.substr(equals + 1));
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size() || !std::isfinite(number) || number < 0 ||
-      equals == 0)
+  const double number = parse_real(trim(text.substr(equals + 1))).value_or(NAN);
+  if (!std::isfinite(number) || number < 0 || equals == 0)
     throw InputError("{}: found '{}', expected a number of 0 or more, as in 1e-5 or 'layer*=1e-4'", flag, text);
   if (equals == std::string_view::npos) {
     otherwise = number;

@@ -1,6 +1,7 @@
 // What is wrong inside the model: how its layers are set up, and what flows through them.
 #include <algorithm>
 
+#include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
 
 namespace tapdbg {
@@ -143,7 +144,7 @@ Hypotheses heavy_regularization(const Trial& trial) {
       if (!penalized.where.empty()) continue;
       penalized.where = layer.weights;
       penalized.evidence =
-          fmt::format("{} is {}, and the model does not fit even its training rows", name, json_of(value));
+          fmt::format("{} is {}, and the model does not fit even its training rows", name, json_of(value.json()));
       penalized.watch = layer.weights + ".*";
     }
   }

@@ -1,6 +1,7 @@
 #include "tapdbg/doctor/outline.h"
 
 #include <algorithm>
+#include "tapdbg/nn/activations.h"
 
 namespace tapdbg {
 namespace {

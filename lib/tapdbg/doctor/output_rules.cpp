@@ -217,11 +217,12 @@ Hypotheses shape_mismatch(const Trial& trial) {
 }
 
 Hypotheses loss_broadcast(const Trial& trial) {
-  if (!trial.vitals.broadcast) return {};
+  if (trial.vitals.broadcasts.empty()) return {};
+  const BatchBroadcast& broadcast = trial.vitals.broadcasts.back();
   const std::string key = trial.outline.custom_step ? "step" : "loss";
   return {{.weight = kPlainFault,
-           .where = trial.vitals.broadcast->substr(0, trial.vitals.broadcast->find(':')),
-           .evidence = trial.vitals.broadcast->substr(0, trial.vitals.broadcast->find(';')),
+           .where = broadcast.origin.name,
+           .evidence = broadcast.what_happens(),
            .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : "loss.per_sample",
            .remedies = {rewritten(trial, key, "y_true", "reshape(y_true, [-1, 1])"),
                         rewritten(trial, key, "y_true", "reshape(y_true, [-1])")},

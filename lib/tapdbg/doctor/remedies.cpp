@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/config/json.h"
+#include "tapdbg/output/json_line.h"
 
 namespace tapdbg {
 namespace {
@@ -28,14 +30,6 @@ std::string number_list(const std::vector<std::string>& numbers) {
 }
 
 }  // namespace
-
-std::string json_of(const Setting& setting) {
-  return setting.json().dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-std::string json_string(std::string_view text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 Remedy joined(Remedy first, const Remedy& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -149,7 +143,7 @@ Remedy wider_layers(const Trial& trial) {
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {
   Json model = trial.spec.config.root().json()["model"];
   model.insert(model.begin() + static_cast<ptrdiff_t>(position), Json::parse(layer));
-  return "model=" + model.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return "model=" + json_of(model);
 }
 
 Remedy without_layer(const LayerOutline& layer) {
@@ -160,7 +154,7 @@ Remedy rewritten(const Trial& trial, const std::string& key, std::string_view ol
   const size_t dot = key.find('.');
   std::optional<Setting> setting = member_of(trial.spec.config.root(), key.substr(0, dot));
   if (setting && dot != std::string::npos) setting = member_of(*setting, key.substr(dot + 1));
-  std::string text = setting ? json_of(*setting) : "";
+  std::string text = setting ? json_of(setting->json()) : "";
   if (text.find(old_text) == std::string::npos) return {};
   for (size_t at = text.find(old_text); at != std::string::npos; at = text.find(old_text, at + new_text.size()))
     text.replace(at, old_text.size(), new_text);

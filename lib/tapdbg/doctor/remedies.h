@@ -9,8 +9,6 @@
 // The changes that several rules propose. An empty Remedy stands for none.
 namespace tapdbg {
 
-std::string json_of(const Setting& setting);
-std::string json_string(std::string_view text);  // In quotes.
 inline std::string key_of_change(const std::string& change) { return change.substr(0, change.find('=')); }
 Remedy joined(Remedy first, const Remedy& second);
 Remedy led_by(const std::string& key, Remedy remedy);  // With the change to that key in front.

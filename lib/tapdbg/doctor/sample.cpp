@@ -3,43 +3,23 @@
 #include <algorithm>
 
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/nn/spread.h"
 
 namespace tapdbg {
-namespace {
-
-// Welford's running mean and variance.
-class RunningSpread {
- public:
-  void add(double value) {
-    if (!std::isfinite(value)) return;
-    spread_.min = count_ == 0 ? value : std::min(spread_.min, value);
-    spread_.max = count_ == 0 ? value : std::max(spread_.max, value);
-    const double before = value - spread_.mean;
-    spread_.mean += before / ++count_;
-    spread_.variance += before * (value - spread_.mean);
-  }
-  Spread result() const { return {spread_.min, spread_.max, spread_.mean, spread_.variance / std::max(count_, 1.0)}; }
-
- private:
-  Spread spread_;
-  double count_ = 0;
-};
-
-}  // namespace
 
 std::vector<Spread> SampleTable::column_spreads() const {
-  std::vector<RunningSpread> running(columns());
-  for (size_t first = 0; first < values.size(); first += running.size())
-    for (size_t i = 0; i < running.size(); ++i) running[i].add(values[first + i]);
-  std::vector<Spread> spreads(running.size());
-  std::ranges::transform(running, spreads.begin(), &RunningSpread::result);
+  std::vector<SpreadMeter> meters(columns());
+  for (size_t first = 0; first < values.size(); first += meters.size())
+    for (size_t i = 0; i < meters.size(); ++i) meters[i].add(values[first + i]);
+  std::vector<Spread> spreads(meters.size());
+  std::ranges::transform(meters, spreads.begin(), &SpreadMeter::spread);
   return spreads;
 }
 
 Spread spread_of_values(std::span<const float> values) {
-  RunningSpread running;
-  for (const float value : values) running.add(value);
-  return running.result();
+  SpreadMeter meter;
+  for (const float value : values) meter.add(value);
+  return meter.spread();
 }
 
 double correlation(std::span<const float> a, std::span<const float> b) {

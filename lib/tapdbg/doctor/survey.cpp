@@ -41,6 +41,11 @@ Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, 
   return outline.loss == "cosine_similarity" ? Goal::unknown : Goal::amounts;
 }
 
+// In `data.preprocess`.
+bool assigns_targets(const RunSpec& spec) {
+  return std::ranges::count(spec.preprocess, "y_true", &Expression::assigned) > 0;
+}
+
 SplitSurvey survey_split(Trainer& trainer, Dataset& rows) {
   std::vector<SampleTable> tables = SampleReader(trainer, rows, {"x", "y_true"}).read();
   SplitSurvey split{.x = std::move(tables[0]), .y = std::move(tables[1])};
@@ -67,10 +72,6 @@ bool rows_sum_to_one(const SampleTable& table) {
     if (std::abs(sum - 1) > 0.02) return false;
   }
   return true;
-}
-
-bool assigns_targets(const RunSpec& spec) {
-  return std::ranges::count(spec.preprocess, "y_true", &Expression::assigned) > 0;
 }
 
 DataSurvey::DataSurvey(const RunSpec& spec, const Outline& outline, const Data& data, const EngineOptions& options,

@@ -45,6 +45,5 @@ struct DataSurvey {
 };
 
 bool rows_sum_to_one(const SampleTable& table);
-bool assigns_targets(const RunSpec& spec);  // In `data.preprocess`.
 
 }  // namespace tapdbg

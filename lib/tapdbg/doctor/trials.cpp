@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/graph/op.h"
 
@@ -29,7 +30,7 @@ double work_of_step(Trainer& trainer) {
     if (node->inputs.empty() || node->op->is_view()) continue;
     const auto size = static_cast<double>(node.size());
     work += kPerOperation + kPerElement * size;
-    if (node->op->describe().starts_with("matmul"))
+    if (node->op->family() == Op::Family::matrix_product)
       work +=
           std::sqrt(size * static_cast<double>(node->inputs[0].size()) * static_cast<double>(node->inputs[1].size()));
   }
@@ -40,7 +41,7 @@ double work_of_step(Trainer& trainer) {
 std::string data_text(const RunSpec& spec, std::initializer_list<std::string_view> ignored) {
   std::string text = std::to_string(spec.seed);
   for (const auto& [name, value] : member_of(spec.config.root(), "data")->members())
-    if (std::ranges::count(ignored, name) == 0) text += name + json_of(value);
+    if (std::ranges::count(ignored, name) == 0) text += name + json_of(value.json());
   return text;
 }
 
@@ -112,7 +113,7 @@ void TrialRunner::settle_budget(double step_work, int64_t steps) {
 }
 
 const Trial* TrialRunner::prepare(const Config& config, int threads, double share, std::vector<Job>& jobs) {
-  const std::string key = json_of(config.root());
+  const std::string key = json_of(config.root().json());
   if (const auto known = trials_.find(key); known != trials_.end()) return known->second.get();
   const RunSpec spec(config);
   auto trial = std::make_unique<Trial>(Trial{spec, Outline(spec)});

@@ -24,8 +24,7 @@ class Observer {
   Observer(Trainer& trainer, const Outline& outline, const DataSurvey& survey)
       : trainer_(trainer), outline_(outline), survey_(survey) {
     const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
-    for (const std::string& warning : trainer.warnings())
-      if (warning.find("broadcasting") != std::string::npos) vitals_.broadcast = warning;
+    vitals_.broadcasts = find_batch_broadcasts(*step);
     for (const OptimizerOutline& optimizer : outline.optimizers)
       loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
     vitals_.losses.resize(loss_positions_.size());
@@ -38,7 +37,6 @@ class Observer {
       for (const char* part : {"", ".grad", ".update"})
         if (weight.trained) ask(fmt::format("sum(square({}{}))", weight.name, part));
     tap_.emplace(trainer, std::move(queries));
-    for (size_t i = 0; i < tap_->queries().size(); ++i) tap_->want(i, true);
     if (Dataset* rows = trainer.data()->validation()) validation_.emplace(trainer, *rows, kGraded);
   }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tapdbg/doctor/grade.h"
+#include "tapdbg/engine/broadcasts.h"
 #include "tapdbg/watch/event.h"
 
 namespace tapdbg {
@@ -45,7 +46,7 @@ struct Vitals {
   int64_t steps = 0;
   bool cut_short = false;  // By --max-steps or the budget.
   std::optional<NonFinite> nonfinite;
-  std::optional<std::string> broadcast;  // The warning of an operation that sets every sample against every other.
+  std::vector<BatchBroadcast> broadcasts;
   std::vector<int64_t> window_starts;
   std::vector<UnitVitals> units;
   std::vector<WeightVitals> weights;

@@ -1,42 +1,16 @@
 #include "tapdbg/engine/fitting.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/engine/calendar.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/nn/spread.h"
 
 namespace tapdbg {
 namespace {
-
-// Sums are taken around the first value, so that a large offset does not swamp the variance.
-class SpreadMeter {
- public:
-  void add(double value) {
-    if (!std::isfinite(value)) return;
-    if (count_++ == 0) first_ = spread_.min = spread_.max = value;
-    spread_.min = std::min(spread_.min, value);
-    spread_.max = std::max(spread_.max, value);
-    sum_ += value - first_;
-    squares_ += (value - first_) * (value - first_);
-  }
-
-  Spread spread() const {
-    const double count = std::max<double>(1, static_cast<double>(count_));
-    const double offset = sum_ / count;
-    return {spread_.min, spread_.max, first_ + offset, std::max(0.0, squares_ / count - offset * offset)};
-  }
-
- private:
-  int64_t count_ = 0;
-  double first_ = 0;
-  double sum_ = 0;
-  double squares_ = 0;
-  Spread spread_;
-};
 
 // Batches [first, last) of a calendar, which are all of the step's size.
 void measure(const StepGraph& step, const Fit& fit, Dataset& rows, Calendar calendar, int64_t first, int64_t last,

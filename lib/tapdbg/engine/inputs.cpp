@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_reader.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
@@ -116,9 +116,9 @@ void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
             "sparse_categorical_crossentropy and a unit for each",
             place, found);
       throw InputError(
-          "{}: found the label {}, but the output layer has {} unit{}, so it takes the class ids 0 to {}; change the "
+          "{}: found the label {}, but the output layer has {}, so it takes the class ids 0 to {}; change the "
           "labels, its units or the loss",
-          place, found, rule.classes, rule.classes == 1 ? "" : "s", most);
+          place, found, counted(rule.classes, "unit"), most);
     }
   }
 }
@@ -154,21 +154,6 @@ void check_labels(const StepGraph& step, const Data& data) {
     return;
   find_bad_label(rule, data, data.train());
   if (data.validation() != nullptr) find_bad_label(rule, data, *data.validation());
-}
-
-bool depends_on(Expr a, std::span<const Expr> inputs) {
-  size_t earliest = a->id + 1;
-  for (const Expr input : inputs)
-    if (input) earliest = std::min(earliest, input->id);
-  std::unordered_set<size_t> seen;
-  for (std::vector<Expr> pending{a}; !pending.empty();) {
-    const Expr node = pending.back();
-    pending.pop_back();
-    if (node->id < earliest || !seen.insert(node->id).second) continue;
-    if (node->inputs.empty() && std::ranges::find(inputs, node) != inputs.end()) return true;
-    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-  }
-  return false;
 }
 
 }  // namespace tapdbg

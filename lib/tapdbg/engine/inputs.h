@@ -16,7 +16,4 @@ void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first
 // Refuses a label that the step's loss or output layer cannot take, with its place in the files.
 void check_labels(const StepGraph& step, const Data& data);
 
-// Whether `a` is computed from any of `inputs`.
-bool depends_on(Expr a, std::span<const Expr> inputs);
-
 }  // namespace tapdbg

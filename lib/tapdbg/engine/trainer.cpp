@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/engine/broadcasts.h"
 #include "tapdbg/engine/fitting.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/formats/safetensors.h"
@@ -22,23 +23,6 @@ std::shared_ptr<Tensor> make_counter() { return std::make_shared<Tensor>(Shape{}
 // Training draws by the step alone. The other phases set the top bit, and add the batch; a probe's is 0.
 uint64_t inference_draws(int64_t step, int64_t batch) {
   return uint64_t{1} << 63 | (static_cast<uint64_t>(step) << 24 ^ batch);
-}
-
-// [n] against [n, 1] gives [n, n], which a loss then averages without complaint.
-void add_broadcast_warnings(StepGraph& step) {
-  const int64_t n = step.variant.batch_size;
-  for (size_t id = 0; id < step.graph.size() && n > 1; ++id) {
-    const Expr node = step.graph[id];
-    const auto has_input = [&](const Shape& shape) {
-      return std::ranges::any_of(node->inputs, [&](Expr a) { return a.shape() == shape; });
-    };
-    if (node->op->map() && node->origin->pass == Pass::forward && !node->origin->excerpt.empty() && has_input({n}) &&
-        has_input({n, 1}))
-      step.warnings.push_back(
-          fmt::format("{0}: broadcasting [{1}] against [{1}, 1] gives [{1}, {1}], every sample against every other; "
-                      "reshape one, as in a[:, None]\n{2}",
-                      node->origin->name, n, node->origin->excerpt));
-  }
 }
 
 }  // namespace
@@ -67,8 +51,8 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   const std::unique_ptr<StepGraph> first =
       data_ ? build(variant_of_step(1)) : build({Phase::probe, 1}, options_.overrides);
   variables_.check_all_used();
-  add_broadcast_warnings(*first);
   warnings_ = first->warnings;
+  for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
   if (options_.warn) std::ranges::for_each(warnings_, log_warning);
   if (!data_) return;
   check_labels(*first, *data_);

@@ -63,7 +63,6 @@ class Trainer {
   void require_trainable() const;
 
   const Calendar& calendar() const { return calendar_; }
-  const Calendar& validation_calendar() const { return validation_calendar_; }  // Its steps are the batches.
   int64_t validation_batches() const {
     return validation_calendar_.rows == 0 ? 0 : validation_calendar_.steps_per_epoch();
   }
@@ -118,7 +117,7 @@ class Trainer {
   ThreadPool pool_;
   Variables variables_;
   Calendar calendar_;
-  Calendar validation_calendar_;
+  Calendar validation_calendar_;   // Its steps are the batches.
   std::vector<int64_t> cadences_;  // Each minimize's `every`.
   std::vector<std::string> warnings_;
   std::shared_ptr<Tensor> step_counter_;

@@ -1,9 +1,9 @@
 find_package(ZLIB REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
 tapdbg_library(USES base LIBRARIES ZLIB::ZLIB PkgConfig::utf8proc nlohmann_json::nlohmann_json)
 target_include_directories(tapdbg_formats SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})
+# Parsing is as hot as a kernel, in quick builds too.
 if(NOT TAPDBG_SANITIZE)
   target_compile_options(tapdbg_formats PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 endif()

@@ -12,8 +12,8 @@
 #include <cstring>
 #include <new>
 
+#include "tapdbg/base/embedded.h"
 #include "tapdbg/base/error.h"
-#include "tapdbg/base/file.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/text.h"
 

@@ -16,8 +16,6 @@ namespace {
 constexpr std::array<std::string_view, 14> kMissingSpellings{"",    "?",   "NA",   "na",   "N/A",  "n/a",  "NaN",
                                                              "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "\\N"};
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 std::optional<double> parse_word(std::string_view cell) {
   if (is_missing_text(cell)) return std::numeric_limits<double>::quiet_NaN();
   if (cell.size() > 5) return std::nullopt;

@@ -47,12 +47,10 @@ bool CsvReader::is_comment() const {
 // As it does where files were joined with `cat`. A row can look like a header of numbers, so that is never assumed.
 bool CsvReader::repeats_header() const {
   if (layout_.names.empty() || !cells().back().starts_with(layout_.names.back())) return false;
-  return std::ranges::equal(
-             cells(), layout_.names,
-             [](std::string_view cell, const std::string& name) {
-               constexpr std::string_view kMark = "\xef\xbb\xbf";
-               return normalize_text(trim_cell(cell.substr(cell.starts_with(kMark) ? kMark.size() : 0))) == name;
-             }) &&
+  return std::ranges::equal(cells(), layout_.names,
+                            [](std::string_view cell, const std::string& name) {
+                              return normalize_text(trim_cell(without_byte_order_mark(cell))) == name;
+                            }) &&
          std::ranges::any_of(layout_.names, [](const auto& name) { return kind_of_cell(name) == CellKind::text; });
 }
 
@@ -89,8 +87,8 @@ void reject_row_width(std::span<const std::string> cells, const CsvLayout& layou
     throw InputError("{}: mixed separators: {} has {} where other lines have {}; use one separator throughout", place,
                      text, separator_name(*other), separator_name(layout.separator));
   throw InputError(
-      "{}: found {} cell{} in {}, expected {} separated by {}; {}, or start a line that is no row with '#'", place,
-      cells.size(), cells.size() == 1 ? "" : "s", text, width, separator_name(layout.separator),
+      "{}: found {} in {}, expected {} separated by {}; {}, or start a line that is no row with '#'", place,
+      counted(std::ssize(cells), "cell"), text, width, separator_name(layout.separator),
       cells.size() < width ? "leave a cell empty for a missing value" : "quote a cell that holds the separator");
 }
 

@@ -16,7 +16,6 @@ struct ElementType {
   bool is_integer() const { return kind == Kind::signed_integer || kind == Kind::unsigned_integer; }
   bool operator==(const ElementType&) const = default;
 };
-inline constexpr ElementType kFloat32;
 inline constexpr ElementType kUint8{ElementType::Kind::unsigned_integer, 1};
 
 // Converts out.size() stored elements, which need no alignment. Reals round to nearest, and subnormals are flushed.

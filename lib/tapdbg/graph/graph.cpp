@@ -1,8 +1,25 @@
 #include "tapdbg/graph/graph.h"
 
+#include <algorithm>
+#include <unordered_set>
 #include "tapdbg/base/error.h"
 
 namespace tapdbg {
+
+bool depends_on(Expr a, std::span<const Expr> inputs) {
+  size_t earliest = a->id + 1;
+  for (const Expr input : inputs)
+    if (input) earliest = std::min(earliest, input->id);
+  std::unordered_set<size_t> seen;
+  for (std::vector<Expr> pending{a}; !pending.empty();) {
+    const Expr node = pending.back();
+    pending.pop_back();
+    if (node->id < earliest || !seen.insert(node->id).second) continue;
+    if (node->inputs.empty() && std::ranges::find(inputs, node) != inputs.end()) return true;
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  return false;
+}
 
 Graph::Graph(uint64_t seed, std::shared_ptr<Tensor> draw_counter)
     : seed_(seed),

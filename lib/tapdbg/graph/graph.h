@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include <span>
 #include "tapdbg/base/phase.h"
 #include "tapdbg/base/random.h"
 #include "tapdbg/base/tensor.h"
@@ -62,6 +62,9 @@ inline const Shape& Expr::shape() const { return node_->shape; }
 inline int64_t Expr::size() const { return node_->size; }
 inline DType Expr::dtype() const { return node_->dtype; }
 inline Graph& Expr::graph() const { return *node_->graph; }
+
+// Whether `a` is computed from any of `inputs`.
+bool depends_on(Expr a, std::span<const Expr> inputs);
 
 // A crossentropy that is computed from logits, and so has no gradient for the probabilities that it was given.
 struct Bypass {

@@ -55,6 +55,7 @@ class ScatterAdd : public Op {
   explicit ScatterAdd(const Lookup& lookup) : lookup_(lookup) {}
 
   std::string describe() const override { return "scatter_add " + lookup_.describe(); }
+  Family family() const override { return Family::sum; }
   void run(const Operands& operands) const override {
     std::fill_n(operands.out(), lookup_.table.outer * lookup_.table.length * lookup_.table.inner, 0.0F);
     lookup_.for_each_run(operands.in(1), [&](int64_t from, int64_t to, int64_t length) {
@@ -88,6 +89,7 @@ class Gather : public Op {
   Gather(const Lookup& lookup, DType dtype) : lookup_(lookup), dtype_(dtype) {}
 
   std::string describe() const override { return "gather " + lookup_.describe(); }
+  Family family() const override { return Family::lookup; }
   void run(const Operands& operands) const override {
     if (dtype_ == DType::int64) return copy<int64_t>(operands, -1);
     copy<float>(operands, dtype_ == DType::boolean ? 0 : std::numeric_limits<float>::quiet_NaN());

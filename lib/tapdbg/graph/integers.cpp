@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"

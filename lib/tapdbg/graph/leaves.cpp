@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numbers>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 
@@ -41,6 +40,7 @@ class Uniform : public Op {
   std::string describe() const override {
     return fmt::format("uniform stream={:08x}{:08x}", stream_.key()[3], stream_.key()[2]);
   }
+  Family family() const override { return Family::random_draw; }
   void run(const Operands& operands) const override {
     active_kernels().uniform(stream_, *operands.in<int64_t>(0), operands.first, operands.last - operands.first,
                              operands.out() + operands.first);

@@ -28,6 +28,7 @@ class MatMul : public Op {
   std::string describe() const override {
     return fmt::format("matmul{}{}", a_.transposed ? " transpose_a" : "", b_.transposed ? " transpose_b" : "");
   }
+  Family family() const override { return Family::matrix_product; }
 
   void run(const Operands& operands) const override {
     const bool by_columns = splits_columns();

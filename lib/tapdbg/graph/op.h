@@ -56,6 +56,10 @@ class Op {
   virtual void run(const Operands&) const {}
   virtual Cut cut() const { return {}; }
 
+  // For those who make more of a few operations than a plan needs to: `why`, the doctor, an embedding's gradient.
+  enum class Family : uint8_t { other, matrix_product, sum, lookup, random_draw };
+  virtual Family family() const { return Family::other; }
+
   // False if the result may change from step to step while the inputs do not.
   virtual bool is_constant() const { return true; }
 

@@ -45,6 +45,8 @@ class Reduce : public AlongLines {
   Reduce(Reduction reduction, Lines lines)
       : AlongLines(std::array{"sum", "max", "min"}.at(static_cast<size_t>(reduction)), lines), reduction_(reduction) {}
 
+  Family family() const override { return reduction_ == Reduction::sum ? Family::sum : Family::other; }
+
   void run(const Operands& operands) const override {
     const auto [outer, length, inner] = lines();
     const auto reduce = active_kernels().reduce;

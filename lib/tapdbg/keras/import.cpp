@@ -1,6 +1,5 @@
 #include "tapdbg/keras/import.h"
 
-#include <charconv>
 #include <filesystem>
 
 #include "tapdbg/base/error.h"
@@ -66,9 +65,8 @@ Json data_entry(const ImportRequest& request) {
   }
   Json data{{"train", file}};
   if (const auto& target = request.target) {
-    int64_t position = 0;
-    const auto [end, error] = std::from_chars(target->data(), target->data() + target->size(), position);
-    data["target"] = error == std::errc() && *end == '\0' ? Json(position) : Json(*target);
+    const std::optional<int64_t> position = parse_integer(*target);
+    data["target"] = position ? Json(*position) : Json(*target);
   }
   return data;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
 
 namespace tapdbg {
 namespace {
@@ -177,10 +178,9 @@ std::string LayerNames::claim(std::string_view wanted, std::string_view owner) {
   static const std::set<std::string> kReserved{
       "x",   "y_true", "y_pred", "rows", "loss",  "step", "epoch", "batch_size", "learning_rate", "input",
       "and", "or",     "not",    "true", "false", "True", "False", "None",       "optimizer"};
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   std::string stem(wanted);
   std::ranges::replace_if(
-      stem, [&](char c) { return !is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); }, '_');
+      stem, [](char c) { return !is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); }, '_');
   if (stem.empty() || is_digit(stem.front())) stem.insert(0, "_");
   if (kReserved.contains(stem)) stem += "_layer";
   if (taken_.contains(stem) && !owner.empty()) stem = fmt::format("{}_{}", owner, stem);

@@ -92,20 +92,20 @@ SavedModel read_legacy(std::string bytes) {
   return saved;
 }
 
-}  // namespace
-
-Json parse_keras_json(std::string_view text, std::string_view source) {
-  Json value = parse_json(text, source);
-  simplify(value);
-  return value;
-}
-
 SavedModel parse_saved_model(std::string bytes) {
   if (bytes.starts_with("\x89HDF\r\n")) return read_legacy(std::move(bytes));
   if (!bytes.starts_with("PK"))
     throw InputError("is not a Keras model; expected a .keras or .h5 file from model.save()");
   const ZipArchive archive(bytes);
   return read_archive([&](const std::string& name, uint64_t limit) { return archive.read(name, limit); });
+}
+
+}  // namespace
+
+Json parse_keras_json(std::string_view text, std::string_view source) {
+  Json value = parse_json(text, source);
+  simplify(value);
+  return value;
 }
 
 SavedModel open_saved_model(const std::string& path) {

@@ -26,7 +26,6 @@ struct SavedModel {
 
 // Takes a .keras file, the folder that it unpacks to, or a legacy .h5 file, whatever its name.
 SavedModel open_saved_model(const std::string& path);
-SavedModel parse_saved_model(std::string bytes);
 
 // Parses Keras's JSON, with tuples and arrays as plain lists and float32 values in their shortest form.
 Json parse_keras_json(std::string_view text, std::string_view source);

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/lang/syntax.h"
 #include "tapdbg/lang/tokens.h"
 
@@ -180,9 +180,9 @@ class Parser {
     Syntax node = leaf(SyntaxKind::number, take());
     std::string digits = node.text;
     std::erase(digits, '_');
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), node.number);
-    if (error != std::errc() || end != digits.data() + digits.size())
-      expression_.fail(node, fmt::format("'{}' is not a number", node.text));
+    const std::optional<double> number = parse_real(digits);
+    if (!number) expression_.fail(node, fmt::format("'{}' is not a number", node.text));
+    node.number = *number;
     return node;
   }
 

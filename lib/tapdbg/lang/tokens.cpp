@@ -8,7 +8,6 @@
 namespace tapdbg {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_word_operator(std::string_view word) { return word == "and" || word == "or" || word == "not"; }
 char at(std::string_view text, size_t i) { return i < text.size() ? text[i] : '\0'; }

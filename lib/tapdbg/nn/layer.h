@@ -3,10 +3,8 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tapdbg/config/catalog.h"
-#include "tapdbg/nn/activations.h"
 #include "tapdbg/nn/step_graph.h"
 #include "tapdbg/nn/weight_options.h"
 

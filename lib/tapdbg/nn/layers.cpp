@@ -1,5 +1,6 @@
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
+#include "tapdbg/nn/activations.h"
 #include "tapdbg/nn/layer.h"
 
 namespace tapdbg {

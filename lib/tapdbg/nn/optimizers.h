@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "tapdbg/config/catalog.h"
 #include "tapdbg/graph/graph.h"

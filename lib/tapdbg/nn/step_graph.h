@@ -3,13 +3,13 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "tapdbg/graph/gradients.h"
 #include "tapdbg/lang/scope.h"
+#include "tapdbg/nn/spread.h"
 #include "tapdbg/nn/variables.h"
 #include "tapdbg/plan/plan.h"
 
@@ -27,14 +27,6 @@ struct Variant {
 struct NamedExpr {
   std::string name;
   Expr value;
-};
-
-// The finite values of one feature over the training rows. All zeros if there are none.
-struct Spread {
-  double min = 0;
-  double max = 0;
-  double mean = 0;
-  double variance = 0;
 };
 
 // Two variables, with an element for each feature, to be fitted to the training rows before step 1.

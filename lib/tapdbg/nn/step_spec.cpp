@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <set>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/nn/activations.h"
 #include "tapdbg/nn/functions.h"
 
 namespace tapdbg {
@@ -64,12 +64,11 @@ std::map<int64_t, double> read_class_weight(const Setting& setting) {
   constexpr int64_t kMostClasses = 1 << 24;
   std::map<int64_t, double> weights;
   for (const auto& [key, weight] : setting.members()) {
-    int64_t id = -1;
-    if (std::from_chars(key.data(), key.data() + key.size(), id).ptr != key.data() + key.size() || id < 0 ||
-        id >= kMostClasses)
+    const std::optional<int64_t> id = parse_count(key);
+    if (!id || *id >= kMostClasses)
       throw InputError(R"({}: found the key '{}', expected a class id from 0, as in {{"0": 1, "1": 9}})", setting.key(),
                        key);
-    weights[id] = weight.number(kNonNegative);
+    weights[*id] = weight.number(kNonNegative);
   }
   return weights;
 }

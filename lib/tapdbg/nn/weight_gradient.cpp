@@ -10,7 +10,7 @@ namespace tapdbg {
 WeightGradient::WeightGradient(Expr whole, const std::vector<Expr>& versions, Gradients& gradients) : whole_(whole) {
   for (const Expr version : versions)
     for (const Expr consumer : gradients.consumers(version)) parts_.push_back({consumer});
-  const auto is_lookup = [](const Part& part) { return part.lookup->op->describe().starts_with("gather "); };
+  const auto is_lookup = [](const Part& part) { return part.lookup->op->family() == Op::Family::lookup; };
   if (!std::ranges::all_of(parts_, is_lookup)) parts_.clear();
   for (Part& part : parts_) part.gradient = gradients.of(part.lookup);
 }

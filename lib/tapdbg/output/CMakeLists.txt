@@ -1,5 +1,4 @@
 tapdbg_header_library(protozero protozero/pbf_writer.hpp https://github.com/mapbox/protozero v1.7.1)
-find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
 tapdbg_library(USES watch kernels formats LIBRARIES protozero)
 target_include_directories(tapdbg_output SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})

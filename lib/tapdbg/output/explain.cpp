@@ -5,8 +5,8 @@
 
 #include <array>
 
+#include "tapdbg/base/embedded.h"
 #include "tapdbg/base/error.h"
-#include "tapdbg/base/file.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/byte_stream.h"
 #include "tapdbg/output/record_text.h"
@@ -19,12 +19,6 @@ std::string describe(const Moment& moment) {
   if (moment.phase != Phase::train) text += fmt::format(", {}", to_string(moment.phase));
   if (moment.batch > 0) text += fmt::format(" batch {}", moment.batch);
   return text + ")";
-}
-
-std::string spoken_number(double value) {
-  std::string text = number_json(value);
-  std::erase(text, '"');
-  return text;
 }
 
 // The start of a line of a data file. Empty if the file cannot be read a second time, as with a pipe.
@@ -75,11 +69,8 @@ class Explanation {
                       blame.pass == Pass::backward ? "the gradient of " : "", blame.op, value, element,
                       inputs.empty() ? "" : ", from " + join(inputs)));
     }
-    for (std::string_view rest = blame.excerpt; !rest.empty();) {
-      const size_t end = std::min(rest.find('\n'), rest.size());
-      say("  " + std::string(rest.substr(0, end)));
-      rest.remove_prefix(std::min(end + 1, rest.size()));
-    }
+    if (!blame.excerpt.empty())
+      for (const std::string& line : split_at(blame.excerpt, '\n')) say("  " + line);
     name_sample(blame);
   }
 
@@ -93,11 +84,7 @@ class Explanation {
 
   void name_sample(const NonFinite& blame) {
     const std::optional<Source>& source = blame.source;
-    std::vector<std::string> parts;
-    if (blame.row) parts.push_back(fmt::format("row {}", *blame.row));
-    if (source) parts.push_back(source->line ? fmt::format("{}:{}", source->file, *source->line) : source->file);
-    if (source && source->column) parts.push_back(fmt::format("column {}", *source->column));
-    if (!parts.empty()) say("the sample is " + join(parts));
+    if (blame.row || source) say("the sample is " + sample_text(blame.row, source));
     const std::string line = source && source->line ? line_of_file(source->file, *source->line) : "";
     if (!line.empty()) say("  " + screen_.shorten(screen_.safe(line), screen_.width - 5));
   }
@@ -108,14 +95,27 @@ class Explanation {
 
 }  // namespace
 
+std::string spoken_number(double value) {
+  std::string text = number_json(value);
+  std::erase(text, '"');
+  return text;
+}
+
+std::string sample_text(std::optional<int64_t> row, const std::optional<Source>& source) {
+  std::vector<std::string> parts;
+  if (row) parts.push_back(fmt::format("row {}", *row));
+  if (source) parts.push_back(source->line ? fmt::format("{}:{}", source->file, *source->line) : source->file);
+  if (source && source->column) parts.push_back(fmt::format("column {}", *source->column));
+  return join(parts);
+}
+
 std::string explain_stop(const Stop& stop, std::string_view debug_command, const Screen& screen) {
   Explanation explanation(screen);
   std::visit(explanation, stop);
   if (debug_command.empty()) return explanation.text();
   explanation.say("to look around this step:");
   std::string command = printable(debug_command);  // Neither cut nor escaped further, so that it can be pasted.
-  if (const int64_t batch = std::visit([](const auto& event) { return event.moment.batch; }, stop); batch > 0)
-    command += fmt::format(" --ex 'batch {}'", batch);
+  if (const int64_t batch = moment_of(stop).batch; batch > 0) command += fmt::format(" --ex 'batch {}'", batch);
   return explanation.text() + "    " + screen.paint(Tint::bold, command) + "\n";
 }
 

@@ -33,6 +33,12 @@ char* write_json_string(char* out, std::string_view text) {
   return out;
 }
 
+std::string json_string(std::string_view text) {
+  std::string json(json_string_room(text), '\0');
+  json.resize(write_json_string(json.data(), text) - json.data());
+  return json;
+}
+
 JsonLine& JsonLine::add_raw(std::string_view key, std::string_view json) {
   begin_field(key);
   fields_ += json;

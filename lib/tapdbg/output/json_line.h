@@ -11,6 +11,7 @@ namespace tapdbg {
 // `text` as a JSON string. A byte that is not UTF-8 becomes U+FFFD. Needs json_string_room(text) bytes at `out`.
 char* write_json_string(char* out, std::string_view text);
 inline size_t json_string_room(std::string_view text) { return 6 * text.size() + 2; }
+std::string json_string(std::string_view text);
 
 // One record of a JSON-lines stream, or an object inside one:
 //   JsonLine("name").add("name", name).add("shape", shape).add("source", JsonLine().add("line", 7)).str()

@@ -8,7 +8,6 @@
 #include <system_error>
 #include <thread>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/output/histogram.h"
 #include "tapdbg/output/line_file.h"
 #include "tapdbg/output/record_batch.h"

@@ -1,5 +1,4 @@
 #include <cstdio>
-#include <filesystem>
 #include <unordered_set>
 
 #include "tapdbg/base/error.h"
@@ -21,11 +20,7 @@ class NpySink : public Sink {
   void write(const TensorEvent& event) override {
     const Moment& moment = event.moment;
     const std::string folder = fmt::format("{}/{}/{}", root_, to_string(moment.phase), file_name_for(event.name));
-    if (made_.insert(folder).second) {
-      std::error_code error;
-      std::filesystem::create_directories(folder, error);
-      if (error) throw EnvironmentError("{}: cannot be made: {}", folder, error.message());
-    }
+    if (made_.insert(folder).second) make_folder(folder);
     const std::string batch = moment.batch > 0 ? fmt::format(".{}", moment.batch) : "";
     const std::string path = fmt::format("{}/{}{}.npy", folder, moment.step, batch);
     refuse_overwriting(path, inputs_);

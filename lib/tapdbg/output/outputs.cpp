@@ -38,7 +38,7 @@ class AllOutputs : public Sink {
       sink.write(stop);
       sink.flush();
     });
-    const int64_t step = std::visit([](const auto& event) { return event.moment.step; }, stop);
+    const int64_t step = moment_of(stop).step;
     const std::string command = debug_command_ ? debug_command_(step) : "";
     write_to_standard_error(explain_stop(stop, command, Screen::of(STDERR_FILENO)));
     if (failure) std::rethrow_exception(failure);

@@ -26,10 +26,7 @@ size_t whole_words(size_t size) { return (size + 7) / 8 * 8; }
 void RecordBatch::Bytes::reserve(size_t size) {
   if (size <= capacity_) return;
   const size_t capacity = std::max(size, 2 * capacity_);
-  char* const old = bytes_.release();
-  auto* const grown = static_cast<char*>(std::realloc(old, capacity));
-  bytes_.reset(grown != nullptr ? grown : old);
-  if (grown == nullptr) throw std::bad_alloc();
+  reallocate(bytes_, capacity);
   capacity_ = capacity;
 }
 

@@ -2,10 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
 #include <string_view>
 
+#include "tapdbg/base/buffer.h"
 #include "tapdbg/output/record_text.h"
 
 namespace tapdbg {
@@ -33,10 +32,7 @@ class RecordBatch {
     void reserve(size_t size);
 
    private:
-    struct Free {
-      void operator()(char* bytes) const { std::free(bytes); }
-    };
-    std::unique_ptr<char, Free> bytes_;
+    Malloced<char> bytes_;
     size_t capacity_ = 0;
   };
 

@@ -110,13 +110,6 @@ char* write_values(char* out, const PieceView& view) {
   return out;
 }
 
-JsonLine begin_record(std::string_view type, const Moment& moment) {
-  JsonLine line(type);
-  line.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);
-  if (moment.batch > 0) line.add("batch", moment.batch);
-  return line;
-}
-
 JsonLine to_record(const FailedCheck& check) {
   JsonLine values;
   for (const auto& [name, value] : check.values) values.add_raw(name, number_json(value));
@@ -130,11 +123,7 @@ JsonLine to_record(const NonFinite& blame) {
   JsonLine line = begin_record("nonfinite", blame.moment);
   line.add("pass", to_string(blame.pass)).add("name", blame.name).add("op", blame.op).add("value", blame.value);
   line.add("index", blame.index).add("inputs", blame.inputs).add_if_present("row", blame.row);
-  if (const auto& source = blame.source) {
-    JsonLine place;
-    place.add("file", source->file).add_if_present("line", source->line).add_if_present("column", source->column);
-    line.add("source", place);
-  }
+  if (blame.source) line.add("source", source_json(*blame.source));
   return line;
 }
 
@@ -171,6 +160,20 @@ size_t piece_room(const Piece& piece, std::string_view name, size_t rank) {
   const size_t numbers = kNumbersInHead + rank + (piece.show.hist ? kHistogramBins : 0);
   const size_t cell = (piece.dtype == DType::int64 ? kLongestInteger : kLongestFloat) + 1 + 2 * rank;
   return kKeys + json_string_room(name) + numbers * kNumberRoom + piece.count * cell;
+}
+
+JsonLine begin_record(std::string_view type, const Moment& moment) {
+  JsonLine line(type);
+  line.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);
+  if (moment.batch > 0) line.add("batch", moment.batch);
+  return line;
+}
+
+JsonLine source_json(const Source& source) {
+  return JsonLine()
+      .add("file", source.file)
+      .add_if_present("line", source.line)
+      .add_if_present("column", source.column);
 }
 
 std::string stop_record(const Stop& stop) {

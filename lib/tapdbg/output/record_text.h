@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tapdbg/output/json_line.h"
 #include "tapdbg/watch/event.h"
 
 // What the records of a stream look like. docs/records.md describes the same for users.
@@ -44,6 +45,10 @@ struct PieceView {
 // Writes at `out`, which must have piece_room() bytes, and returns the end. The last piece ends the line.
 char* write_piece(char* out, const PieceView& view);
 size_t piece_room(const Piece& piece, std::string_view name, size_t rank);
+
+// The fields that a record about one moment starts with.
+JsonLine begin_record(std::string_view type, const Moment& moment);
+JsonLine source_json(const Source& source);
 
 // A whole line.
 std::string stop_record(const Stop& stop);

@@ -182,7 +182,7 @@ std::string StreamReader::place() const { return fmt::format("{}:{}", name(), li
 
 const TensorEvent* StreamReader::next() {
   while (auto line = lines_.next()) {
-    if (line->starts_with("\xef\xbb\xbf")) line->remove_prefix(3);
+    line = without_byte_order_mark(*line);
     try {
       if (!trim(*line).empty() && read_record(*line)) return &event_;
     } catch (const InputError& error) {

@@ -27,7 +27,7 @@ class StreamReader {
   const TensorEvent* next();
   // The counts of that record's `hist`.
   std::span<const int64_t> histogram() const { return histogram_; }
-  // The `break`, `assert` and `nonfinite` records passed so far. A run ends with one, or one for each failed assertion.
+  // The `break`, `assert` and `nonfinite` records passed so far.
   const std::vector<Stop>& stops() const { return stops_; }
 
   const std::string& name() const { return lines_.name(); }

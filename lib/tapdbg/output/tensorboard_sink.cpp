@@ -100,7 +100,7 @@ class TensorBoardSink : public Sink {
 
   // On the Text tab, indented so that its Markdown takes the record as code.
   void write(const Stop& stop) override {
-    const int64_t step = std::visit([](const auto& event) { return event.moment.step; }, stop);
+    const int64_t step = moment_of(stop).step;
     write_value(step, "tapdbg/stop", [&](pbf_writer& value) {
       {
         pbf_writer metadata(value, kMetadata);

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace tapdbg {
@@ -27,29 +26,5 @@ std::vector<int64_t> numbered_files(const std::string& folder);
 
 // Throws an InputError if writing `output` would harm any recording.
 void refuse_writing_into_recording(const std::string& output);
-
-// The file appears whole or not at all, even if the process is killed. Unlike replace_file, it waits for no disk.
-void publish_file(const std::string& path, std::string_view content);
-void make_folder(const std::string& path);
-
-// A file to read at any offset. One that cannot be opened is an InputError.
-class InputFile {
- public:
-  explicit InputFile(std::string path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
-
-  const std::string& path() const { return path_; }
-  uint64_t size() const;
-  // Fewer than `size` bytes only at the end of the file.
-  std::string read(uint64_t offset, uint64_t size) const;
-  // Takes the file's advisory lock, which lasts until this object or the process ends. False if another has it.
-  bool try_lock() const;
-
- private:
-  std::string path_;
-  int descriptor_;
-};
 
 }  // namespace tapdbg

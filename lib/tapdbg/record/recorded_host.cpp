@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/file.h"
 #include "tapdbg/base/hash.h"
 #include "tapdbg/record/encoding.h"
 

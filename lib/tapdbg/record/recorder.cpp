@@ -6,6 +6,7 @@
 #include <ctime>
 #include <filesystem>
 
+#include "tapdbg/base/embedded.h"
 #include "tapdbg/base/hash.h"
 #include "tapdbg/record/checkpoint.h"
 #include "tapdbg/record/encoding.h"

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/file.h"
 #include "tapdbg/engine/trainer.h"
 #include "tapdbg/record/folder.h"
 #include "tapdbg/record/manifest.h"

@@ -7,7 +7,6 @@
 
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/tensor.h"
-#include "tapdbg/record/folder.h"
 
 namespace tapdbg {
 

@@ -111,7 +111,7 @@ void Report::write(const TensorEvent& event) {
 }
 
 void Report::write(const Stop& stop) {
-  last_epoch_ = std::max(last_epoch_, std::visit([](const auto& event) { return event.moment.epoch; }, stop));
+  last_epoch_ = std::max(last_epoch_, moment_of(stop).epoch);
   if (stops_.size() < kMostStops) stops_.push_back(stop);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/engine/inputs.h"
 #include "tapdbg/formats/npy.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"

@@ -67,6 +67,10 @@ struct NonFinite {
 // The event that ends a run early, or fails it at its end.
 using Stop = std::variant<FailedCheck, NonFinite>;
 
+inline const Moment& moment_of(const Stop& stop) {
+  return std::visit([](const auto& event) -> const Moment& { return event.moment; }, stop);
+}
+
 // Where events go. A failure to write is an EnvironmentError from this call or a later one.
 class Sink {
  public:

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "tapdbg/base/machine.h"
-#include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/lang/call.h"
 

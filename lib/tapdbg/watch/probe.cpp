@@ -1,10 +1,8 @@
 #include "tapdbg/watch/probe.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/engine/inputs.h"
 
 namespace tapdbg {
 namespace {
@@ -13,19 +11,20 @@ namespace {
 int64_t slice_bound(std::string_view part, int64_t fallback, int64_t size, const std::string& whole) {
   part = trim(part);
   if (part.empty()) return fallback;
-  int64_t bound = 0;
-  const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), bound);
-  if (error != std::errc() || end != part.data() + part.size())
-    throw InputError("--probe: found '{}', expected rows as in 'train[0:5]'", whole);
-  return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+  const std::optional<int64_t> bound = parse_integer(part);
+  if (!bound) throw InputError("--probe: found '{}', expected rows as in 'train[0:5]'", whole);
+  return std::clamp<int64_t>(*bound < 0 ? *bound + size : *bound, 0, size);
 }
 
 }  // namespace
 
+std::string ProbeRows::source_of(const std::string& text) {
+  return text.ends_with(']') ? text.substr(0, text.rfind('[')) : text;
+}
+
 ProbeRows::ProbeRows(const std::string& text, const Data* data) {
   if (data == nullptr) throw InputError("--probe: the config has no `data`, which says how to read rows");
-  const size_t bracket = text.ends_with(']') ? text.rfind('[') : std::string::npos;
-  source = text.substr(0, bracket);
+  source = source_of(text);
   if (source == "train") {
     rows = &data->train();
   } else if (source == "validation") {
@@ -36,7 +35,7 @@ ProbeRows::ProbeRows(const std::string& text, const Data* data) {
     rows = file_.get();
   }
   count = rows->size();
-  if (bracket != std::string::npos) {
+  if (const size_t bracket = source.size(); bracket < text.size()) {
     const std::string_view range = std::string_view(text).substr(bracket + 1, text.size() - bracket - 2);
     const size_t colon = range.find(':');
     first = slice_bound(range.substr(0, colon), 0, count, text);

@@ -11,6 +11,8 @@ namespace tapdbg {
 // The rows that --probe names: train, validation or a file, with an optional [A:B].
 struct ProbeRows {
   ProbeRows(const std::string& text, const Data* data);
+  // The text without its [A:B].
+  static std::string source_of(const std::string& text);
 
   // Refuses a value that needs a target if these rows have none.
   void check_serves(const StepGraph& step, Expr value, const std::string& label) const;

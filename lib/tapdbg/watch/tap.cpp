@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "tapdbg/engine/inputs.h"
-
 namespace tapdbg {
 namespace {
 

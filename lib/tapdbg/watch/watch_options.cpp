@@ -1,19 +1,11 @@
 #include "tapdbg/watch/watch_options.h"
 
-#include <charconv>
-
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/config/options.h"
 
 namespace tapdbg {
 namespace {
-
-std::optional<int64_t> parse_count(std::string_view text) {
-  int64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  return error == std::errc() && end == text.data() + text.size() && count >= 0 ? std::optional(count) : std::nullopt;
-}
 
 WatchRequest read_watch_object(Options& options) {
   WatchRequest request{options.text("expr", std::nullopt), options.key()};
@@ -53,9 +45,8 @@ StepRange StepRange::parse(std::string_view text) {
 
 Show parse_show(std::string_view text, std::string_view where) {
   Show show{.stats = false, .values = false};
-  for (size_t begin = 0; begin <= text.size();) {
-    const size_t end = std::min(text.find(',', begin), text.size());
-    const std::string_view part = trim(text.substr(begin, end - begin));
+  for (const std::string& word : split_at(text, ',')) {
+    const std::string_view part = trim(word);
     if (part == "stats") {
       show.stats = true;
     } else if (part == "values") {
@@ -65,7 +56,6 @@ Show parse_show(std::string_view text, std::string_view where) {
     } else {
       throw InputError("{}: found '{}', expected stats, values or hist, with commas between", where, part);
     }
-    begin = end + 1;
   }
   return show;
 }

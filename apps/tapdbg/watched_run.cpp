@@ -33,8 +33,8 @@ std::optional<Stop> watch_with_progress(Trainer& trainer, Watcher& watcher, Sink
                                       trainer.epoch_means().value(0)));
       progress.update(step);
     };
-    stop = watcher.run(sink, last, progress.shown() ? show_step : on_step);
-    if (stop && std::holds_alternative<FailedCheck>(*stop) && progress.shown()) add_loss();  // That step was taken.
+    stop = watcher.run(sink, last, LossCurve::shown() ? show_step : on_step);
+    if (stop && std::holds_alternative<FailedCheck>(*stop) && LossCurve::shown()) add_loss();  // That step was taken.
   } catch (...) {
     sink.flush();
     throw;

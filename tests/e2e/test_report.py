@@ -133,6 +133,14 @@ def test_a_spike_of_one_step_can_be_pointed_at(tapdbg, page):
     assert page.texts("#pinned code") == [command]
 
 
+def test_an_axis_has_two_ticks_or_more(tapdbg, page):
+    Path("s").write_text("".join(tensor("layer1", step, [0.01, 0.99]) for step in range(1, 78)))
+    tapdbg("report", "s", "-o", "report.html")
+    page.open()
+    ticks = [float(text) for text in page.texts("[data-role=activations] svg text")]
+    assert sum(tick < 1 for tick in ticks) >= 2 and sum(tick > 1 for tick in ticks) >= 2
+
+
 def test_dead_units_are_counted_and_red(tapdbg, page):
     Path("s").write_text("".join(tensor("layer1", s, [[1, int(s < 40), 0, 2], [0, 0, 3, 1]]) for s in range(1, 101)))
     tapdbg("report", "s", "-o", "report.html")

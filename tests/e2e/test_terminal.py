@@ -90,7 +90,8 @@ def test_class_names_and_red_nans(tapdbg):
 
 def test_plain_terminals(tapdbg):
     assert "\x1b" not in on_terminal(tapdbg, *LAYER, NO_COLOR="1")
-    assert not re.search("\x1b|\r(?!\n)", on_terminal(tapdbg, *LAYER, TERM="dumb"))
+    dumb = on_terminal(tapdbg, *LAYER, TERM="dumb")
+    assert not re.search("\x1b|\r(?!\n)", dumb) and re.search(r"loss: [\d.]+ at step 8", dumb)
     assert on_terminal(tapdbg, *LAYER, LC_ALL="C").isascii()
 
 

@@ -120,9 +120,10 @@ std::string LossCurve::picture(const Screen& screen) const {
   return text + screen.paint(Tint::faint, steps) + "\n";
 }
 
+bool LossCurve::shown() { return Screen::of(STDERR_FILENO).terminal && verbosity() != Verbosity::quiet; }
+
 void LossCurve::print() const {
-  const Screen screen = Screen::of(STDERR_FILENO);
-  if (screen.terminal && verbosity() != Verbosity::quiet) write_to_standard_error(picture(screen));
+  if (shown()) write_to_standard_error(picture(Screen::of(STDERR_FILENO)));
 }
 
 }  // namespace tapdbg

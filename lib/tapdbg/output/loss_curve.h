@@ -20,7 +20,9 @@ class LossCurve {
     ++next_step_;
   }
 
-  // To standard error, if that is a terminal and the run is not --quiet.
+  // Whether standard error is a terminal, even a dumb one, and the run is not --quiet.
+  static bool shown();
+  // To standard error, if it is shown.
   void print() const;
   // Empty if there is too little to draw, or too little room.
   std::string picture(const Screen& screen) const;

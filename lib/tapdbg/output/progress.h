@@ -25,8 +25,6 @@ class Progress {
   }
   // Text after the bar, such as "epoch 3  loss 0.41". It appears with a later update.
   void set_note(std::string note) { note_ = std::move(note); }
-  // Whether making a note is worth the trouble.
-  bool shown() const { return shown_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -7,7 +7,9 @@ function roundTicks(low, high, count, leastStride = 0) {
   const decade = 10 ** Math.floor(Math.log10(rough));
   const stride = decade * [1, 2, 5, 10].find(factor => factor * decade >= rough * 0.999);
   const first = Math.ceil(low / stride);
-  return Array.from({length: Math.floor(high / stride) - first + 1}, (_, i) => (first + i) * stride);
+  const ticks = Array.from({length: Math.floor(high / stride) - first + 1}, (_, i) => (first + i) * stride);
+  // One tick gives no scale.
+  return ticks.length < 2 && rough > leastStride ? roundTicks(low, high, 1.5 * count, leastStride) : ticks;
 }
 
 // A function from values to pixels, with `ticks` and its inverse, `valueAt`.

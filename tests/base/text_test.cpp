@@ -22,6 +22,19 @@ TEST_CASE("a typo gets the nearest word, and nonsense gets the list") {
   CHECK(suggest("zzz", words) == "expected one of units, activation, use_bias");
 }
 
+TEST_CASE("a number must be all of its text") {
+  CHECK(parse_integer("-12") == -12);
+  CHECK(parse_count("0") == 0);
+  CHECK(parse_real("1e-3") == 0.001);
+  for (const char* text : {"", "-1", "1.5", "7 ", "+7", "9223372036854775808"}) CHECK_FALSE(parse_count(text));
+  CHECK_FALSE(parse_real("1e-3x"));
+}
+
+TEST_CASE("splitting keeps empty parts") {
+  CHECK(split_at("a,,bc,", ',') == std::vector<std::string>{"a", "", "bc", ""});
+  CHECK(split_at("", ',') == std::vector<std::string>{""});
+}
+
 TEST_CASE("printable text keeps letters and defuses control characters") {
   CHECK(printable("größe\n") == "größe\n");
   CHECK(printable("\x1b[2J") == "\\x1b[2J");

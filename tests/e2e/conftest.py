@@ -11,6 +11,25 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.path.abspath(os.environ.get("TAPDBG", ROOT / "build/release/bin/tapdbg"))
 
 
+def dense(units, activation="linear", **options):
+    return {"type": "dense", "units": units, "activation": activation, **options}
+
+
+def output_of(*words):
+    return subprocess.check_output([BINARY, *words], text=True)
+
+
+def read_to_end(descriptor):
+    chunks = []
+    with open(descriptor, "rb", buffering=0) as stream:
+        try:
+            while chunk := stream.read(1 << 16):
+                chunks.append(chunk)
+        except OSError:  # How a terminal says that its last writer has gone.
+            pass
+    return b"".join(chunks).decode()
+
+
 class Result:
     def __init__(self, done):
         self.status = done.returncode

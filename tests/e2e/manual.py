@@ -20,7 +20,7 @@ import tty
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from conftest import BINARY, ROOT
+from conftest import BINARY, ROOT, read_to_end
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(?P<language>\w*)(?P<marks>.*)\n(?P<body>(?:.*\n)*?)```$", re.MULTILINE)
@@ -74,17 +74,6 @@ def commands_of(page):
                 opens = len(commands) == first
                 commands.append(Command(line.removeprefix("$ "), heading, runs, opens, [] if console else None))
     return commands
-
-
-def read_to_end(descriptor):
-    chunks = []
-    with open(descriptor, "rb", buffering=0) as stream:
-        try:
-            while chunk := stream.read(1 << 16):
-                chunks.append(chunk)
-        except OSError:  # How a terminal says that its last writer has gone.
-            pass
-    return b"".join(chunks).decode()
 
 
 def run_command(command, folder, scratch):

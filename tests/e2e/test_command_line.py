@@ -10,14 +10,10 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from conftest import BINARY, ROOT
+from conftest import BINARY, ROOT, output_of
 
 
 @cache
-def output_of(*words):
-    return subprocess.check_output([BINARY, *words], text=True)
-
-
 def flags_of(command):
     return re.findall(r"^  (?:-\w,)?(--[a-z-]+)", output_of(command, "--help"), re.MULTILINE)
 

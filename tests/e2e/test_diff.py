@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, dense
 from manual import run_page
 
 LATE_CHANGE = {"type": "adam", "learning_rate": "where(step < 41, 0.01, 0.02)"}
@@ -239,10 +239,6 @@ def test_a_recording_that_ends_on_a_nan(tapdbg, variant):
     assert "both runs fail at step 7" in tapdbg("diff", "run", "b.json").stderr
     assert first(tapdbg("diff", "a.json", "run", status=1), "step", "b") == (7, "Infinity")
     assert summaries(tapdbg("diff", "b.json", "b.json", "--on-nonfinite", "continue"))["val_loss"]["compared"] == 12
-
-
-def dense(units, activation, **keys):
-    return {"type": "dense", "units": units, "activation": activation} | keys
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BINARY, ROOT
+from conftest import ROOT, output_of
 from manual import FENCE, PAGES, commands_of, run_page
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -34,7 +34,7 @@ def test_commands_run_and_print_what_is_shown(page, ran):
 
 @cache
 def help_of(command):
-    return subprocess.run([BINARY, command, "--help"], capture_output=True, text=True, check=True).stdout
+    return output_of(command, "--help")
 
 
 @each_page

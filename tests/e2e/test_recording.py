@@ -12,12 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT
-
-
-def dense(units, activation="linear"):
-    return {"type": "dense", "units": units, "activation": activation}
-
+from conftest import ROOT, dense
 
 # 45 training rows: an epoch is five batches of 8 and one of 5.
 DATA = {"train": "data/*.csv", "target": "y", "validation": 0.25, "normalize": "standard"}

@@ -4,11 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-
-def dense(units, activation="linear", **options):
-    return {"type": "dense", "units": units, "activation": activation, **options}
-
+from conftest import dense
 
 # No size is a multiple of a vector or a tile, and some are large enough to be split among threads.
 CONFIGS = {

@@ -4,11 +4,10 @@ import copy
 import json
 import random
 import re
-import subprocess
 
 import jsonschema
 import pytest
-from conftest import BINARY, ROOT
+from conftest import ROOT, output_of
 
 EVERY_KEY = {
     "$schema": "tapdbg.schema.json",
@@ -52,7 +51,7 @@ EVERY_KEY = {
 
 @pytest.fixture(scope="module")
 def schema():
-    return json.loads(subprocess.check_output([BINARY, "generate", "schema"]))
+    return json.loads(output_of("generate", "schema"))
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """What a person sees, through a real pseudo-terminal."""
 
-import contextlib
 import fcntl
 import os
 import pty
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import read_to_end
 
 COLOR = re.compile(r"\x1b\[\d+m")
 LAYER = ("train", "--epochs", 2, "--watch", "layer2")
@@ -22,15 +22,11 @@ def on_terminal(tapdbg, *words, columns=100, status=0, stdout=None, **variables)
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     environment = os.environ | {"TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": ""} | variables
-    output = b""
     with tapdbg.start(*words, stdout=stdout or theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
-        with contextlib.suppress(OSError):  # How a terminal says that its other end has closed.
-            while block := os.read(ours, 65536):
-                output += block
-        os.close(ours)
+        output = read_to_end(ours)
     assert process.returncode == status, output
-    return output.decode()
+    return output
 
 
 def screen(output):

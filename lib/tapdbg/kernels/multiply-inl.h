@@ -113,17 +113,21 @@ inline void pack_block(Panel& panel, int64_t rows, float* packed) {
 
 // Turns four rows of four floats into four columns. It only moves data, so the compiler's own vectors serve.
 HWY_INLINE void transpose_square(const float* in, int64_t in_stride, float* out) {
-  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
-  const auto row = [&](int64_t i) { return *reinterpret_cast<const Four*>(in + i * in_stride); };
-  const auto column = [&](int64_t i) { return reinterpret_cast<Four*>(out + i * kTileColumns); };
+  using Four = float __attribute__((vector_size(16)));
+  const auto row = [&](int64_t i) {
+    Four four;
+    std::memcpy(&four, in + i * in_stride, sizeof four);
+    return four;
+  };
+  const auto set_column = [&](int64_t i, Four four) { std::memcpy(out + i * kTileColumns, &four, sizeof four); };
   const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
   const Four high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
   const Four low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
   const Four high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-  *column(0) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-  *column(1) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-  *column(2) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-  *column(3) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+  set_column(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+  set_column(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+  set_column(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+  set_column(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
 // Copies a panel of b into rows of kTileColumns. The lanes past `columns` keep whatever they held.

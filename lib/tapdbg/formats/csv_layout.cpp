@@ -53,6 +53,7 @@ class HeaderFinder {
 
   // Without a header, a line above the table that is anything but a plain title is a row or a header gone wrong.
   int64_t first_line_without_header() const {
+    int64_t last_title = 0;
     for (const SampledRecord& record : sample_.records) {
       const bool words_only = std::ranges::count(record.kinds, CellKind::number) == 0;
       const bool one_phrase = record.used == 1 || (sample_.separator == ' ' && !all_text_);
@@ -60,7 +61,8 @@ class HeaderFinder {
                          !other_separator(record.cells, width_, sample_.separator);
       if (!title || fitting_.empty() ||
           (record.fits(width_) && (record.used > 1 || width_ == 1 || !is_padded_title(record))))
-        return record.line;
+        return first_hashed_row(last_title, record.line);
+      last_title = record.line;
     }
     return sample_.records[0].line;
   }
@@ -77,6 +79,17 @@ class HeaderFinder {
   bool text_first() const { return !column_kinds_.empty() && column_kinds_[0] == CellKind::text; }
 
  private:
+  // "#N/A,2,3" may be the first row. The reader tells it from a comment, as it does further down.
+  int64_t first_hashed_row(int64_t after, int64_t before) const {
+    if (fitting_.empty()) return before;
+    for (const SampledRecord& record : sample_.hashed)
+      if (record.line > after && record.line < before && record.fits(width_) &&
+
+          ((width_ == 1 && !all_text_) || in_number_columns(record, CellKind::number) > 0))
+        return record.line;
+    return before;
+  }
+
   // By the later half of the sample, which is clear of titles and headers.
   CellKind usual_kind(size_t column) const {
     size_t numbers = 0;

@@ -8,6 +8,11 @@
 namespace tapdbg {
 namespace {
 
+ExitStatus status_of(CommandOutcome outcome) {
+  if (outcome == CommandOutcome::done) return ExitStatus::done;
+  return outcome == CommandOutcome::mistake ? ExitStatus::bad_input : ExitStatus::environment_failed;
+}
+
 class DebugCommand : public Command {
  public:
   About about() const override {
@@ -21,6 +26,8 @@ class DebugCommand : public Command {
     std::vector<Flag> flags{
         config_argument("CONFIG|RUN", path_),
         {"--ex", "CMD", "Run a command first; help at the prompt lists them", &commands_},
+        {"--watch", "W", "Start with this watch", &watches_},
+        {"--break", "EXPR", "Start with this break, at which continue stops", &breaks_},
         {"--show", "PARTS", "What print shows: stats, values, hist (default: stats,values)", &show_},
         nonfinite_flag(on_nonfinite_),
         {"--format", "text|jsonl", "For standard output (default: text at a prompt)", &format_}};
@@ -43,18 +50,29 @@ class DebugCommand : public Command {
     std::vector<std::string> inputs = inputs_of(*run, path, run_);
     Desk desk{Session(std::move(run)), Console(format_ ? format_ == "text" : typed_input && seen_output, parts),
               std::move(inputs)};
+    for (const std::string& line : flags_as_commands())
+      if (const CommandOutcome outcome = run_script(desk, {line}, false); outcome != CommandOutcome::done)
+        return status_of(outcome);
     if (prompts) {
       run_prompt(desk, commands_);
       return ExitStatus::done;
     }
-    const CommandOutcome last = run_script(desk, commands_, !typed_input);
-    if (last == CommandOutcome::done) return ExitStatus::done;
-    return last == CommandOutcome::mistake ? ExitStatus::bad_input : ExitStatus::environment_failed;
+    return status_of(run_script(desk, commands_, !typed_input));
   }
 
  private:
+  std::vector<std::string> flags_as_commands() const {
+    std::vector<std::string> lines;
+    lines.reserve(watches_.size() + breaks_.size());
+    for (const std::string& text : watches_) lines.push_back("watch " + text);
+    for (const std::string& text : breaks_) lines.push_back("break " + text);
+    return lines;
+  }
+
   std::optional<std::string> path_;
   std::vector<std::string> commands_;
+  std::vector<std::string> watches_;
+  std::vector<std::string> breaks_;
   std::optional<std::string> show_;
   std::optional<std::string> on_nonfinite_;
   std::optional<std::string> format_;

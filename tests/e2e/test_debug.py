@@ -326,3 +326,10 @@ def test_sigterm_ends_the_prompt_and_restores_the_terminal(terminal):
     prompt.process.send_signal(signal.SIGTERM)
     assert prompt.status() == 143
     assert termios.tcgetattr(prompt.ours)[3] & termios.ECHO
+
+
+def test_watches_and_breaks_may_be_flags(debug):
+    result = debug("continue", words=["--watch", "step", "--break", "step == 7"])
+    assert result.values("step") == [1, 7]
+    assert [record["step"] for record in of_type(result, "break")] == [7]
+    assert debug("print step", words=["--break", "stpe > 1"], status=2).records == []

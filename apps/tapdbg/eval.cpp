@@ -11,6 +11,8 @@
 namespace tapdbg {
 namespace {
 
+int64_t final_step(Run& run) { return std::min(run.recording()->manifest.last_step, run.last_step()); }
+
 class EvalCommand : public Command {
  public:
   About about() const override {
@@ -42,14 +44,14 @@ class EvalCommand : public Command {
     Trainer& trainer = run->trainer();
     if (probe_) output_.options.inputs.push_back(ProbeRows::source_of(*probe_));
     for (const std::string& let : lets_) output_.options.inputs.push_back(let.substr(let.find('@') + 1));
+    if (recording_ && !at_ && !probe_ && lets.empty()) at_ = step_of_final_means(*run);
     if (at_) check_step(*run);
     const std::unique_ptr<Sink> sink = open_outputs(output_.options);
     if (at_ && lets.empty()) {
       watch_one_step(*run, *sink);
     } else {
       if (at_) run->seek(*at_ - (probe_ ? 0 : 1));
-      if (!at_ && run->recording() != nullptr)
-        run->seek(std::min(run->recording()->manifest.last_step, run->last_step()));
+      if (!at_ && run->recording() != nullptr) run->seek(final_step(*run));
       evaluate_watches(trainer, expressions_, lets, probe_, output_.parts().value_or(Show()), *sink);
     }
     sink->flush();
@@ -72,6 +74,16 @@ class EvalCommand : public Command {
     }
     output_.options.inputs = inputs_of(*run, path, run_);
     return run;
+  }
+
+  // The end of the last whole epoch, if nothing is asked for but an epoch's means.
+  std::optional<int64_t> step_of_final_means(Run& run) const {
+    Trainer& trainer = run.trainer();
+    const std::unique_ptr<StepGraph> step = trainer.build({Phase::probe, 1});
+    for (const std::string& text : expressions_)
+      if (!std::ranges::all_of(Query::resolve(text, "eval", *step), &Query::per_epoch)) return std::nullopt;
+    const int64_t end = final_step(run) - final_step(run) % trainer.calendar().steps_per_epoch();
+    return end >= run.first_step() ? std::optional(end) : std::nullopt;
   }
 
   void check_step(Run& run) const {

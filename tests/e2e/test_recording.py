@@ -271,6 +271,8 @@ def test_eval_and_list_read_a_recording(tapdbg, recorded):
     assert_same(tapdbg("list", "run"), tapdbg("list"))
     for words in (["layer1.kernel.grad", "ema(loss, 0.5)", "--at", 15], ["val_loss", "--at", 18]):
         assert_same(tapdbg("eval", *words, "--run", "run"), tapdbg("eval", *words))
+    means = tapdbg("train", "--watch", "val_loss", "--watch", "epoch_l*").records[-2:]
+    assert tapdbg("eval", "val_loss", "epoch_l*", "--run", "run").records == means
     final = tapdbg("train", "--watch", "y_pred", "--probe", "train[0:2]").values("y_pred")[-1:]
     assert tapdbg("eval", "y_pred", "--run", "run", "--probe", "train[0:2]").values("y_pred") == final
 

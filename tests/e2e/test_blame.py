@@ -131,3 +131,9 @@ def test_the_explanation_has_the_expression_the_row_and_the_next_command(tapdbg)
     explanation = tapdbg("train", status=1).stderr
     for part in ("square(y_pred - log(y_true))", "^^^", "part1.csv", f"tapdbg debug --ex 'goto {record['step']}'"):
         assert part in explanation
+
+
+def test_a_slot_that_overflowed_in_the_step_before(tapdbg):
+    record = blame(tapdbg, model=[OUTPUT], loss="1e25 * y_pred", optimizer="adam")
+    assert says(record, pass_="update", step=2, name="layer1.kernel.v", op="variable", value="Infinity"), record
+    assert "from an earlier step" in tapdbg("train", status=1).stderr

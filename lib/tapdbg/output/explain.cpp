@@ -61,6 +61,8 @@ class Explanation {
     headline(Tint::red, fmt::format("{} in {}", value, blame.name), blame.moment);
     if (blame.pass == Pass::data && blame.inputs.empty()) {
       say(fmt::format("the data holds {}{}", value, element));
+    } else if (blame.op == "variable") {
+      say(fmt::format("it held {}{} when the step began, from an earlier step or the weights file", value, element));
     } else {
       std::vector<std::string> inputs;
       inputs.reserve(blame.inputs.size());

@@ -84,6 +84,16 @@ def test_prints_come_first_whether_or_not_they_are_used(tapdbg):
     assert [r["name"] for r in tapdbg("train", "--watch", "error").records] == ["in the layer", "labels", "error"]
 
 
+def test_a_print_may_stand_alone_among_assignments(tapdbg):
+    data = DATA | {"preprocess": ["print(batch_size, 'size')"]}
+    tapdbg.config(data=data, model=NET, loss=["print(step + 1, 'next')", "mse(y_true, y_pred)"])
+    result = tapdbg("train")
+    assert (result.values("size"), result.values("next")) == ([12], [2])
+    step = ["out = net(x)", "print(step * 3, 'thrice')", "cost = mean(out)", {"minimize": "cost", "model": "net"}]
+    tapdbg.config(data=DATA, models={"net": NET}, step=step)
+    assert tapdbg("train").values("thrice") == [3]
+
+
 def test_accidental_broadcasting_gets_a_warning(tapdbg):
     tapdbg.config(data=DATA, model=NET, loss="square(y_true - y_pred)")
     assert "[12] against [12, 1]" in tapdbg("train").stderr

@@ -124,3 +124,21 @@ def test_a_kept_gap_is_traced_to_its_cell(tapdbg):
 def test_a_gzip_bomb_is_refused_at_the_line_limit(tapdbg):
     Path("t.csv").write_bytes(gzip.compress(b"1" * (1 << 20)) * 1000)
     assert "limit of 16 MiB" in train(tapdbg, status=2).stderr
+
+
+def test_a_first_row_that_starts_with_a_hash_is_not_lost(tapdbg):
+    def rows(text, status=0, **data):
+        Path("t.csv").write_text(text)
+        tapdbg.config(data={"train": "t.csv", "target": -1, "shuffle": False} | data, **MODEL)
+        return tapdbg("train", "--watch", "y_true", status=status)
+
+    below = "2,7,0\n4,8,1\n"
+    assert rows("# a,b,kind\n#N/A,5,2\n" + below, missing="mean").values("y_true") == [[2, 0, 1]]
+    assert rows("#9,5,2\n" + below).values("y_true") == [[0, 1]]
+    assert "t.csv:1: column 0: found '#DIV/0!'" in rows("#DIV/0!,5,2\n" + below, status=2).stderr
+    assert rows("#ff8800,2\nred,0\nblue,1\n", categorical=[0]).values("y_true") == [[2, 0, 1]]
+
+
+def test_a_misspelt_label_shows_among_the_classes(tapdbg):
+    Path("t.csv").write_text("a,kind\n1,cat\n2,dog\n3,cat.\n4,eel\n")
+    assert "'cat', 'cat.', 'dog', 'eel'" in train(tapdbg, status=2).stderr

@@ -68,8 +68,9 @@ void normalize(Normalization kind, StepGraph& step) {
 
 void preprocess(const Expression& assignment, StepGraph& step) {
   const std::string& name = assignment.assigned;
-  const OriginScope origin(step.graph, Pass::forward, name);
+  const OriginScope origin(step.graph, Pass::forward, name.empty() ? "print" : name);
   const Expr value = compile(assignment, step.names, step.graph);
+  if (name.empty()) return;
   if (name != "x" && name != "y_true") {
     step.assign(name, value, assignment.where);
   } else if (value.rank() == 0 || value.shape()[0] != step.variant.batch_size) {
@@ -97,6 +98,14 @@ std::string place_of(const Source& source, int64_t row) {
                      : fmt::format("{}: row {}", source.file, row);
 }
 
+// A misspelt label pushes the last class out, so the line that is named is seldom the one to mend.
+std::string classes_line(std::span<const std::string> names) {
+  constexpr size_t kMostShown = 20;
+  if (names.empty()) return "";
+  return fmt::format("\n  the classes are '{}'{}", join(names.first(std::min(names.size(), kMostShown)), "', '"),
+                     names.size() > kMostShown ? ", ..." : "");
+}
+
 void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
   const auto most = static_cast<float>(rule.classes == 0 ? 1 : rule.classes - 1);
   std::vector<float> labels(element_count(*rows.y_shape()));
@@ -117,8 +126,8 @@ void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
             place, found);
       throw InputError(
           "{}: found the label {}, but the output layer has {}, so it takes the class ids 0 to {}; change the "
-          "labels, its units or the loss",
-          place, found, counted(rule.classes, "unit"), most);
+          "labels, its units or the loss{}",
+          place, found, counted(rule.classes, "unit"), most, classes_line(data.class_names()));
     }
   }
 }

@@ -38,12 +38,15 @@ Precedence infix_precedence(const Token& token) {
   return kNone;
 }
 
+enum class Form : uint8_t { expression, assignment, either };
+
 class Parser {
  public:
   explicit Parser(Expression& expression) : expression_(expression), tokens_(tokenize(expression)) {}
 
-  void parse(bool assignment) {
-    if (assignment) {
+  void parse(Form form) {
+    const bool bare_print = peek().text == "print" && tokens_[next_ + 1].text == "(";
+    if ((form == Form::assignment && !bare_print) || (form == Form::either && at_keyword())) {
       if (!at_keyword() || !is_identifier(peek().text)) unexpected("an assignment, as in name = expression");
       expression_.assigned = take().text;
       take();
@@ -222,22 +225,26 @@ class Parser {
   int nesting_ = 0;
 };
 
-Expression parse_text(std::string text, std::string where, bool assignment) {
+Expression parse_text(std::string text, std::string where, Form form) {
   if (text.size() > kMaxExpressionLength)
     throw InputError("{}: is longer than the limit of {} characters", where, kMaxExpressionLength);
   Expression expression{std::move(text), std::move(where)};
-  Parser(expression).parse(assignment);
+  Parser(expression).parse(form);
   return expression;
 }
 
 }  // namespace
 
 Expression Expression::parse(std::string text, std::string where) {
-  return parse_text(std::move(text), std::move(where), false);
+  return parse_text(std::move(text), std::move(where), Form::expression);
 }
 
 Expression Expression::parse_assignment(std::string text, std::string where) {
-  return parse_text(std::move(text), std::move(where), true);
+  return parse_text(std::move(text), std::move(where), Form::assignment);
+}
+
+Expression Expression::parse_either(std::string text, std::string where) {
+  return parse_text(std::move(text), std::move(where), Form::either);
 }
 
 }  // namespace tapdbg

@@ -47,7 +47,9 @@ class ExpressionError : public InputError {
 struct Expression {
   // `where` starts each error: a config key, or a flag.
   static Expression parse(std::string text, std::string where);
-  static Expression parse_assignment(std::string text, std::string where);  // Requires "name = ...".
+  // Requires "name = ...", or a bare print(), which assigns nothing.
+  static Expression parse_assignment(std::string text, std::string where);
+  static Expression parse_either(std::string text, std::string where);
 
   // The text, and under it carets at [begin, end).
   std::string excerpt(size_t begin, size_t end) const;

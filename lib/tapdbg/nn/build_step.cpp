@@ -43,9 +43,11 @@ class StepBuilder {
     }
   }
 
-  void operator()(const Expression& assignment) {
-    const OriginScope origin(step_.graph, Pass::forward, assignment.assigned);
-    step_.assign(assignment.assigned, compile(assignment, step_.names, step_.graph), assignment.where);
+  void operator()(const Expression& statement) {
+    const std::string& name = statement.assigned;
+    const OriginScope origin(step_.graph, Pass::forward, name.empty() ? "print" : name);
+    const Expr value = compile(statement, step_.names, step_.graph);
+    if (!name.empty()) step_.assign(name, value, statement.where);
   }
 
   void operator()(const Predict&) {

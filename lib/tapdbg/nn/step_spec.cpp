@@ -82,7 +82,11 @@ Score read_loss(const Setting& setting, std::vector<Statement>& statements) {
     setting.reject("a loss's name, an expression, or assignments that end in an expression");
   for (const Setting& line : std::span(lines).first(lines.size() - 1))
     statements.emplace_back(Expression::parse_assignment(line.text(), line.key()));
-  return {Expression::parse(lines.back().text(), lines.back().key())};
+  Expression last = Expression::parse_either(lines.back().text(), lines.back().key());
+  if (last.assigned.empty() || last.assigned == "loss") return {std::move(last)};
+  Expression name = Expression::parse(last.assigned, last.where);
+  statements.emplace_back(std::move(last));
+  return {std::move(name)};
 }
 
 void read_custom_step(const Setting& models, const Setting& step, StepSpec& spec) {

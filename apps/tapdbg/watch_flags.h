@@ -13,7 +13,7 @@ namespace tapdbg {
 // Where records go, and what they hold.
 struct OutputFlags {
   void add_to(std::vector<Flag>& flags);
-  bool has_file() const { return options.out || options.npy || options.tensorboard; }
+  bool has_file() const { return (options.out && options.out != "-") || options.npy || options.tensorboard; }
   std::optional<Show> parts() const;
 
   OutputOptions options;

@@ -252,3 +252,22 @@ def test_an_interrupt_ends_on_a_whole_record(tapdbg, number):
 
 def test_a_full_disk_is_status_3(tapdbg):
     assert "/dev/full" in tapdbg("train", "--out", "/dev/full", status=3).stderr
+
+
+@pytest.mark.parametrize("last", ["square(miss)", "loss = square(miss)", "total = square(miss)"])
+def test_a_loss_may_end_in_an_assignment(tapdbg, last):
+    tapdbg.config(model=[{"type": "dense", "units": 1, "input_shape": [2]}], loss=["miss = y_pred - y_true", last])
+    lets = ["--let", "y_pred=[[1], [5]]", "--let", "y_true=[[0], [2]]"]
+    assert tapdbg("eval", "loss", *lets).values("loss") == [5]
+    if last.startswith("total"):
+        assert tapdbg("eval", "total", *lets).values("total") == [[[1], [9]]]
+
+
+def test_set_turns_a_fraction_into_the_last_rows(tapdbg):
+    words = ["--set", "data.validation.last=0.02", "--epochs", 1, "--phase", "validation", "--watch", "rows"]
+    assert tapdbg("train", *words).values("rows") == [[147, 148, 149]]
+
+
+def test_a_dash_as_the_output_file_is_standard_output(tapdbg):
+    assert tapdbg("train", "--epochs", 1, "--out", "-", "--npy", "n").stdout == tapdbg("train", "--epochs", 1).stdout
+    assert os.listdir() == ["n"]

@@ -18,14 +18,15 @@ class AllOutputs : public Sink {
  public:
   explicit AllOutputs(const OutputOptions& options) : debug_command_(options.debug_command) {
     const bool text = wants_text(options.format);
-    if (options.out) {
-      refuse_overwriting(*options.out, options.inputs);
-      require_writable(*options.out);
+    const std::optional<std::string> file = options.out == "-" ? std::nullopt : options.out;
+    if (file) {
+      refuse_overwriting(*file, options.inputs);
+      require_writable(*file);
     }
     if (options.npy) sinks_.push_back(open_npy_sink(*options.npy, options.inputs));
     if (options.tensorboard) sinks_.push_back(open_tensorboard_sink(*options.tensorboard));
     // Last, since it empties the file, and a mistake in another flag should cost nothing.
-    if (options.out) sinks_.push_back(open_jsonl_sink(options.out));
+    if (options.out) sinks_.push_back(open_jsonl_sink(file));
     if (sinks_.empty()) sinks_.push_back(text ? open_text_sink() : open_jsonl_sink({}));
   }
 

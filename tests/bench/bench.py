@@ -70,15 +70,15 @@ def startup(bench):
 def watching(bench):
     """The cost of statistics and of values"""
     for name, work in WORKLOADS.items():
-        plain, *watched = bench.best(*(bench.step(name, *work.watching(mode)) for mode in MODES))
-        for mode, time in zip(MODES[1:], watched, strict=True):
-            compare(f"{name}: nothing -> {mode}", plain, time)
+        plain = bench.step(name)
+        for mode in MODES[1:]:
+            compare(f"{name}: nothing -> {mode}", *bench.paired(plain, bench.step(name, *work.watching(mode))))
 
 
 def blame(bench):
-    """The cost of looking for values that are not finite, and of being able to undo a step"""
+    """The cost of looking for values that are not finite"""
     for name in WORKLOADS:
-        compare(f"{name}: off -> on", *bench.best(bench.step(name, "--on-nonfinite=continue"), bench.step(name)))
+        compare(f"{name}: off -> on", *bench.paired(bench.step(name, "--on-nonfinite=continue"), bench.step(name)))
 
 
 def expressions(bench):
@@ -91,7 +91,7 @@ def expressions(bench):
         labels = "--set=data.labels=one_hot"
         for builtin, expression in written.items():
             steps = [bench.step(name, labels, loss=loss) for loss in (builtin, expression)]
-            compare(f"{name}: {builtin}", *bench.best(*steps))
+            compare(f"{name}: {builtin}", *bench.paired(*steps))
 
 
 def layers(bench):
@@ -104,9 +104,9 @@ def layers(bench):
         changes[activation] = {"model": [layer | {"activation": activation} for layer in hidden] + [last]}
     for optimizer in ("sgd", "adamw", "rmsprop", "adagrad", "adadelta", "adamax", "nadam"):
         changes[optimizer] = {"optimizer": optimizer}
-    plain, *others = bench.best(bench.step("mnist"), *(bench.step("mnist", **each) for each in changes.values()))
-    for label, time in zip(changes, others, strict=True):
-        compare(label, plain, time)
+    plain = bench.step("mnist")
+    for label, change in changes.items():
+        compare(label, *bench.paired(plain, bench.step("mnist", **change)))
 
 
 def sharing(bench):
@@ -114,13 +114,13 @@ def sharing(bench):
 
     def compare_runs(name, epochs):
         command = bench.train(bench.config(name), "--epochs", epochs)
-        in_turn, at_once = bench.medians(
+        in_turn, at_once = bench.paired(
             lambda: seconds("sh", "-c", '"$@" && "$@"', "sh", *command),
             lambda: seconds("sh", "-c", '"$@" & "$@" && wait $!', "sh", *command),
         )
         compare(name, in_turn, at_once, "s")
 
-    for name, epochs in {"tiny": 100, "tabular": 20, "mnist": 4, "wide": 2}.items():
+    for name, epochs in {"tiny": 50, "tabular": 10, "mnist": 2, "wide": 1}.items():
         compare_runs(name, epochs)
 
 
@@ -147,7 +147,7 @@ def host(bench):
     Path("same.py").write_text("def same(a):\n    return a\n")
     os.environ.setdefault("TAPDBG_PYTHON", "/usr/bin/python3")
     flags = ["--function=same=same.py:same", "--show=stats"]
-    without, calling = bench.best(*(bench.step("tiny", *flags, "--watch", w) for w in ("layer2", "same(layer2)")))
+    without, calling = bench.paired(*(bench.step("tiny", *flags, "--watch", w) for w in ("layer2", "same(layer2)")))
     show("round trip", calling - without, "µs")
 
 
@@ -167,9 +167,9 @@ def recording(bench):
         clear()
         return seconds(*bench.train(FASHION, "--record=run", *flags))
 
-    for name in WORKLOADS:
-        compare(f"{name}: off -> on", *bench.best(bench.step(name), bench.step(name, "--record=run", before=clear)))
-    compare("Fashion-MNIST: off -> on", *bench.medians(lambda: seconds(*bench.train(FASHION)), recorded), "s")
+    for name in ("tiny", "tabular"):  # The others would reach no checkpoint in the steps that are timed.
+        compare(f"{name}: off -> on", *bench.paired(bench.step(name), bench.step(name, "--record=run", before=clear)))
+    compare("Fashion-MNIST: off -> on", *bench.paired(lambda: seconds(*bench.train(FASHION)), recorded), "s")
     size = megabytes_in("run")
 
     def reach(step):
@@ -231,7 +231,7 @@ def main():
     parser.add_argument("binary", type=os.path.abspath, help=argparse.SUPPRESS)
     parser.add_argument("parts", nargs="*", help="default: all")
     parser.add_argument(
-        "--rounds", type=int, default=5, help="runs for a median; a best is of four times as many (default 5)"
+        "--rounds", type=int, default=5, help="runs for a median; a ratio is of five times as many pairs (default 5)"
     )
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - PARTS.keys():

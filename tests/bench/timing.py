@@ -40,9 +40,11 @@ class Bench:
     def medians(self, *measures, rounds=None):
         return [statistics.median(times) for times in in_turns(measures, rounds or self.rounds)]
 
-    def best(self, *measures):
-        """For a difference of a few percent, which a busy machine hides in the medians."""
-        return [min(times) for times in in_turns(measures, 4 * self.rounds)]
+    def paired(self, base, other):
+        """The base's median, and that times the median ratio of neighbouring runs, in which the machine's moods cancel."""
+        bases, others = in_turns([base, other], 5 * self.rounds)
+        middle = statistics.median(bases)
+        return middle, middle * statistics.median(b / a for a, b in zip(bases, others, strict=True))
 
     def data(self, work):
         work = WORKLOADS.get(work, work)
@@ -62,15 +64,14 @@ class Bench:
         return [self.binary, "train", "--quiet", *map(str, words)]
 
     def step(self, work, *flags, before=lambda: None, **changes):
-        """A measure of microseconds a step: a long run less a run of one epoch, so that start-up cancels out."""
+        """A measure of microseconds a step: a run of many steps less a run of one, so that start-up cancels out."""
         work = WORKLOADS.get(work, work)
-        command = self.train(self.config(work, **changes), "--out=out.jsonl", *flags)
+        command = self.train(self.config(work, **changes), "--out=out.jsonl", "--epochs=1000", *flags)
 
-        def run(epochs):
+        def run(steps):
             before()
             Path("out.jsonl").unlink(missing_ok=True)
-            return seconds(*command, "--epochs", epochs)
+            return seconds(*command, "--max-steps", 1 + steps)
 
-        one_epoch = min(run(1) for _ in range(5))
-        more = max(1, int(0.3 / one_epoch))
-        return lambda: (run(1 + more) - one_epoch) / (more * work.steps) * 1e6
+        start_up = statistics.median(run(0) for _ in range(9))
+        return lambda: (run(work.timed_steps) - start_up) / work.timed_steps * 1e6

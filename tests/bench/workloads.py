@@ -19,6 +19,11 @@ class Workload:
         sizes = [a * b for a, b in pairwise(self.widths)]
         return 2 * self.batch * (3 * sum(sizes) - sizes[0])
 
+    @property
+    def timed_steps(self):
+        """About a third of a second of them."""
+        return int(3e10 / (self.flops + 5e5))
+
     def write_data(self, folder):
         folder.mkdir(exist_ok=True)
         random = np.random.default_rng(0)

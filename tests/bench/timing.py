@@ -41,7 +41,7 @@ class Bench:
         return [statistics.median(times) for times in in_turns(measures, rounds or self.rounds)]
 
     def paired(self, base, other):
-        """The base's median, and that times the median ratio of neighbouring runs, in which the machine's moods cancel."""
+        """The base's median, and that times the median ratio of neighbouring runs, where slow spells cancel."""
         bases, others = in_turns([base, other], 5 * self.rounds)
         middle = statistics.median(bases)
         return middle, middle * statistics.median(b / a for a, b in zip(bases, others, strict=True))

@@ -57,6 +57,11 @@ def test_a_nan_is_followed_back_through_a_layer(tapdbg, second):
     assert says(record, **ROW, pass_="forward", name="layer1", op="sqrt", inputs=[-1]), record
 
 
+def test_an_infinite_gradient_is_not_stopped_by_an_inactive_relu(tapdbg):
+    record = blame(tapdbg, model=[HIDDEN | {"units": 16}, {"type": "lambda", "expr": "sqrt(input)"}, OUTPUT])
+    assert says(record, step=1, pass_="backward", name="layer2", op="sqrt", inputs=[0]), record
+
+
 def test_an_outlier_that_overflows_the_variance_of_its_batch(tapdbg):
     record = blame(tapdbg, {1: 1e25}, model=[{"type": "batch_normalization"}, OUTPUT])
     assert says(record, **ROW, pass_="forward", name="layer1", op="batch_normalization"), record

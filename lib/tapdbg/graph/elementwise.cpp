@@ -96,7 +96,8 @@ class Elementwise : public Op {
     const auto source = [&](size_t i) { return broadcast_source(node->inputs[i].shape(), node.shape(), element); };
     if (function_.map == Map::select || function_.map == Map::gate) {  // Only the value that was chosen.
       const double condition = values(node->inputs[0]).at(source(0));
-      const bool holds = function_.map == Map::select ? condition != 0 : condition > 0;
+      const bool holds =
+          function_.map == Map::select ? condition != 0 : condition > 0 || !std::isfinite(values(node).at(element));
       if (input != (holds ? 1 : 2)) return {};
     }
     return {source(input)};

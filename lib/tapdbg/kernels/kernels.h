@@ -19,7 +19,7 @@ enum class Map : uint8_t {
   copy, negate, abs, square, sqrt, floor, sign, is_finite, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, softplus,
   normal_cdf, relu,
   add, subtract, multiply, divide, power, modulo, maximum, minimum, less, less_equal, equal, not_equal,
-  gate,    // b where a > 0, else 0
+  gate,    // b where a > 0, else 0; but NaN if b is not finite, as in TensorFlow's gradient of relu
   select,  // b where a is not 0, else c
   lerp,    // a + (b - a) * c, with a fused multiply-add
 };

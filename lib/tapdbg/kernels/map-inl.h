@@ -39,7 +39,7 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
     case Map::less_equal: return truth(a <= b);
     case Map::equal: return truth(a == b);
     case Map::not_equal: return truth(hn::Not(a == b));
-    case Map::gate: return hn::IfThenElseZero(a > splat(0), b);
+    case Map::gate: return hn::IfThenElse(a > splat(0), b, hn::Sub(b, b));
     case Map::select: return hn::IfThenElse(a == splat(0), c, b);
     case Map::lerp: return fused(b - a, c, a);
     default: return a;

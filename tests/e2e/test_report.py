@@ -79,9 +79,10 @@ def test_a_recording_gets_every_chart_and_commands_that_work(tapdbg, page):
     assert page.texts("nav a") == ["Curves", "layer1", "layer2", "layer3"]
     roles = [figure.get_attribute("data-role") for figure in page.all("figure")]
     assert roles[-12:] == ["activations", "units", "gradient", "ratio"] * 3 and not page.all(".stop")
-    *_, values, command = page.hover("curve", 0.5, 0.5)
+    *_, command = page.hover("curve", 0.5, 0.5)
     [record] = tapdbg(*shlex.split(command)[1:]).records
-    assert any(f"{record['value']:.4g}" in line for line in page.texts("#tooltip")), values
+    shown = re.search(rf"^{record['name']} (\S+)", page.texts("#tooltip")[0], re.MULTILINE)
+    assert float(shown[1]) == pytest.approx(record["value"], rel=1e-6)
 
 
 @pytest.mark.parametrize(

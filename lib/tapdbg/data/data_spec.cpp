@@ -1,5 +1,7 @@
 #include "tapdbg/data/data_spec.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include <charconv>

@@ -127,8 +127,8 @@ class Lockstep {
   // Runs a side's next training step, or a validation batch. Returns false if that is not finite.
   bool advance(Taps& taps, size_t side, int64_t batch) {
     Run& run = *runs_.at(side);
-    const int64_t done =
-        run.trainer().steps_done();  // NOLINT(clang-analyzer-deadcode.DeadStores): it is blind to `catch`.
+    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is blind to `catch`.
+    const int64_t done = run.trainer().steps_done();
     Tap& tap = *taps.of.at(side);
     const auto attempt = [&] { return batch > 0 ? tap.validate(batch) : tap.train(); };
     try {

@@ -1,5 +1,7 @@
 #include "tapdbg/graph/integers.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include <fmt/core.h>
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 

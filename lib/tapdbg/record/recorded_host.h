@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tapdbg/lang/host.h"
+#include "tapdbg/record/folder.h"
 #include "tapdbg/record/result_file.h"
 
 namespace tapdbg {

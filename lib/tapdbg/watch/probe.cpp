@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 
 namespace tapdbg {

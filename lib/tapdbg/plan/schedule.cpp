@@ -1,9 +1,10 @@
 #include "tapdbg/plan/schedule.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <unordered_map>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/plan/fused_loop.h"
 

@@ -12,7 +12,10 @@ namespace {
 // Shuffled rows are far apart, which the processor cannot foresee. It does follow a row once that has begun.
 void prefetch_row(const float* row, int64_t stride) {
   constexpr int64_t kLine = 16;
-  for (int64_t i = 0; i < std::min(stride, 16 * kLine); i += kLine) __builtin_prefetch(row + i);
+  for (int64_t i = 0; i < std::min(stride, 16 * kLine); i += kLine) {
+    __builtin_prefetch(row + i);
+    asm volatile("");  // GCC deletes a loop, or a function, that does nothing but prefetch.
+  }
   __builtin_prefetch(row + stride - 1);
 }
 

@@ -14,18 +14,17 @@ HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE WordVec bits_of(Vec value) { return hn::BitCast(Words(), value); }
 HWY_INLINE Vec from_bits(WordVec bits) { return hn::BitCast(Floats(), bits); }
 
-// Stores the first `count` lanes only. Overlapping copies are far quicker than a masked store on AMD processors.
+// Stores the first `count` lanes only. Before AVX-512, overlapping copies are far quicker than AMD's masked store.
 HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
   if (count >= kLanes) return store(value, to);
+  if (kLanes == kWidestVector) return hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
   HWY_ALIGN std::array<float, kWidestVector> lanes;
   store(value, lanes.data());
   const auto copy_ends = [&](int64_t width) {
     std::memcpy(to, lanes.data(), width * sizeof(float));
     std::memcpy(to + count - width, lanes.data() + count - width, width * sizeof(float));
   };
-  if (kLanes > 8 && count >= 8) {
-    copy_ends(8);
-  } else if (kLanes > 4 && count >= 4) {
+  if (kLanes > 4 && count >= 4) {
     copy_ends(4);
   } else if (kLanes > 2 && count >= 2) {
     copy_ends(2);

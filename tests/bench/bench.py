@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from timing import Bench, megabytes_in, peak_megabytes, seconds
+from timing import Bench, megabytes_in, peak_megabytes, seconds, warmed
 from workloads import MODES, WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
@@ -43,7 +43,7 @@ def against(bench, names, modes):
     for name, work in WORKLOADS.items():
         for mode in modes:
             others = [peer_step(peer, name, mode, bench.data(name)) for peer in names]
-            own, *others = bench.medians(bench.step(name, *work.watching(mode)), *others, rounds=3)
+            own, *others = bench.medians(warmed(bench.step(name, *work.watching(mode))), *others, rounds=3)
             cells = "".join(f"  {peer} {time:9.1f}" for peer, time in zip(names, others, strict=True))
             verdict = f"speed-up {min(others) / own:6.2f}  GFLOP/s {work.flops / own / 1e3:4.0f}"
             print(f"  {name:8}{mode:7}{cells}  tapdbg {own:9.1f}  {verdict}", flush=True)

@@ -25,6 +25,11 @@ def megabytes_in(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()) / 1e6
 
 
+def warmed(measure):
+    """The median of three after a first go, as a peer times itself. The first run after a large process is slow."""
+    return lambda: statistics.median([measure() for _ in range(4)][1:])
+
+
 def in_turns(measures, rounds):
     return zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)
 

@@ -1,5 +1,8 @@
 #include "tapdbg/kernels/kernels.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <catch2/catch.hpp>
@@ -9,6 +12,7 @@
 #include <random>
 
 #include "tapdbg/kernels/flush_subnormals.h"
+#include "tapdbg/kernels/reclaim.h"
 #include "tapdbg/kernels/stats.h"
 #include "tapdbg/kernels/thread_pool.h"
 
@@ -137,8 +141,8 @@ TEST_CASE("Adam's kernel rounds as its operations do one by one") {
     std::vector<float> m = old_m;
     std::vector<float> v = old_v;
     std::vector<float> update(m.size());
-    kernels.adam({m.data(), v.data(), m.data(), v.data(), same.data(), &same[1], &same[2], &same[3]}, gradient.data(),
-                 update.data(), 0, kCount);
+    kernels.adam({m.data(), v.data(), m.data(), v.data(), same.data(), &same[1], &same[2], &same[3], update.data()},
+                 gradient.data(), update.data(), 0, kCount);
     for (int64_t i = 0; i < kCount; ++i) {
       CAPTURE(kernels.name, i);
       CHECK(m[i] == std::fma(gradient[i] - old_m[i], same[0], old_m[i]));
@@ -157,7 +161,10 @@ TEST_CASE("a product is one chain of fused multiply-adds, at any size and layout
                                                                     {11, 67, 300},
                                                                     {271, 69, 5},
                                                                     {8, 9, 523},
-                                                                    {2, 300, 31}}));
+                                                                    {2, 300, 31},
+                                                                    {7, 131, 1031},
+                                                                    {8, 2300, 3},
+                                                                    {277, 65, 1024}}));
   Tensor a = normal_values(m * k, 4);
   Tensor b = normal_values(k * n, 5);
   for (const int transposed : {0, 1, 2, 3}) {
@@ -171,9 +178,35 @@ TEST_CASE("a product is one chain of fused multiply-adds, at any size and layout
       Tensor out(Shape{m * n + 1});
       std::ranges::fill(out.floats(), 7);
       product.out = out.floats().data();
-      kernels.multiply(product);
+      kernels.multiply(product, nullptr);
       CHECK(same_bits(out.floats(), expected));
     }
+  }
+}
+
+TEST_CASE("a product reclaims all of its own share of each tensor and no more, and changes no value") {
+  const int64_t page = sysconf(_SC_PAGESIZE) / int64_t{sizeof(float)};
+  constexpr int64_t kPages = 12;
+  Tensor a = normal_values(int64_t{60} * 64, 4);
+  Tensor b = normal_values(int64_t{64} * 64, 5);
+  Tensor out(Shape{60, 64});
+  const Product product{{a.floats().data(), 64, 1}, {b.floats().data(), 64, 1}, out.floats().data(), 64, 60, 64, 64};
+  for (const Kernels& kernels : available_kernels()) {
+    // A fresh page is in memory only once it has been touched.
+    const size_t bytes = kPages * page * sizeof(float);
+    void* const fresh = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(fresh, bytes, MADV_NOHUGEPAGE);
+    const std::span pages(static_cast<float*>(fresh), kPages * page);
+    Tensor values = awkward_values(8);
+    const std::array tensors{pages.first(8 * page), values.floats(), pages.last(4 * page)};
+    Reclaimer reclaimer(tensors, 1, 3, 4);
+    kernels.multiply(product, &reclaimer);
+    std::array<unsigned char, kPages> touched{};
+    mincore(fresh, bytes, touched.data());
+    munmap(fresh, bytes);
+    CHECK(touched == std::array<unsigned char, kPages>{0, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1, 0});
+    CHECK(same_bits(values.floats(), awkward_values(8).floats()));
+    CHECK(same_bits(out.floats(), chained_product(product)));
   }
 }
 

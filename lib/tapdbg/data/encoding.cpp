@@ -4,19 +4,20 @@
 #include <cmath>
 
 #include "tapdbg/formats/element_type.h"
+#include "tapdbg/kernels/kernels.h"
 #include "tapdbg/kernels/thread_pool.h"
 
 namespace tapdbg {
 namespace {
 
-// Shuffled rows are far apart, which the processor cannot foresee. It does follow a row once that has begun.
-void prefetch_row(const float* row, int64_t stride) {
-  constexpr int64_t kLine = 16;
-  for (int64_t i = 0; i < std::min(stride, 16 * kLine); i += kLine) {
-    __builtin_prefetch(row + i);
-    asm volatile("");  // GCC deletes a loop, or a function, that does nothing but prefetch.
-  }
-  __builtin_prefetch(row + stride - 1);
+// Shuffled rows are far apart, which the processor cannot foresee. Copying one float of each line first, several rows
+// side by side, makes them wait for memory together, and takes the lines of `out` back from other cores (see
+// Reclaimer).
+void touch_lines(const float* rows, int64_t stride, std::span<const int64_t> slots, int64_t width,
+                 volatile float* out) {
+  for (int64_t i = 0; i < width; i += kLineFloats)
+    for (size_t row = 0; row < slots.size(); ++row)
+      out[row * width + i] = rows[slots[row] * stride + std::min(i, stride - 1)];
 }
 
 void expand_row(const float* row, int64_t features, std::span<const Encoding::Category> categories, float* out) {
@@ -41,20 +42,24 @@ void fill_gaps(float* samples, size_t count, std::span<const float> means) {
 
 void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t> slots) {
   constexpr size_t kMostFloats = 4096;  // More would be pushed out of the cache again, or stall the caller.
-  for (const int64_t slot : slots.first(std::min(slots.size(), kMostFloats / (format.stride() + 1))))
-    prefetch_row(rows + slot * format.stride(), format.stride());
+  const int64_t stride = format.stride();
+  for (const int64_t slot : slots.first(std::min(slots.size(), kMostFloats / (stride + 1)))) {
+    prefetch(rows + slot * stride, stride);
+    prefetch(rows + slot * stride + stride - 1);
+  }
 }
 
 void Encoding::encode(RowFormat format, const float* rows, std::span<const int64_t> slots,
                       const BatchBuffers& out) const {
-  constexpr int64_t kAhead = 6;
+  constexpr int64_t kSideBySide = 8;
   const int64_t stride = format.stride();
   const int64_t width = element_count(x_shape);
   const auto encode_features = [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      if (i + kAhead < last) prefetch_row(rows + slots[i + kAhead] * stride, stride);
       const float* row = rows + slots[i] * stride;
       float* x = out.x + i * width;
+      if ((i - first) % kSideBySide == 0)
+        touch_lines(rows, stride, slots.subspan(i, std::min(kSideBySide, last - i)), width, x);
       if (format.features_are_bytes) {
         decode_floats(kUint8, reinterpret_cast<const char*>(row), {x, static_cast<size_t>(width)});
       } else {

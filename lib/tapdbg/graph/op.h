@@ -24,6 +24,7 @@ struct Operands {
   void* result;
   int64_t first;
   int64_t last;
+  Reclaimer* reclaimer = nullptr;  // Only for a matrix product.
 
   template <typename T = float>
   const T* in(size_t i) const {

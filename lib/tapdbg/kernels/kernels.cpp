@@ -11,6 +11,7 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/kernels/reclaim.h"
 #include "tapdbg/kernels/scalar_math.h"
 #include "tapdbg/kernels/thread_pool.h"
 
@@ -31,6 +32,7 @@ namespace tapdbg::HWY_NAMESPACE {
 #include "tapdbg/kernels/map-inl.h"
 #include "tapdbg/kernels/reduce-inl.h"
 #include "tapdbg/kernels/random-inl.h"
+#include "tapdbg/kernels/pack-inl.h"
 #include "tapdbg/kernels/multiply-inl.h"
 // clang-format on
 

@@ -10,6 +10,8 @@
 
 namespace tapdbg {
 
+class Reclaimer;
+
 // Every kernel gives the same bits on every instruction set: docs/numerics.md fixes the order of their arithmetic.
 // They may read a Buffer's padding, and those marked so may write to it.
 
@@ -30,9 +32,17 @@ constexpr int arity(Map map) { return 1 + (map >= Map::add ? 1 : 0) + (map >= Ma
 // Computes `count` elements, and may fill `out` up to the next multiple of kWidestVector. `out` may be an operand.
 using MapKernel = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
 inline constexpr int64_t kWidestVector = 16;
+inline constexpr int64_t kLineFloats = 16;  // In a line of the cache.
+
+[[gnu::always_inline]] inline void prefetch(const float* first, int64_t count = 1) {
+  for (int64_t i = 0; i < count; i += kLineFloats) {
+    __builtin_prefetch(first + i);
+    asm volatile("");  // GCC deletes a loop, or a function, that does nothing but prefetch.
+  }
+}
 
 // m = lerp(old_m, gradient, m_share), v = lerp(old_v, square(gradient), v_share), and then
-// update = m * rate / (sqrt(v) + epsilon). The last four are scalars.
+// update = m * rate / (sqrt(v) + epsilon). The shares, `epsilon` and `rate` are scalars.
 struct AdamOperands {
   const float* old_m;
   const float* old_v;
@@ -42,6 +52,7 @@ struct AdamOperands {
   const float* v_share;
   const float* epsilon;
   const float* rate;
+  const float* wanted_next;  // Only fetched: the weights, as a rule.
 };
 
 enum class Reduction : uint8_t { sum, max, min };
@@ -57,6 +68,10 @@ struct Matrix {
   const float* data = nullptr;
   int64_t row_stride = 0;  // One of the two strides is 1.
   int64_t column_stride = 0;
+
+  Matrix from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
 };
 
 // out[m, n] = a[m, k] @ b[k, n]
@@ -96,7 +111,8 @@ struct Kernels {
   void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);
   // Reduces columns [first, last) of the `inner` ones.
   void (*reduce)(Reduction reduction, const float* in, Lines lines, int64_t first, int64_t last, float* out);
-  void (*multiply)(const Product& product);
+  // Gives the reclaimer, if there is one, a step between tiles.
+  void (*multiply)(const Product& product, Reclaimer* reclaimer);
   // Draws [first, first + count) of a step, from [0, 1). `first` is a multiple of kDrawsPerBlock. May write padding.
   void (*uniform)(const RandomStream& stream, uint64_t step, int64_t first, int64_t count, float* out);
   bool (*all_finite)(const float* in, int64_t count);

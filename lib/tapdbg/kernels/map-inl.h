@@ -93,9 +93,16 @@ inline MapKernel map(Map map, unsigned scalars) {
 }
 
 inline void adam(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count) {
-  const auto [old_m, old_v, new_m, new_v, m_share, v_share, epsilon, rate] = operands;
+  constexpr int64_t kAhead = 16 * kLineFloats;
+  const auto [old_m, old_v, new_m, new_v, m_share, v_share, epsilon, rate, wanted_next] = operands;
   const std::array<Vec, 4> same{splat(*m_share), splat(*v_share), splat(*epsilon), splat(*rate)};
   for (int64_t i = 0; i < count; i += kLanes) {
+    if (i % kLineFloats == 0) {
+      prefetch(gradient + i + kAhead);
+      prefetch(old_m + first + i + kAhead);
+      prefetch(old_v + first + i + kAhead);
+      prefetch(wanted_next + first + i);
+    }
     const Vec g = load(gradient + i);
     const Vec m = apply<Map::lerp>(load(old_m + first + i), g, same[0]);
     store(m, new_m + first + i);

@@ -1,37 +1,35 @@
 // The matrix product. Each element is one chain of fused multiply-adds in order of k, starting from 0, so tiles, blocks
 // and packing can all be tuned without moving a bit.
 
-inline constexpr int64_t kTileRows = 6;
-inline constexpr int64_t kTileColumns = 2 * kLanes;
-inline constexpr int64_t kBlockDepth = 256;  // A panel of b, this deep, stays in the first cache.
-inline constexpr int64_t kBlockRows = 264;   // A block of a stays in the second.
-inline constexpr int64_t kPanelFloats = (kBlockDepth + 4) * kTileColumns;
-inline constexpr int64_t kPackedRow =
-    kBlockDepth + kWidestVector;  // Not a power of two, or rows would evict each other.
-static_assert(kPanelFloats + kBlockRows * kPackedRow <= kScratchFloats);
+// A block of b stays in the second cache while all of a's rows pass it. It is deep rather than wide, so that the result
+// is mostly written once: where threads split its columns, each pass would take lines from the neighbour.
+inline constexpr int64_t kBlockDepth = 1024;
+inline constexpr int64_t kRoomForB = 70 * 1024;  // Floats.
+inline constexpr int64_t kRoomForA = 280 * 1024;
+static_assert(kRoomForA + kRoomForB <= kScratchFloats);
 
-// Rows of a, times one panel of b's columns.
-struct Panel {
-  Matrix a;
-  int64_t tile_stride;  // From one tile of a's rows to the next.
-  const float* b;
-  int64_t b_stride;
+// out[rows, columns] = a[rows, depth] @ b[depth, columns]
+struct Block {
+  Slices a;
+  Slices b;
   float* out;
   int64_t out_stride;
+  int64_t rows;
   int64_t columns;
   int64_t depth;
-  bool carry_on;  // The chains began in an earlier block.
+  bool carry_on;     // The chains began in an earlier block.
+  bool fetches_out;  // The result is too large to be in cache.
+  Reclaimer* reclaimer;
 };
 
 template <int64_t kRows, int64_t kVectors>
-HWY_INLINE void multiply_tile(const Panel& panel, const float* a, float* out) {
-  const int64_t row_stride = panel.a.row_stride;
-  const int64_t out_stride = panel.out_stride;
-  const int64_t columns = panel.columns;
+HWY_INLINE void multiply_tile(const Block& block, const float* a, const float* b, float* out, int64_t columns) {
+  const int64_t row_stride = block.a.first.row_stride;
+  const int64_t out_stride = block.out_stride;
   std::array<Vec, kRows * kVectors> sums;
 #pragma GCC unroll 12
   for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = splat(0);
-  if (panel.carry_on) {
+  if (block.carry_on) {
 #pragma GCC unroll 12
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
       // Lanes past the last column may be another thread's.
@@ -40,9 +38,8 @@ HWY_INLINE void multiply_tile(const Panel& panel, const float* a, float* out) {
                                out + i / kVectors * out_stride + column);
     }
   }
-  const float* b = panel.b;
 #pragma GCC unroll 2
-  for (int64_t k = panel.depth; k > 0; --k, a += panel.a.column_stride, b += panel.b_stride) {
+  for (int64_t k = block.depth; k > 0; --k, a += block.a.first.column_stride, b += block.b.first.row_stride) {
     const Vec left = load(b);
     const Vec right = kVectors == 2 ? load(b + kLanes) : left;
 #pragma GCC unroll 6
@@ -60,138 +57,80 @@ HWY_INLINE void multiply_tile(const Panel& panel, const float* a, float* out) {
   }
 }
 
-// Memory that will be wanted for the next panel, fetched a little with each tile.
-struct Lookahead {
-  const float* next = nullptr;
-  int64_t stride = 0;
-  int64_t lines = 0;
-  int64_t lines_per_tile = 0;
-};
-
-template <int kLocality>
-HWY_INLINE void prefetch_tile_row(const float* row) {
-  constexpr int64_t kLine = 16;
-  for (int64_t i = 0; i < kTileColumns; i += kLine) __builtin_prefetch(row + i, 0, kLocality);
-}
-
-template <int64_t kVectors>
-HWY_NOINLINE void multiply_panel(const Panel& panel, int64_t rows, Lookahead ahead) {
-  const float* a = panel.a.data;
-  float* out = panel.out;
-  for (; rows >= kTileRows; rows -= kTileRows, a += panel.tile_stride, out += kTileRows * panel.out_stride) {
-    if (ahead.stride != 0) {
-      for (int64_t row = kTileRows; row < std::min(rows, 2 * kTileRows); ++row)
-        prefetch_tile_row<3>(out + row * panel.out_stride);
-      for (int64_t i = 0; i < ahead.lines_per_tile && ahead.lines > 0; ++i, --ahead.lines, ahead.next += ahead.stride)
-        prefetch_tile_row<2>(ahead.next);
-    }
-    multiply_tile<kTileRows, kVectors>(panel, a, out);
+// Some rows of a, times all of the block's columns.
+template <int64_t kRows>
+HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out) {
+  const float* b = block.b.first.data;
+  int64_t columns = block.columns;
+  for (; columns > kLanes; columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
+    for (int64_t row = 0; block.fetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
+    if (block.reclaimer != nullptr) block.reclaimer->step();
+    multiply_tile<kRows, 2>(block, a, b, out, columns);
   }
-  if (rows & 4) multiply_tile<4, kVectors>(panel, a, out);
-  if (rows & 2)
-    multiply_tile<2, kVectors>(panel, a + (rows & 4) * panel.a.row_stride, out + (rows & 4) * panel.out_stride);
-  if (rows & 1)
-    multiply_tile<1, kVectors>(panel, a + (rows & 6) * panel.a.row_stride, out + (rows & 6) * panel.out_stride);
+  if (columns > 0) multiply_tile<kRows, 1>(block, a, b, out, columns);
 }
 
-// Copies a block of a so that each tile reads neighbouring memory.
-inline void pack_block(Panel& panel, int64_t rows, float* packed) {
-  const Matrix a = panel.a;
-  if (a.column_stride == 1) {
-    for (int64_t row = 0; row < rows; ++row)
-      copy_runs(a.data + row * a.row_stride, 1, 0, panel.depth, 1, packed + row * kPackedRow);
-    panel.a = {packed, kPackedRow, 1};
-  } else {
-    for (int64_t k = 0; k < panel.depth; ++k)
-      for (int64_t row = 0; row < rows; row += kTileRows)
-        std::memcpy(packed + row * kPackedRow + k * kTileRows, a.data + k * a.column_stride + row,
-                    kTileRows * sizeof(float));
-    panel.a = {packed, 1, kTileRows};
-  }
-  panel.tile_stride = kTileRows * kPackedRow;
-}
-
-// Turns four rows of four floats into four columns. It only moves data, so the compiler's own vectors serve.
-HWY_INLINE void transpose_square(const float* in, int64_t in_stride, float* out) {
-  using Four = float __attribute__((vector_size(16)));
-  const auto row = [&](int64_t i) {
-    Four four;
-    std::memcpy(&four, in + i * in_stride, sizeof four);
-    return four;
-  };
-  const auto set_column = [&](int64_t i, Four four) { std::memcpy(out + i * kTileColumns, &four, sizeof four); };
-  const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
-  const Four high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
-  const Four low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
-  const Four high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-  set_column(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
-  set_column(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
-  set_column(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
-  set_column(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
-}
-
-// Copies a panel of b into rows of kTileColumns. The lanes past `columns` keep whatever they held.
-inline void pack_panel(Matrix b, int64_t depth, int64_t columns, float* packed) {
-  if (b.column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      store(load(b.data + k * b.row_stride), packed + k * kTileColumns);
-      if (columns > kLanes) store(load(b.data + k * b.row_stride + kLanes), packed + k * kTileColumns + kLanes);
-    }
-    return;
-  }
-  int64_t column = 0;
-  for (; column + 4 <= columns; column += 4)
-    for (int64_t k = 0; k < depth; k += 4)
-      transpose_square(b.data + column * b.column_stride + k, b.column_stride, packed + k * kTileColumns + column);
-  for (; column < columns; ++column)
-    for (int64_t k = 0; k < depth; ++k) packed[k * kTileColumns + column] = b.data[column * b.column_stride + k];
-}
-
-// One block of a, times all of b's columns. `b` starts at the block's depth.
-inline void multiply_block(Panel panel, int64_t rows, Matrix b, int64_t n, float* scratch) {
-  constexpr int64_t kFitsFirstCache = 4096;
-  const bool large = panel.depth * std::max(b.row_stride, n) > kFitsFirstCache;
-  const bool packs = b.column_stride != 1 || (large && rows > kTileRows);
-  for (int64_t column = 0; column < n; column += kTileColumns) {
-    panel.columns = std::min(kTileColumns, n - column);
-    panel.b = packs ? scratch : b.data;
-    panel.b_stride = packs ? kTileColumns : b.row_stride;
-    if (packs) pack_panel(b, panel.depth, panel.columns, scratch);
-    const bool more = column + kTileColumns < n;
-    if (more) b.data += kTileColumns * b.column_stride;
-    Lookahead ahead;
-    if (large)
-      ahead = {b.data, b.row_stride, more && b.column_stride == 1 ? panel.depth : 0,
-               panel.depth * kTileRows / rows + 1};
-    (panel.columns > kLanes ? multiply_panel<2> : multiply_panel<1>)(panel, rows, ahead);
-    panel.out += panel.columns;
-  }
+inline void multiply_block(const Block& block) {
+  const float* a = block.a.first.data;
+  float* out = block.out;
+  int64_t rows = block.rows;
+  for (; rows >= kTileRows; rows -= kTileRows, a += block.a.stride, out += kTileRows * block.out_stride)
+    multiply_strip<kTileRows>(block, a, out);
+  const int64_t a_stride = block.a.first.row_stride;
+  if (rows & 4) multiply_strip<4>(block, a, out);
+  if (rows & 2) multiply_strip<2>(block, a + (rows & 4) * a_stride, out + (rows & 4) * block.out_stride);
+  if (rows & 1) multiply_strip<1>(block, a + (rows & 6) * a_stride, out + (rows & 6) * block.out_stride);
 }
 
 // Cuts `total` into the fewest blocks of at most `most`, about equal and each a multiple of `multiple`.
 inline int64_t block_size(int64_t total, int64_t most, int64_t multiple) {
+  most -= most % multiple;
   return total <= most ? total : hwy::RoundUpTo(hwy::DivCeil(total, hwy::DivCeil(total, most)), multiple);
 }
 
-inline void multiply(const Product& product) {
-  constexpr int64_t kFarApart = 256;
+// Rows that are a multiple of a page apart evict each other, and a transposed tile uses little of each line it reads.
+inline bool is_worth_packing_a(const Product& product) {
+  constexpr int64_t kPageFloats = 1024;
+  constexpr int64_t kFarApart = 64;
+  const Matrix a = product.a;
+  return product.n > 2 * kTileColumns && (a.row_stride % kPageFloats == 0 || a.column_stride > kFarApart);
+}
+
+// A tile needs b's rows. It reads them where they are if they are close together, or will be read only once.
+inline bool is_worth_packing_b(const Product& product) {
+  constexpr int64_t kFarApart = 128;
+  constexpr int64_t kFitsFirstCache = 4096;
+  const Matrix b = product.b;
+  if (b.column_stride != 1) return true;
+  return b.row_stride > kFarApart && product.k * b.row_stride > kFitsFirstCache && product.m > kTileRows;
+}
+
+inline void multiply(const Product& product, Reclaimer* reclaimer) {
+  constexpr int64_t kFitsSecondCache = 128 * 1024;
   const auto& [a, b, out, out_stride, m, n, k] = product;
-  float* scratch = thread_scratch();
-  const int64_t block_rows = block_size(m, kBlockRows, kTileRows);
+  const bool packs_a = is_worth_packing_a(product);
+  const bool packs_b = is_worth_packing_b(product);
   const int64_t block_depth = block_size(k, kBlockDepth, 4);
-  const bool packs = n > 2 * kTileColumns && (a.row_stride > kFarApart || a.column_stride > kFarApart / 4);
+  const int64_t block_rows = packs_a ? block_size(m, kRoomForA / packed_depth(block_depth), kTileRows) : m;
+  const int64_t block_columns = block_size(n, kRoomForB / packed_depth(block_depth), kTileColumns);
+  float* const scratch = thread_scratch();
+  if (reclaimer != nullptr) reclaimer->spread_over(m / kTileRows * (n / kTileColumns) * hwy::DivCeil(k, kBlockDepth));
+  Block block{.out_stride = out_stride, .fetches_out = m * out_stride > kFitsSecondCache, .reclaimer = reclaimer};
   for (int64_t row = 0; row < m; row += block_rows) {
-    const int64_t rows = std::min(block_rows, m - row);
+    block.rows = std::min(block_rows, m - row);
     int64_t depth = 0;
-    do {
-      Panel panel{.a = {a.data + row * a.row_stride + depth * a.column_stride, a.row_stride, a.column_stride},
-                  .tile_stride = kTileRows * a.row_stride,
-                  .out = out + row * out_stride,
-                  .out_stride = out_stride,
-                  .depth = std::min(block_depth, k - depth),
-                  .carry_on = depth > 0};
-      if (packs) pack_block(panel, rows, scratch + kPanelFloats);
-      multiply_block(panel, rows, {b.data + depth * b.row_stride, b.row_stride, b.column_stride}, n, scratch);
+    do {  // Even a product of no depth writes its zeros.
+      block.depth = std::min(block_depth, k - depth);
+      block.carry_on = depth > 0;
+      const Matrix left = a.from(row, depth);
+      block.a = packs_a ? pack_a(left, block.rows, block.depth, scratch + kRoomForB) : slices_of_a(left);
+      for (int64_t column = 0; column < n; column += block_columns) {
+        block.columns = std::min(block_columns, n - column);
+        block.out = out + row * out_stride + column;
+        const Matrix right = b.from(depth, column);
+        block.b = packs_b ? pack_b(right, block.depth, block.columns, scratch) : slices_of_b(right);
+        multiply_block(block);
+      }
       depth += block_depth;
     } while (depth < k);
   }

@@ -2,6 +2,7 @@
 
 #include <hwy/cache_control.h>
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -113,9 +114,12 @@ void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
 }
 
 float* thread_scratch() {
-  thread_local Buffer scratch(kScratchFloats * sizeof(float));
-  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): clang 14 takes a thread_local to be destroyed on return.
-  return reinterpret_cast<float*>(scratch.data());
+  struct alignas(Buffer::kAlignment) Scratch {
+    std::array<float, kScratchFloats> floats;
+  };
+  // Not zeroed, so a small model touches few of its pages.
+  thread_local const std::unique_ptr<Scratch> scratch = std::make_unique_for_overwrite<Scratch>();
+  return scratch->floats.data();
 }
 
 }  // namespace tapdbg

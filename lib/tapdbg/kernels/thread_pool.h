@@ -17,7 +17,8 @@ class ThreadPool {
   ~ThreadPool();
 
   // Calls `work(first, last)` on ranges that cover [0, count), each starting at a multiple of `grain`. `cost` is a
-  // rough count of processor cycles for the whole job, and decides how many threads pay. `work` must not throw.
+  // rough count of processor cycles for the whole job, and decides how many threads pay. `work` may throw only if
+  // `count` is at most `grain`, since it then runs on the caller.
   template <typename Work>
   void split(int64_t count, int64_t grain, int64_t cost, const Work& work) {
     if (threads_ == 1 || !pays(count, grain, cost)) return work(0, count);
@@ -51,7 +52,7 @@ class ThreadPool {
 };
 
 // Working memory of the calling thread, for the length of one kernel.
-inline constexpr int64_t kScratchFloats = 96 * 1024;
+inline constexpr int64_t kScratchFloats = 350 * 1024;
 float* thread_scratch();
 
 }  // namespace tapdbg

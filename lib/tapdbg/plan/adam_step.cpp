@@ -5,6 +5,21 @@
 #include "tapdbg/graph/op.h"
 
 namespace tapdbg {
+namespace {
+
+// The first whole tensor that these values read from memory.
+std::optional<const float*> first_tensor_read(const Schedule& schedule, std::span<const size_t> values) {
+  for (const size_t number : values) {
+    for (const size_t input : schedule.values[number].inputs) {
+      const Schedule::Value& read = schedule.values[input];
+      if (read.stage != schedule.values[number].stage && read.node.size() == schedule.values[number].node.size())
+        return static_cast<const float*>(read.storage);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<const size_t> values) {
   constexpr std::array<Map, AdamStep::kValues> kMaps{Map::lerp, Map::square,   Map::lerp,  Map::sqrt,
@@ -31,14 +46,16 @@ std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<cons
     stored = stored && found.storage != nullptr && found.node.size() == count;
     return static_cast<float*>(found.storage);
   };
-  const AdamOperands operands{.old_m = memory(input(m, 0), size),
-                              .old_v = memory(input(v, 0), size),
-                              .m = memory(m, size),
-                              .v = memory(v, size),
-                              .m_share = memory(input(m, 2), 1),
-                              .v_share = memory(input(v, 2), 1),
-                              .epsilon = memory(input(divisor, 1), 1),
-                              .rate = memory(input(dividend, 1), 1)};
+  const AdamOperands operands{
+      .old_m = memory(input(m, 0), size),
+      .old_v = memory(input(v, 0), size),
+      .m = memory(m, size),
+      .v = memory(v, size),
+      .m_share = memory(input(m, 2), 1),
+      .v_share = memory(input(v, 2), 1),
+      .epsilon = memory(input(divisor, 1), 1),
+      .rate = memory(input(dividend, 1), 1),
+      .wanted_next = first_tensor_read(schedule, values.subspan(kMaps.size())).value_or(memory(m, size))};
   if (!connected || !unseen || !stored || schedule.values[gradient].node.size() != size) return std::nullopt;
   return AdamStep{operands, gradient, update};
 }

@@ -24,7 +24,6 @@ class FusedLoop {
     int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
   };
 
-  FusedLoop() = default;
   explicit FusedLoop(int64_t count) : count_(count) {}
 
   Place take_temporary();

@@ -13,25 +13,11 @@
 #include "tapdbg/plan/adam_step.h"
 #include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
+#include "tapdbg/plan/kernel.h"
 #include "tapdbg/plan/schedule.h"
+#include "tapdbg/plan/sharing.h"
 
 namespace tapdbg {
-
-// One operation, or one loop.
-struct Plan::Kernel {
-  bool run(int64_t first, int64_t last) const {
-    if (op == nullptr) return loop.run(first, last);
-    op->run({inputs, result, first, last});
-    return true;
-  }
-
-  const Op* op = nullptr;
-  std::vector<const void*> inputs;
-  void* result = nullptr;
-  FusedLoop loop;
-  std::vector<Expr> nodes;
-  Cut cut = op != nullptr ? op->cut() : loop.cut();
-};
 
 // The second half of compiling: gives each value its memory, and each stage its kernel.
 class Plan::Builder {
@@ -52,19 +38,13 @@ class Plan::Builder {
       plan.kernels_.push_back(std::move(kernel));
       if (!stage.elementwise) add_check_of(first);
     }
-    int64_t cycles = 0;
-    for (const Kernel& kernel : plan.kernels_) cycles += kernel.cut.cycles;
-    plan.shared_ = cycles >= kCyclesWorthSharing;
+    plan.shared_ = arrange_sharing(plan.kernels_);
     connect_ends();
   }
 
  private:
   using Value = Schedule::Value;
   using Place = FusedLoop::Place;
-
-  // Threads pass weights and activations between their caches at every step. Below this much work that costs about what
-  // it saves, and twice as much where the cores are on different chips.
-  static constexpr int64_t kCyclesWorthSharing = 500'000;
 
   static size_t bytes_of(Expr node) { return node.size() * element_size(node.dtype()); }
   Value& value_of(Expr node) { return schedule_.values[schedule_.value_of(node)]; }
@@ -85,6 +65,13 @@ class Plan::Builder {
     return value.storage == nullptr && !temporary;
   }
 
+  // A long product's factors outlast it by a stage, so that the loop after it writes where the product can reclaim.
+  size_t last_stage_in_memory(const Value& value) const {
+    const size_t last = std::max(value.stage, value.last_stage);
+    const bool factor = is_long_product(*schedule_.values[schedule_.stages[last].values[0]].node->op);
+    return std::min(last + (factor ? 1 : 0), schedule_.stages.size() - 1);
+  }
+
   void lay_out_memory() {
     ArenaLayout layout;
     std::vector<std::pair<Value*, size_t>> places;
@@ -94,7 +81,7 @@ class Plan::Builder {
         Value& value = schedule_.values[number];
         if (!needs_memory(value)) continue;
         places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
-        if (!value.kept && !value.constant) dying[std::max(value.stage, value.last_stage)].push_back(places.back());
+        if (!value.kept && !value.constant) dying[last_stage_in_memory(value)].push_back(places.back());
       }
       for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
     }
@@ -156,9 +143,13 @@ class Plan::Builder {
       loop.add_map(*value.node->op->map(), operands, place_of(number));
       if (value.checked) loop.add_check(place_of(number));
     }
-    std::vector<Expr> nodes(stage.values.size());
-    std::ranges::transform(stage.values, nodes.begin(), [&](size_t number) { return schedule_.values[number].node; });
-    return {.loop = std::move(loop), .nodes = std::move(nodes)};
+    Kernel kernel{.loop = std::move(loop)};
+    for (const size_t number : stage.values) {
+      const Value& value = schedule_.values[number];
+      kernel.nodes.push_back(value.node);
+      if (value.storage != nullptr) kernel.stored.emplace_back(static_cast<float*>(value.storage), value.node.size());
+    }
+    return kernel;
   }
 
   void connect_ends() {
@@ -194,7 +185,7 @@ bool Plan::run(ThreadPool& pool) {
   std::atomic<bool> finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
   for (const Kernel& kernel : kernels_) {
-    pool.split(kernel.cut.pieces, kernel.cut.grain, shared_ ? kernel.cut.cycles : 0, [&](int64_t first, int64_t last) {
+    pool.split(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles, [&](int64_t first, int64_t last) {
       if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
     });
   }
@@ -206,8 +197,7 @@ std::vector<Plan::KernelSummary> Plan::describe() const {
   std::vector<KernelSummary> summaries;
   for (const Kernel& kernel : kernels_) {
     if (kernel.nodes.empty()) continue;
-    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}});
-    summary.shared = shared_ && ThreadPool::pays(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles);
+    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}, kernel.is_shared()});
     for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
   }
   return summaries;

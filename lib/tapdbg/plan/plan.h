@@ -8,6 +8,7 @@
 
 namespace tapdbg {
 
+struct Kernel;
 class ThreadPool;
 
 // A new value for the tensor behind an input node.
@@ -49,7 +50,6 @@ class Plan {
   std::vector<KernelSummary> describe() const;
 
  private:
-  struct Kernel;
   struct Copy {
     void* to;
     const void* from;

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tapdbg/graph/op.h"
+#include "tapdbg/kernels/reclaim.h"
+#include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/plan/fused_loop.h"
+
+namespace tapdbg {
+
+// What a plan runs at a time: one operation, or one loop.
+struct Kernel {
+  // Does a range of the pieces. Returns whether all that was checked is finite.
+  bool run(int64_t first, int64_t last) const {
+    if (op == nullptr) return loop.run(first, last);
+    Reclaimer reclaimer(reclaimed, first, last, cut.pieces);
+    const bool alone = last - first == cut.pieces;
+    op->run({inputs, result, first, last, alone || reclaimed.empty() ? nullptr : &reclaimer});
+    return true;
+  }
+
+  bool is_shared() const { return ThreadPool::pays(cut.pieces, cut.grain, cut.cycles); }
+
+  const Op* op = nullptr;
+  std::vector<const void*> inputs;
+  void* result = nullptr;
+  std::vector<std::span<float>> reclaimed;  // Meanwhile, for the loops that follow.
+
+  FusedLoop loop{0};
+  std::vector<std::span<float>> stored;  // By the loop.
+
+  std::vector<Expr> nodes;
+  Cut cut = op != nullptr ? op->cut() : loop.cut();
+};
+
+}  // namespace tapdbg

@@ -1,0 +1,66 @@
+#include "tapdbg/plan/sharing.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace tapdbg {
+namespace {
+
+// Threads pass weights and activations between their caches at every step. Below this much work that costs about what
+// it saves, and twice as much where the cores are on different chips.
+constexpr int64_t kCyclesWorthSharing = 500'000;
+constexpr int64_t kCyclesOfLongProduct = 100'000;
+constexpr int64_t kCyclesToReclaimAFloat = 3;
+constexpr int64_t kMostFloatsReclaimed = 512 * 1024;  // A larger tensor leaves the caches before it is written again.
+
+bool is_shared_product(const Kernel& kernel) {
+  return kernel.op != nullptr && kernel.op->family() == Op::Family::matrix_product && kernel.is_shared();
+}
+
+// Every thread of a product reads these, or writes them, so none may reclaim them.
+bool is_in_use(const Kernel& product, const float* tensor) {
+  return tensor == product.result || std::ranges::count(product.inputs, tensor) > 0 ||
+         std::ranges::any_of(product.reclaimed, [&](std::span<float> other) { return other.data() == tensor; });
+}
+
+// A product's factors are read by cores that did not write them. So the last long product before the loop that writes
+// one reclaims it, as far as its time goes.
+void assign_reclaiming(std::span<Kernel> kernels) {
+  std::unordered_set<const void*> factors;
+  for (const Kernel& kernel : kernels)
+    if (is_shared_product(kernel)) factors.insert(kernel.inputs.begin(), kernel.inputs.end());
+  Kernel* product = nullptr;
+  int64_t room = 0;
+  for (Kernel& kernel : kernels) {
+    if (is_shared_product(kernel) && is_long_product(*kernel.op)) {
+      product = &kernel;
+      room = kernel.cut.cycles / kCyclesToReclaimAFloat;
+    }
+    if (product == nullptr || !kernel.is_shared()) continue;
+    for (const std::span<float> tensor : kernel.stored) {
+      const bool fits = std::ssize(tensor) <= std::min(room, kMostFloatsReclaimed);
+      if (!fits || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
+      product->reclaimed.push_back(tensor);
+      room -= std::ssize(tensor);
+    }
+  }
+}
+
+}  // namespace
+
+bool arrange_sharing(std::span<Kernel> kernels) {
+  int64_t cycles = 0;
+  for (const Kernel& kernel : kernels) cycles += kernel.cut.cycles;
+  if (cycles >= kCyclesWorthSharing) {
+    assign_reclaiming(kernels);
+    return true;
+  }
+  for (Kernel& kernel : kernels) kernel.cut.cycles = 0;
+  return false;
+}
+
+bool is_long_product(const Op& op) {
+  return op.family() == Op::Family::matrix_product && op.cut().cycles >= kCyclesOfLongProduct;
+}
+
+}  // namespace tapdbg

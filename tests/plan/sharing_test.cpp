@@ -1,0 +1,62 @@
+#include "tapdbg/plan/sharing.h"
+
+#include <catch2/catch.hpp>
+
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+// Kernels over square tensors, which are never run.
+struct Sketch {
+  explicit Sketch(int64_t side)
+      : size(side * side), square(input(graph, std::make_shared<Tensor>(Shape{side, side}))) {}
+
+  void multiply(float& a, float& b, float& out) {
+    kernels.push_back({.op = matmul(square, square)->op.get(), .inputs = {&a, &b}, .result = &out});
+  }
+  void overwrite(float& tensor) {
+    kernels.push_back({.stored = {{&tensor, static_cast<size_t>(size)}}, .cut = {size, kWidestVector, size}});
+  }
+  std::vector<const float*> reclaimed_by(size_t kernel) const {
+    std::vector<const float*> found;
+    for (const std::span<float> tensor : kernels.at(kernel).reclaimed) found.push_back(tensor.data());
+    return found;
+  }
+
+  int64_t size;
+  Graph graph;
+  Expr square;
+  std::vector<Kernel> kernels;
+};
+
+}  // namespace
+
+TEST_CASE("a product reclaims the factors that are written next, but nothing that it uses itself") {
+  Sketch sketch(256);
+  std::vector<std::vector<float>> tensors(6, std::vector<float>(sketch.size));
+  float& x = tensors[0][0];
+  float& first_weights = tensors[1][0];
+  float& hidden = tensors[2][0];
+  float& second_weights = tensors[3][0];
+  float& result = tensors[4][0];
+  float& moment = tensors[5][0];
+  sketch.multiply(x, first_weights, result);
+  sketch.overwrite(hidden);
+  sketch.multiply(hidden, second_weights, x);
+  for (float* tensor : {&moment, &first_weights, &second_weights, &x, &first_weights}) sketch.overwrite(*tensor);
+  REQUIRE(arrange_sharing(sketch.kernels));
+  CHECK(sketch.reclaimed_by(0) == std::vector<const float*>{&hidden});
+  CHECK(sketch.reclaimed_by(2) == std::vector<const float*>{&first_weights});
+}
+
+TEST_CASE("a small plan stays on one thread, even if a kernel of it would pay alone") {
+  Sketch sketch(64);
+  std::array<float, 3> tensors{};
+  sketch.multiply(tensors[0], tensors[1], tensors[2]);
+  REQUIRE(sketch.kernels[0].is_shared());
+  CHECK_FALSE(arrange_sharing(sketch.kernels));
+  CHECK_FALSE(sketch.kernels[0].is_shared());
+}
+
+}  // namespace tapdbg

@@ -12,6 +12,7 @@
 
 #include "output/events.h"
 #include "support/scratch.h"
+#include "tapdbg/kernels/thread_pool.h"
 #include "tapdbg/output/outputs.h"
 #include "tapdbg/output/record_text.h"
 
@@ -91,8 +92,11 @@ TEST_CASE("the records that end a run") {
 TEST_CASE("records reach the file with no further call", "[threads]") {
   const Scratch scratch;
   const auto sink = open_outputs({.out = scratch.path("out")});
-  const Tensor tensor = counting({10});
-  for (int step = 1; step <= 1000; ++step) sink->write(event_for("t", tensor, step));
+  const Tensor tensor = counting({GENERATE(10, 200)});
+  ThreadPool pool(2);
+  TensorEvent event = event_for("t", tensor);
+  event.busy_pool = GENERATE(false, true) ? &pool : nullptr;
+  for (event.moment.step = 1; event.moment.step <= 1000; ++event.moment.step) sink->write(event);
   const auto arrived = [&] { return content_of(scratch.path("out")).find("\"step\":1000,") != std::string::npos; };
   for (int tries = 0; tries < 3000 && !arrived(); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   CHECK(arrived());
@@ -100,6 +104,7 @@ TEST_CASE("records reach the file with no further call", "[threads]") {
 
 TEST_CASE("a slow reader loses nothing, and one that leaves closes the sink", "[threads]") {
   std::signal(SIGPIPE, SIG_IGN);
+  const bool busy = GENERATE(false, true);
   constexpr int kSteps = 600;  // Several times what the sink holds.
   const Scratch scratch;
   const std::string pipe = scratch.path("pipe");
@@ -120,7 +125,9 @@ TEST_CASE("a slow reader loses nothing, and one that leaves closes the sink", "[
     close(descriptor);
   });
   const auto sink = open_outputs({.out = pipe});
+  ThreadPool pool(3);
   TensorEvent event = event_for("t", tensor);
+  event.busy_pool = busy ? &pool : nullptr;
   for (event.moment.step = 1; event.moment.step <= kSteps; ++event.moment.step) sink->write(event);
   sink->flush();
   reader.join();
@@ -136,6 +143,9 @@ TEST_CASE("after a failed write the file holds every whole record that fitted", 
   const Tensor tensor = counting({GENERATE(3, 20000)});
   const std::string line = written(event_for("t", tensor));
   const size_t limit = GENERATE(10, 1000, 70000, 500000);
+  ThreadPool pool(2);
+  TensorEvent event = event_for("t", tensor);
+  event.busy_pool = GENERATE(false, true) ? &pool : nullptr;
   std::signal(SIGXFSZ, SIG_IGN);
   rlimit before{};
   getrlimit(RLIMIT_FSIZE, &before);
@@ -144,7 +154,7 @@ TEST_CASE("after a failed write the file holds every whole record that fitted", 
   setrlimit(RLIMIT_FSIZE, &tight);
   try {
     const auto sink = open_outputs({.out = scratch.path("out")});
-    for (size_t size = 0; size < 2 * limit; size += line.size()) sink->write(event_for("t", tensor));
+    for (size_t size = 0; size < 2 * limit; size += line.size()) sink->write(event);
     sink->flush();
   } catch (const EnvironmentError&) {
     failed = true;

@@ -7,7 +7,9 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
+#include "tapdbg/kernels/thread_pool.h"
 #include "tapdbg/output/histogram.h"
 #include "tapdbg/output/line_file.h"
 #include "tapdbg/output/record_batch.h"
@@ -18,8 +20,9 @@ namespace tapdbg {
 namespace {
 
 // The caller only copies events into a ring of batches. A batch is sealed when it is full or has waited long enough,
-// formatted by whichever thread has nothing better to do, and written in order by the writer thread. The first few
-// events are written on the spot, so a short run never pays for that thread.
+// formatted, and written in order. That is the writer thread's work, with the caller's help if it falls behind; but
+// where the run leaves no core free, the run's own threads do it together, every few batches. The first few events are
+// written on the spot, so a short run never pays for a thread.
 class JsonlSink : public Sink {
  public:
   explicit JsonlSink(const std::optional<std::string>& path) : file_(path) {}
@@ -63,13 +66,15 @@ class JsonlSink : public Sink {
  private:
   using Lock = std::unique_lock<std::mutex>;
   static constexpr size_t kBatches = 8;
+  static constexpr int64_t kBatchesForPool = 4;
+  static constexpr int64_t kCyclesPerBatch = 500'000;
   static constexpr auto kLongestWait = std::chrono::milliseconds(20);
   static constexpr int64_t kCostOfThread = 16384;  // These two in floats formatted.
   static constexpr int64_t kCostOfWrite = 64;
 
   struct Slot {
     RecordBatch batch;
-    bool formatted = false;
+    bool formatted = false;  // And not yet taken to be written.
   };
   Slot& slot(uint64_t number) { return slots_[number % kBatches]; }
 
@@ -86,8 +91,19 @@ class JsonlSink : public Sink {
       throw_failure();
     } else if (batch.full()) {
       ++sealed_;
+      const auto waiting = static_cast<int64_t>(sealed_ - claimed_);
       lock.unlock();
-      changed_.notify_all();
+      if (event.busy_pool == nullptr) {
+        changed_.notify_all();
+      } else if (waiting >= kBatchesForPool) {
+        event.busy_pool->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { catch_up(); });
+      }
+    }
+  }
+
+  void catch_up() {
+    Lock lock(mutex_);
+    while (write_next(lock) || format_next(lock)) {
     }
   }
 
@@ -105,32 +121,49 @@ class JsonlSink : public Sink {
   void run_writer() {
     Lock lock(mutex_);
     while (!ending_) {
-      if (slot(written_).formatted) {
-        send(slot(written_).batch.text(), lock);
-        slot(written_++).formatted = false;
+      if (write_next(lock) || format_next(lock)) {
         changed_.notify_all();
-      } else if (claimed_ < sealed_) {
-        format_next(lock);
-      } else if (changed_.wait_for(lock, kLongestWait) == std::cv_status::timeout) {
+      } else if (!wait_for_work(lock)) {
         seal_unless_empty();
       }
     }
+  }
+
+  // Returns false if nobody has called, and the pool has written nothing either.
+  bool wait_for_work(Lock& lock) {
+    for (uint64_t before = written_; changed_.wait_for(lock, kLongestWait) == std::cv_status::timeout && !ending_;
+         before = written_)
+      if (written_ == before) return false;
+    return true;
   }
 
   void seal_unless_empty() {
     if (sealed_ - written_ < kBatches && !slot(sealed_).batch.empty()) ++sealed_;
   }
 
-  void format_next(Lock& lock) {
+  // These two return whether there was anything to do.
+  bool format_next(Lock& lock) {
+    if (claimed_ == sealed_) return false;
     Slot& claimed = slot(claimed_++);
     lock.unlock();
     claimed.batch.format();
     lock.lock();
     claimed.formatted = true;
-    changed_.notify_all();
+    return true;
   }
 
-  void help_or_wait(Lock& lock) { claimed_ < sealed_ ? format_next(lock) : changed_.wait(lock); }
+  bool write_next(Lock& lock) {
+    Slot& next = slot(written_);
+    if (!std::exchange(next.formatted, false)) return false;
+    send(next.batch.text(), lock);
+    ++written_;
+    return true;
+  }
+
+  void help_or_wait(Lock& lock) {
+    if (!format_next(lock)) return changed_.wait(lock);
+    changed_.notify_all();
+  }
 
   void drain(Lock& lock) {
     seal_unless_empty();

@@ -15,6 +15,8 @@
 
 namespace tapdbg {
 
+class ThreadPool;
+
 struct Moment {
   Phase phase = Phase::train;
   int64_t epoch = 0;
@@ -38,6 +40,8 @@ struct TensorEvent {
   Show show;
   Stats stats;                               // Filled in if `show.stats` or `show.hist`.
   std::span<const std::string> class_names;  // Not empty if the elements are class ids that have names.
+  // Given if the run keeps every core busy. A thread of the sink's own would then hold up all of the pool's.
+  ThreadPool* busy_pool = nullptr;
 };
 
 // A --break that held, or an --assert that did not.

@@ -59,6 +59,7 @@ void Watcher::emit(Sink& sink, size_t watch, const Moment& moment) {
   TensorEvent event{moment, tap_->queries()[watch].label, tap_->value(watch, moment.phase), watches_[watch].show};
   if (event.show.stats || event.show.hist) event.stats = compute_stats(event.tensor, &trainer_.pool());
   if (watches_[watch].holds_class_ids) event.class_names = trainer_.data()->class_names();
+  if (has_every_core_ && tap_->program(moment.phase).plan.is_shared()) event.busy_pool = &trainer_.pool();
   sink.write(event);
 }
 

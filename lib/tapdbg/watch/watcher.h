@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "tapdbg/base/machine.h"
 #include "tapdbg/watch/probe.h"
 #include "tapdbg/watch/tap.h"
 #include "tapdbg/watch/watch_options.h"
@@ -59,6 +60,7 @@ class Watcher {
   std::optional<Stop> run_step(Sink& sink);
 
   Trainer& trainer_;
+  bool has_every_core_ = trainer_.options().threads >= usable_cores();
   WatchOptions options_;
   std::optional<ProbeRows> probe_;
   std::vector<Watch> watches_;  // They are the tap's first queries.

@@ -10,7 +10,6 @@ namespace {
 // it saves, and twice as much where the cores are on different chips.
 constexpr int64_t kCyclesWorthSharing = 500'000;
 constexpr int64_t kCyclesOfLongProduct = 100'000;
-constexpr int64_t kCyclesToReclaimAFloat = 3;
 constexpr int64_t kMostFloatsReclaimed = 512 * 1024;  // A larger tensor leaves the caches before it is written again.
 
 bool is_shared_product(const Kernel& kernel) {
@@ -30,18 +29,13 @@ void assign_reclaiming(std::span<Kernel> kernels) {
   for (const Kernel& kernel : kernels)
     if (is_shared_product(kernel)) factors.insert(kernel.inputs.begin(), kernel.inputs.end());
   Kernel* product = nullptr;
-  int64_t room = 0;
   for (Kernel& kernel : kernels) {
-    if (is_shared_product(kernel) && is_long_product(*kernel.op)) {
-      product = &kernel;
-      room = kernel.cut.cycles / kCyclesToReclaimAFloat;
-    }
+    if (is_shared_product(kernel) && is_long_product(*kernel.op)) product = &kernel;
     if (product == nullptr || !kernel.is_shared()) continue;
     for (const std::span<float> tensor : kernel.stored) {
-      const bool fits = std::ssize(tensor) <= std::min(room, kMostFloatsReclaimed);
+      const bool fits = std::ssize(tensor) <= kMostFloatsReclaimed;
       if (!fits || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
       product->reclaimed.push_back(tensor);
-      room -= std::ssize(tensor);
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "tapdbg/diff/lockstep.h"
 #include "tapdbg/diff/streams.h"
 #include "tapdbg/diff/verdict.h"
+#include "tapdbg/record/folder.h"
 #include "watch_flags.h"
 
 namespace tapdbg {
@@ -49,6 +50,7 @@ class DiffCommand : public Command {
     run_.set_verbosity();
     Comparison comparison(Tolerances(rtols_, atols_));
     if (junit_) require_writable(*junit_);
+    if (junit_) refuse_writing_into_recording(*junit_);
     protect({*a_, *b_});
     const std::string suite = fmt::format("tapdbg diff {} {}", *a_, *b_);
     try {

@@ -9,6 +9,7 @@
 #include "tapdbg/doctor/diagnosis.h"
 #include "tapdbg/host/python_host.h"
 #include "tapdbg/output/json_line.h"
+#include "tapdbg/record/folder.h"
 #include "watch_flags.h"
 
 namespace tapdbg {
@@ -82,6 +83,7 @@ class DoctorCommand : public Command {
     if (budget_ && (*budget_ < 1 || *budget_ > kMostBudget))
       throw InputError("--budget: found {}, expected billions of multiply-adds, from 1 to {}", *budget_, kMostBudget);
     if (fix_) require_writable(*fix_);
+    if (fix_) refuse_writing_into_recording(*fix_);
     const Diagnosis diagnosis = examine(RunFlags::config_path(path_));
 
     std::string text;

@@ -331,6 +331,8 @@ def test_another_version_is_incompatible_not_damaged(tapdbg, recorded, version):
         ("train --record new --out new/steps", "belongs to a recording"),
         ("train --record new --out tapdbg.json", "is an input"),
         ("train --save-weights run/checkpoints/0", "belongs to a recording"),
+        ("doctor --fix run/recording.json", "belongs to a recording"),
+        ("diff tapdbg.json tapdbg.json --junit run/steps", "belongs to a recording"),
         ("train run", "--resume run"),
         ("train --at 3", "--from"),
         ("train tapdbg.json --resume run", "one of"),

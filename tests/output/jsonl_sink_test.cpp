@@ -102,9 +102,23 @@ TEST_CASE("records reach the file with no further call", "[threads]") {
   CHECK(arrived());
 }
 
+TEST_CASE("a busy pool writes the bytes that the writer thread does", "[threads]") {
+  const Tensor tensor = counting({GENERATE(50, 40000)});
+  const auto stream = [&](ThreadPool* pool) {
+    const Scratch scratch;
+    const auto sink = open_outputs({.out = scratch.path("out")});
+    TensorEvent event = event_for("t", tensor);
+    event.busy_pool = pool;
+    for (event.moment.step = 1; event.moment.step * tensor.size() < 500'000; ++event.moment.step) sink->write(event);
+    sink->flush();
+    return content_of(scratch.path("out"));
+  };
+  ThreadPool pool(GENERATE(1, 3));
+  CHECK((stream(&pool) == stream(nullptr)));
+}
+
 TEST_CASE("a slow reader loses nothing, and one that leaves closes the sink", "[threads]") {
   std::signal(SIGPIPE, SIG_IGN);
-  const bool busy = GENERATE(false, true);
   constexpr int kSteps = 600;  // Several times what the sink holds.
   const Scratch scratch;
   const std::string pipe = scratch.path("pipe");
@@ -125,9 +139,7 @@ TEST_CASE("a slow reader loses nothing, and one that leaves closes the sink", "[
     close(descriptor);
   });
   const auto sink = open_outputs({.out = pipe});
-  ThreadPool pool(3);
   TensorEvent event = event_for("t", tensor);
-  event.busy_pool = busy ? &pool : nullptr;
   for (event.moment.step = 1; event.moment.step <= kSteps; ++event.moment.step) sink->write(event);
   sink->flush();
   reader.join();

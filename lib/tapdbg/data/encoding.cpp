@@ -11,8 +11,8 @@ namespace tapdbg {
 namespace {
 
 // Shuffled rows are far apart, which the processor cannot foresee. Copying one float of each line first, several rows
-// side by side, makes them wait for memory together, and takes the lines of `out` back from other cores (see
-// Reclaimer).
+// side by side, makes them wait for memory together, and takes the lines of `out` back from other cores as a Reclaimer
+// does. What is copied means nothing: a sample may be wider than its row, and is written properly next.
 void touch_lines(const float* rows, int64_t stride, std::span<const int64_t> slots, int64_t width,
                  volatile float* out) {
   for (int64_t i = 0; i < width; i += kLineFloats)

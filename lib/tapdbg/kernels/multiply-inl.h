@@ -61,13 +61,13 @@ HWY_INLINE void multiply_tile(const Block& block, const float* a, const float* b
 template <int64_t kRows>
 HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out) {
   const float* b = block.b.first.data;
-  int64_t columns = block.columns;
-  for (; columns > kLanes; columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
+  for (int64_t columns = block.columns; columns > 0;
+       columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
     for (int64_t row = 0; block.fetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
     if (block.reclaimer != nullptr) block.reclaimer->step();
-    multiply_tile<kRows, 2>(block, a, b, out, columns);
+    columns > kLanes ? multiply_tile<kRows, 2>(block, a, b, out, columns)
+                     : multiply_tile<kRows, 1>(block, a, b, out, columns);
   }
-  if (columns > 0) multiply_tile<kRows, 1>(block, a, b, out, columns);
 }
 
 inline void multiply_block(const Block& block) {
@@ -114,7 +114,8 @@ inline void multiply(const Product& product, Reclaimer* reclaimer) {
   const int64_t block_rows = packs_a ? block_size(m, kRoomForA / packed_depth(block_depth), kTileRows) : m;
   const int64_t block_columns = block_size(n, kRoomForB / packed_depth(block_depth), kTileColumns);
   float* const scratch = thread_scratch();
-  if (reclaimer != nullptr) reclaimer->spread_over(m / kTileRows * (n / kTileColumns) * hwy::DivCeil(k, kBlockDepth));
+  if (reclaimer != nullptr)
+    reclaimer->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));
   Block block{.out_stride = out_stride, .fetches_out = m * out_stride > kFitsSecondCache, .reclaimer = reclaimer};
   for (int64_t row = 0; row < m; row += block_rows) {
     block.rows = std::min(block_rows, m - row);

@@ -20,9 +20,9 @@ namespace tapdbg {
 namespace {
 
 // The caller only copies events into a ring of batches. A batch is sealed when it is full or has waited long enough,
-// formatted, and written in order. That is the writer thread's work, with the caller's help if it falls behind; but
-// where the run leaves no core free, the run's own threads do it together, every few batches. The first few events are
-// written on the spot, so a short run never pays for a thread.
+// formatted, and written in order. That is the writer thread's work, with the caller's help if it falls behind. Where
+// the run leaves no core free and no reader can stall it, the run's own threads do it together, every few batches. The
+// first few events are written on the spot, so a short run never pays for a thread.
 class JsonlSink : public Sink {
  public:
   explicit JsonlSink(const std::optional<std::string>& path) : file_(path) {}
@@ -68,8 +68,8 @@ class JsonlSink : public Sink {
   static constexpr size_t kBatches = 8;
   static constexpr int64_t kBatchesForPool = 4;
   static constexpr int64_t kCyclesPerBatch = 500'000;
-  static constexpr auto kLongestWait = std::chrono::milliseconds(20);
-  static constexpr int64_t kCostOfThread = 16384;  // These two in floats formatted.
+  static constexpr auto kPatience = std::chrono::milliseconds(20);  // A record waits at most twice this long.
+  static constexpr int64_t kCostOfThread = 16384;                   // These two in floats formatted.
   static constexpr int64_t kCostOfWrite = 64;
 
   struct Slot {
@@ -93,7 +93,7 @@ class JsonlSink : public Sink {
       ++sealed_;
       const auto waiting = static_cast<int64_t>(sealed_ - claimed_);
       lock.unlock();
-      if (event.busy_pool == nullptr) {
+      if (event.busy_pool == nullptr || file_.may_stall()) {
         changed_.notify_all();
       } else if (waiting >= kBatchesForPool) {
         event.busy_pool->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { catch_up(); });
@@ -101,6 +101,7 @@ class JsonlSink : public Sink {
     }
   }
 
+  // It leaves no work behind, and the caller is here too, so there is nobody to notify.
   void catch_up() {
     Lock lock(mutex_);
     while (write_next(lock) || format_next(lock)) {
@@ -131,7 +132,7 @@ class JsonlSink : public Sink {
 
   // Returns false if nobody has called, and the pool has written nothing either.
   bool wait_for_work(Lock& lock) {
-    for (uint64_t before = written_; changed_.wait_for(lock, kLongestWait) == std::cv_status::timeout && !ending_;
+    for (uint64_t before = written_; changed_.wait_for(lock, kPatience) == std::cv_status::timeout && !ending_;
          before = written_)
       if (written_ == before) return false;
     return true;

@@ -19,6 +19,8 @@ class LineFile {
   bool write(std::string_view text);
   // Whether what is written may end up on a screen: a terminal, or a pipe to a program that prints.
   bool may_reach_screen() const { return may_reach_screen_; }
+  // Whether a write may wait for a reader, as any but one to a regular file may.
+  bool may_stall() const { return !size_at_start_; }
 
  private:
   void drop_unfinished_line() const;

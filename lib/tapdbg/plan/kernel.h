@@ -26,10 +26,10 @@ struct Kernel {
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
-  std::vector<std::span<float>> reclaimed;  // Meanwhile, for the loops that follow.
+  std::vector<std::span<float>> reclaimed;  // Tensors that later loops write, taken back while this product runs.
 
   FusedLoop loop{0};
-  std::vector<std::span<float>> stored;  // By the loop.
+  std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.
 
   std::vector<Expr> nodes;
   Cut cut = op != nullptr ? op->cut() : loop.cut();

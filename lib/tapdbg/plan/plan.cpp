@@ -65,7 +65,7 @@ class Plan::Builder {
     return value.storage == nullptr && !temporary;
   }
 
-  // A long product's factors outlast it by a stage, so that the loop after it writes where the product can reclaim.
+  // A long product's factors outlast it by a stage, or the next loop would reuse memory that it cannot reclaim.
   size_t last_stage_in_memory(const Value& value) const {
     const size_t last = std::max(value.stage, value.last_stage);
     const bool factor = is_long_product(*schedule_.values[schedule_.stages[last].values[0]].node->op);

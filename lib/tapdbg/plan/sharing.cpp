@@ -10,32 +10,37 @@ namespace {
 // it saves, and twice as much where the cores are on different chips.
 constexpr int64_t kCyclesWorthSharing = 500'000;
 constexpr int64_t kCyclesOfLongProduct = 100'000;
-constexpr int64_t kMostFloatsReclaimed = 512 * 1024;  // A larger tensor leaves the caches before it is written again.
+// By one product. More than this has mostly left the caches, and would only be fetched twice.
+constexpr int64_t kMostFloatsReclaimed = 768 * 1024;
 
 bool is_shared_product(const Kernel& kernel) {
   return kernel.op != nullptr && kernel.op->family() == Op::Family::matrix_product && kernel.is_shared();
 }
 
-// Every thread of a product reads these, or writes them, so none may reclaim them.
+// Other threads may be reading it, writing it or reclaiming it already.
 bool is_in_use(const Kernel& product, const float* tensor) {
   return tensor == product.result || std::ranges::count(product.inputs, tensor) > 0 ||
          std::ranges::any_of(product.reclaimed, [&](std::span<float> other) { return other.data() == tensor; });
 }
 
 // A product's factors are read by cores that did not write them. So the last long product before the loop that writes
-// one reclaims it, as far as its time goes.
+// one reclaims it.
 void assign_reclaiming(std::span<Kernel> kernels) {
   std::unordered_set<const void*> factors;
   for (const Kernel& kernel : kernels)
     if (is_shared_product(kernel)) factors.insert(kernel.inputs.begin(), kernel.inputs.end());
   Kernel* product = nullptr;
+  int64_t room = 0;
   for (Kernel& kernel : kernels) {
-    if (is_shared_product(kernel) && is_long_product(*kernel.op)) product = &kernel;
+    if (is_shared_product(kernel) && is_long_product(*kernel.op)) {
+      product = &kernel;
+      room = kMostFloatsReclaimed;
+    }
     if (product == nullptr || !kernel.is_shared()) continue;
     for (const std::span<float> tensor : kernel.stored) {
-      const bool fits = std::ssize(tensor) <= kMostFloatsReclaimed;
-      if (!fits || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
+      if (std::ssize(tensor) > room || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
       product->reclaimed.push_back(tensor);
+      room -= std::ssize(tensor);
     }
   }
 }

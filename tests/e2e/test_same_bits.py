@@ -21,6 +21,11 @@ CONFIGS = {
         "optimizer": {"type": "adamw", "global_clipnorm": 0.5},
         "metrics": ["accuracy"],
     },
+    "relu and adam": {
+        "model": [dense(271, "relu"), dense(35, "relu"), dense(5, "softmax")],
+        "loss": "sparse_categorical_crossentropy",
+        "optimizer": "adam",
+    },
     "penalized critic": {
         "models": {"maker": [dense(19, "silu"), dense(259)], "critic": [dense(151, "softplus"), dense(1)]},
         "step": [

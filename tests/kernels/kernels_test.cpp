@@ -136,18 +136,44 @@ TEST_CASE("Adam's kernel rounds as its operations do one by one") {
   const std::vector<float> gradient = draw(-1);
   const std::vector<float> old_m = draw(-1);
   const std::vector<float> old_v = draw(0);
+  const std::vector<float> old_weights = draw(-1);
+  const bool applies = GENERATE(false, true);
   const std::array<float, 4> same{0.1F, 0.001F, 1e-7F, -0.003F};
   for (const Kernels& kernels : available_kernels()) {
     std::vector<float> m = old_m;
     std::vector<float> v = old_v;
+    std::vector<float> weights = old_weights;
     std::vector<float> update(m.size());
-    kernels.adam({m.data(), v.data(), m.data(), v.data(), same.data(), &same[1], &same[2], &same[3], update.data()},
+    kernels.adam({m.data(), v.data(), m.data(), v.data(), same.data(), &same[1], &same[2], &same[3], weights.data(),
+                  applies ? weights.data() : nullptr},
                  gradient.data(), update.data(), 0, kCount);
     for (int64_t i = 0; i < kCount; ++i) {
       CAPTURE(kernels.name, i);
       CHECK(m[i] == std::fma(gradient[i] - old_m[i], same[0], old_m[i]));
       CHECK(v[i] == std::fma(gradient[i] * gradient[i] - old_v[i], same[1], old_v[i]));
       CHECK(update[i] == m[i] * same[3] / (std::sqrt(v[i]) + same[2]));
+      CHECK(weights[i] == (applies ? old_weights[i] + update[i] : old_weights[i]));
+    }
+  }
+}
+
+TEST_CASE("a bias is added in place to any range of elements, and to no others") {
+  const int64_t width = GENERATE(16, 17, 45, 64, 100);
+  const auto [first, count] = GENERATE(table<int64_t, int64_t>({{0, 300}, {48, 1}, {32, 211}}));
+  const bool rectified = GENERATE(false, true);
+  Tensor row = normal_values(width, 1);
+  Tensor values = normal_values(320, 2);
+  values.floats()[48] = NAN;
+  for (const Kernels& kernels : available_kernels()) {
+    Tensor result = values;
+    float* const range = result.floats().data() + first;
+    kernels.add_bias({row.floats().data(), width, rectified}, range, range, first, count);
+    for (int64_t i = 0; i < values.size(); ++i) {
+      const float sum = values.floats()[i] + row.floats()[i % width];
+      const float changed = rectified && sum <= 0 ? 0 : sum;
+      const float expected = i >= first && i < first + count ? changed : values.floats()[i];
+      CAPTURE(kernels.name, i);
+      REQUIRE((i == 48 ? std::isnan(result.floats()[i]) : result.floats()[i] == expected));
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <cmath>
 #include <random>
 
 #include "tapdbg/graph/gradients.h"
@@ -26,7 +27,7 @@ Expr random_operation(const std::vector<Expr>& nodes, int64_t side, std::mt19937
   const Expr c = pick();
   const Expr matrix = broadcast_to(a, {side, side});
   // clang-format off
-  switch (random() % 10) {
+  switch (random() % 13) {
     case 0: return tanh(a);
     case 1: return a * b;
     case 2: return a - b;
@@ -36,6 +37,9 @@ Expr random_operation(const std::vector<Expr>& nodes, int64_t side, std::mt19937
     case 6: return sin(matmul(matrix, broadcast_to(b, {side, side})));
     case 7: return transpose(matrix, {1, 0});
     case 8: return mean(a);
+    case 9: return matrix + b;
+    case 10: return relu(matrix + mean(broadcast_to(b, {side, side}), {0}, false));
+    case 11: return relu(a);
     default: return a * a + constant(a.graph(), 2) / 4;
   }
   // clang-format on
@@ -76,6 +80,23 @@ TEST_CASE("fusing, sharing memory and updating in place change no bit of a rando
   for (size_t i = 0; i < outputs.size(); ++i) CHECK(same_bytes(plan.outputs()[i], outputs[i].view()));
   for (const auto& [target, value] : request.updates)
     CHECK(same_bytes(target->op->storage()->view(), expected(value).view()));
+}
+
+TEST_CASE("a sum that is checked is seen, even where relu would hide it") {
+  std::mt19937 random(3);
+  Graph graph;
+  const Expr bias = random_input(graph, {20}, random);
+  const Expr sum = random_input(graph, {3, 20}, random) + bias;
+  const Expr output = relu(sum);
+  Plan checks_sum({.outputs = {output}, .checked = {sum}});
+  Plan checks_output({.outputs = {output}, .checked = {output}});
+  ThreadPool pool(1);
+  CHECK(checks_sum.run(pool));
+  bias->op->storage()->floats()[19] = -INFINITY;
+  CHECK(!checks_sum.run(pool));
+  CHECK(checks_output.run(pool));
+  bias->op->storage()->floats()[19] = INFINITY;
+  CHECK(!checks_output.run(pool));
 }
 
 TEST_CASE("a plan leaves out what nobody wants, repeats and constants, and fuses the rest") {

@@ -44,8 +44,8 @@ void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t>
   constexpr size_t kMostFloats = 4096;  // More would be pushed out of the cache again, or stall the caller.
   const int64_t stride = format.stride();
   for (const int64_t slot : slots.first(std::min(slots.size(), kMostFloats / (stride + 1)))) {
-    prefetch(rows + slot * stride, stride);
-    prefetch(rows + slot * stride + stride - 1);
+    prefetch<Cache::second>(rows + slot * stride, stride - 1);
+    prefetch<Cache::second>(rows + slot * stride + stride - 1);
   }
 }
 

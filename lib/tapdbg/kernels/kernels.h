@@ -34,15 +34,19 @@ using MapKernel = void (*)(const float* a, const float* b, const float* c, float
 inline constexpr int64_t kWidestVector = 16;
 inline constexpr int64_t kLineFloats = 16;  // In a line of the cache.
 
+enum class Cache : uint8_t { second = 2, first = 3 };  // As __builtin_prefetch numbers them.
+
+template <Cache kInto = Cache::first>
 [[gnu::always_inline]] inline void prefetch(const float* first, int64_t count = 1) {
   for (int64_t i = 0; i < count; i += kLineFloats) {
-    __builtin_prefetch(first + i);
+    __builtin_prefetch(first + i, 0, static_cast<int>(kInto));
     asm volatile("");  // GCC deletes a loop, or a function, that does nothing but prefetch.
   }
 }
 
 // m = lerp(old_m, gradient, m_share), v = lerp(old_v, square(gradient), v_share), and then
-// update = m * rate / (sqrt(v) + epsilon). The shares, `epsilon` and `rate` are scalars.
+// update = m * rate / (sqrt(v) + epsilon) and weights = old_weights + update. The shares, `epsilon` and `rate` are
+// scalars.
 struct AdamOperands {
   const float* old_m;
   const float* old_v;
@@ -52,7 +56,15 @@ struct AdamOperands {
   const float* v_share;
   const float* epsilon;
   const float* rate;
-  const float* wanted_next;  // Only fetched: the weights, as a rule.
+  const float* old_weights;
+  float* weights = nullptr;  // Without them, the old ones are only fetched, for whatever follows.
+};
+
+// A row that is added to each of a tensor's rows.
+struct Bias {
+  const float* row;
+  int64_t width;
+  bool rectified;  // The sums go through relu.
 };
 
 enum class Reduction : uint8_t { sum, max, min };
@@ -107,6 +119,8 @@ struct Kernels {
   MapKernel (*map)(Map map, unsigned scalars);
   // Elements [first, first + count), at which `gradient` and `update` already point. Writes padding as a map does.
   void (*adam)(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count);
+  // Likewise, but `out` may be `in`, and no padding is written.
+  void (*add_bias)(const Bias& bias, const float* in, float* out, int64_t first, int64_t count);
   // Elements [first, first + count) of a walk. May write a vector's worth past them.
   void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);
   // Reduces columns [first, last) of the `inner` ones.

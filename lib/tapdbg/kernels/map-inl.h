@@ -94,22 +94,49 @@ inline MapKernel map(Map map, unsigned scalars) {
 
 inline void adam(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count) {
   constexpr int64_t kAhead = 16 * kLineFloats;
-  const auto [old_m, old_v, new_m, new_v, m_share, v_share, epsilon, rate, wanted_next] = operands;
+  const auto [old_m, old_v, new_m, new_v, m_share, v_share, epsilon, rate, old_weights, weights] = operands;
   const std::array<Vec, 4> same{splat(*m_share), splat(*v_share), splat(*epsilon), splat(*rate)};
   for (int64_t i = 0; i < count; i += kLanes) {
     if (i % kLineFloats == 0) {
       prefetch(gradient + i + kAhead);
       prefetch(old_m + first + i + kAhead);
       prefetch(old_v + first + i + kAhead);
-      prefetch(wanted_next + first + i);
+      prefetch(old_weights + first + i + kAhead);
     }
     const Vec g = load(gradient + i);
     const Vec m = apply<Map::lerp>(load(old_m + first + i), g, same[0]);
     store(m, new_m + first + i);
     const Vec v = apply<Map::lerp>(load(old_v + first + i), g * g, same[1]);
     store(v, new_v + first + i);
-    store(m * same[3] / (hn::Sqrt(v) + same[2]), update + i);
+    const Vec change = m * same[3] / (hn::Sqrt(v) + same[2]);
+    store(change, update + i);
+    if (weights != nullptr) store(load(old_weights + first + i) + change, weights + first + i);
   }
+}
+
+template <Map kMap>
+HWY_INLINE void add_bias_then(Bias bias, const float* in, float* out, int64_t column, int64_t count) {
+  for (; count > 0; column = 0) {
+    const int64_t run = std::min(bias.width - column, count);
+    const auto result = [&](int64_t i) HWY_ATTR {
+      const Vec sum = load(in + i) + load(bias.row + column + i);
+      return apply<kMap>(sum, sum, sum);
+    };
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= run; i += 2 * kLanes) {
+      store(result(i), out + i);
+      store(result(i + kLanes), out + i + kLanes);
+    }
+    for (; i < run; i += kLanes) store_first(result(i), out + i, run - i);
+    in += run;
+    out += run;
+    count -= run;
+  }
+}
+
+inline void add_bias(const Bias& bias, const float* in, float* out, int64_t first, int64_t count) {
+  if (bias.rectified) return add_bias_then<Map::relu>(bias, in, out, first % bias.width, count);
+  add_bias_then<Map::copy>(bias, in, out, first % bias.width, count);
 }
 
 // Copies `rows` runs of `count` elements, in order, since each may overwrite the start of the next.

@@ -31,30 +31,40 @@ inline Slices pack_a(Matrix a, int64_t rows, int64_t depth, float* packed) {
   return {{packed, 1, kTileRows}, kTileRows * stride};
 }
 
-// Turns four rows of four floats into four columns. It only moves data, so the compiler's own vectors serve.
-HWY_INLINE void transpose_square(const float* in, int64_t in_stride, float* out) {
-  using Four = float __attribute__((vector_size(16)));
-  const auto row = [&](int64_t i) {
-    Four four;
-    std::memcpy(&four, in + i * in_stride, sizeof four);
-    return four;
-  };
-  const auto set_column = [&](int64_t i, Four four) { std::memcpy(out + i * kTileColumns, &four, sizeof four); };
-  const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
-  const Four high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
-  const Four low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
-  const Four high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-  set_column(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
-  set_column(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
-  set_column(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
-  set_column(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+#if HWY_TARGET != HWY_SCALAR
+// Four floats from every fourth row.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const float* in, int64_t stride) {
+  constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
+  if constexpr (kHalf <= 2) {
+    return hn::LoadU(tag, in);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_fours(half, in + kHalf * stride, stride), load_fours(half, in, stride));
+  }
 }
+
+// Turns kLanes rows of four floats into four vectors.
+HWY_INLINE void transpose_fours(const float* in, int64_t stride, float* out) {
+  const auto rows = [&](int64_t first) HWY_ATTR { return load_fours(Floats(), in + first * stride, stride); };
+  const Vec low02 = hn::InterleaveLower(Floats(), rows(0), rows(2));
+  const Vec high02 = hn::InterleaveUpper(Floats(), rows(0), rows(2));
+  const Vec low13 = hn::InterleaveLower(Floats(), rows(1), rows(3));
+  const Vec high13 = hn::InterleaveUpper(Floats(), rows(1), rows(3));
+  store(hn::InterleaveLower(Floats(), low02, low13), out);
+  store(hn::InterleaveUpper(Floats(), low02, low13), out + kTileColumns);
+  store(hn::InterleaveLower(Floats(), high02, high13), out + 2 * kTileColumns);
+  store(hn::InterleaveUpper(Floats(), high02, high13), out + 3 * kTileColumns);
+}
+#endif
 
 inline void pack_transposed_slice(Matrix b, int64_t depth, int64_t columns, float* packed) {
   int64_t column = 0;
-  for (; column + 4 <= columns; column += 4)
+#if HWY_TARGET != HWY_SCALAR
+  for (; column + kLanes <= columns; column += kLanes)
     for (int64_t k = 0; k < depth; k += 4)
-      transpose_square(b.data + column * b.column_stride + k, b.column_stride, packed + k * kTileColumns + column);
+      transpose_fours(b.data + column * b.column_stride + k, b.column_stride, packed + k * kTileColumns + column);
+#endif
   for (; column < columns; ++column)
     for (int64_t k = 0; k < depth; ++k) packed[k * kTileColumns + column] = b.data[column * b.column_stride + k];
 }

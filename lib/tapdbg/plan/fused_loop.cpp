@@ -49,6 +49,11 @@ void FusedLoop::add_adam(const AdamOperands& operands, const Place& gradient, co
   cycles_per_vector_ += 12;
 }
 
+void FusedLoop::add_bias(const Bias& bias, const Place& in, const Place& out) {
+  steps_.push_back({.operands = {in}, .out = out, .bias = bias});
+  cycles_per_vector_ += 6;
+}
+
 void FusedLoop::add_walk(const Place& tensor, Walk walk, const Place& out) {
   steps_.push_back({.operands = {tensor}, .out = out, .walk = std::move(walk)});
   cycles_per_vector_ += 2;
@@ -70,6 +75,8 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
       step.map(at(step.operands[0]), at(step.operands[1]), at(step.operands[2]), at(step.out), count);
     } else if (step.adam) {
       active_kernels().adam(*step.adam, at(step.operands[0]), at(step.out), first, count);
+    } else if (step.bias) {
+      active_kernels().add_bias(*step.bias, at(step.operands[0]), at(step.out), first, count);
     } else if (!step.walk.shape.empty()) {
       active_kernels().walk(step.operands[0].data, step.walk, first, count, at(step.out));
     } else if (!active_kernels().all_finite(at(step.operands[0]), count)) {

@@ -31,6 +31,7 @@ class FusedLoop {
 
   void add_map(Map map, std::span<const Place> operands, const Place& out);
   void add_adam(const AdamOperands& operands, const Place& gradient, const Place& update);
+  void add_bias(const Bias& bias, const Place& in, const Place& out);
   void add_walk(const Place& tensor, Walk walk, const Place& out);
   void add_check(const Place& place);
 
@@ -40,12 +41,13 @@ class FusedLoop {
 
  private:
   struct Step {
-    // It is a map, a walk or Adam's work, if it has that member. Otherwise it is a check.
+    // It is a map, a walk, Adam's work or a bias, if it has that member. Otherwise it is a check.
     MapKernel map = nullptr;
     std::array<Place, 3> operands;
     Place out;
     Walk walk;
     std::optional<AdamOperands> adam;
+    std::optional<Bias> bias;
   };
 
   bool run_block(int64_t first, int64_t count, float* scratch) const;

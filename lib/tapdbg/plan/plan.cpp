@@ -10,9 +10,9 @@
 #include "tapdbg/graph/op.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 #include "tapdbg/kernels/thread_pool.h"
-#include "tapdbg/plan/adam_step.h"
 #include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
+#include "tapdbg/plan/idioms.h"
 #include "tapdbg/plan/kernel.h"
 #include "tapdbg/plan/schedule.h"
 #include "tapdbg/plan/sharing.h"
@@ -72,6 +72,15 @@ class Plan::Builder {
     return std::min(last + (factor ? 1 : 0), schedule_.stages.size() - 1);
   }
 
+  // A loop writes over the result of the stage before, which is still in cache, once it has read it for the last time.
+  // Not over a long product's, which that product could not reclaim.
+  bool may_overwrite(size_t number, const Value& old) const {
+    const Value& value = schedule_.values[number];
+    return schedule_.stages[value.stage].elementwise && !value.constant && old.last_stage == value.stage &&
+           old.stage == value.stage - 1 && old.last_reader <= number && old.node.size() == value.node.size() &&
+           !is_long_product(*old.node->op);
+  }
+
   void lay_out_memory() {
     ArenaLayout layout;
     std::vector<std::pair<Value*, size_t>> places;
@@ -80,7 +89,11 @@ class Plan::Builder {
       for (const size_t number : schedule_.stages[stage].values) {
         Value& value = schedule_.values[number];
         if (!needs_memory(value)) continue;
-        places.emplace_back(&value, layout.take(bytes_of(value.node), !value.constant));
+        const auto spent =
+            std::ranges::find_if(dying[stage], [&](const auto& old) { return may_overwrite(number, *old.first); });
+        const bool in_place = spent != dying[stage].end();
+        places.emplace_back(&value, in_place ? spent->second : layout.take(bytes_of(value.node), !value.constant));
+        if (in_place) dying[stage].erase(spent);
         if (!value.kept && !value.constant) dying[last_stage_in_memory(value)].push_back(places.back());
       }
       for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
@@ -124,24 +137,31 @@ class Plan::Builder {
       if (void* data = schedule_.values[number].storage) return Place{Place::Kind::tensor, static_cast<float*>(data)};
       return temporaries.contains(number) ? temporaries[number] : temporaries[number] = loop.take_temporary();
     };
-    for (std::span<const size_t> rest = stage.values; !rest.empty();) {
-      if (const std::optional<AdamStep> adam = match_adam_step(schedule_, rest)) {
+    // Returns how many of the values the step computes.
+    const auto add_step = [&](std::span<const size_t> numbers) -> size_t {
+      if (const std::optional<AdamStep> adam = match_adam_step(schedule_, numbers)) {
         loop.add_adam(adam->operands, place_of(adam->gradient), place_of(adam->update));
-        rest = rest.subspan(AdamStep::kValues);
-        continue;
+        return adam->length;
       }
-      const size_t number = rest.front();
-      rest = rest.subspan(1);
-      const Value& value = schedule_.values[number];
+      if (const std::optional<BiasStep> bias = match_bias_step(schedule_, numbers)) {
+        loop.add_bias(bias->bias, place_of(bias->input), place_of(numbers[bias->length - 1]));
+        return bias->length;
+      }
+      const Value& value = schedule_.values[numbers[0]];
       std::vector<Place> operands;
       for (size_t i = 0; i < value.inputs.size(); ++i)
         operands.push_back(broadcast(loop, place_of(value.inputs[i]), value.node->inputs[i], value.node));
       for (size_t i = 0; i < value.inputs.size(); ++i) {
         const Value& input = schedule_.values[value.inputs[i]];
-        if (input.storage != nullptr || input.last_reader == number) loop.release(operands[i]);
+        if (input.storage != nullptr || input.last_reader == numbers[0]) loop.release(operands[i]);
       }
-      loop.add_map(*value.node->op->map(), operands, place_of(number));
-      if (value.checked) loop.add_check(place_of(number));
+      loop.add_map(*value.node->op->map(), operands, place_of(numbers[0]));
+      return 1;
+    };
+    for (size_t done = 0; done < stage.values.size();) {
+      done += add_step(std::span(stage.values).subspan(done));
+      const size_t result = stage.values[done - 1];
+      if (schedule_.values[result].checked) loop.add_check(place_of(result));
     }
     Kernel kernel{.loop = std::move(loop)};
     for (const size_t number : stage.values) {

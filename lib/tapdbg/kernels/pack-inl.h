@@ -32,7 +32,7 @@ inline Slices pack_a(Matrix a, int64_t rows, int64_t depth, float* packed) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// Four floats from every fourth row.
+// Four floats from each of the places that are 4 * stride apart.
 template <typename Tag>
 HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const float* in, int64_t stride) {
   constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
@@ -44,26 +44,35 @@ HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const float* in, int64_t stride) {
   }
 }
 
-// Turns kLanes rows of four floats into four vectors.
-HWY_INLINE void transpose_fours(const float* in, int64_t stride, float* out) {
-  const auto rows = [&](int64_t first) HWY_ATTR { return load_fours(Floats(), in + first * stride, stride); };
-  const Vec low02 = hn::InterleaveLower(Floats(), rows(0), rows(2));
-  const Vec high02 = hn::InterleaveUpper(Floats(), rows(0), rows(2));
-  const Vec low13 = hn::InterleaveLower(Floats(), rows(1), rows(3));
-  const Vec high13 = hn::InterleaveUpper(Floats(), rows(1), rows(3));
-  store(hn::InterleaveLower(Floats(), low02, low13), out);
-  store(hn::InterleaveUpper(Floats(), low02, low13), out + kTileColumns);
-  store(hn::InterleaveLower(Floats(), high02, high13), out + 2 * kTileColumns);
-  store(hn::InterleaveUpper(Floats(), high02, high13), out + 3 * kTileColumns);
+// Packs from `column` on, as many columns at a time as a vector has lanes. Returns the first one that is left.
+template <typename Tag>
+HWY_INLINE int64_t transpose_columns(Tag tag, Matrix b, int64_t depth, int64_t column, int64_t columns, float* packed) {
+  constexpr int64_t kWidth = hn::MaxLanes(Tag());
+  for (; column + kWidth <= columns; column += kWidth) {
+    for (int64_t k = 0; k < depth; k += 4) {
+      const auto fours = [&](int64_t i) HWY_ATTR {
+        return load_fours(tag, b.data + (column + i) * b.column_stride + k, b.column_stride);
+      };
+      const auto low02 = hn::InterleaveLower(tag, fours(0), fours(2));
+      const auto high02 = hn::InterleaveUpper(tag, fours(0), fours(2));
+      const auto low13 = hn::InterleaveLower(tag, fours(1), fours(3));
+      const auto high13 = hn::InterleaveUpper(tag, fours(1), fours(3));
+      float* const out = packed + k * kTileColumns + column;
+      hn::StoreU(hn::InterleaveLower(tag, low02, low13), tag, out);
+      hn::StoreU(hn::InterleaveUpper(tag, low02, low13), tag, out + kTileColumns);
+      hn::StoreU(hn::InterleaveLower(tag, high02, high13), tag, out + 2 * kTileColumns);
+      hn::StoreU(hn::InterleaveUpper(tag, high02, high13), tag, out + 3 * kTileColumns);
+    }
+  }
+  return column;
 }
 #endif
 
 inline void pack_transposed_slice(Matrix b, int64_t depth, int64_t columns, float* packed) {
   int64_t column = 0;
 #if HWY_TARGET != HWY_SCALAR
-  for (; column + kLanes <= columns; column += kLanes)
-    for (int64_t k = 0; k < depth; k += 4)
-      transpose_fours(b.data + column * b.column_stride + k, b.column_stride, packed + k * kTileColumns + column);
+  column = transpose_columns(Floats(), b, depth, column, columns, packed);
+  column = transpose_columns(hn::CappedTag<float, 4>(), b, depth, column, columns, packed);
 #endif
   for (; column < columns; ++column)
     for (int64_t k = 0; k < depth; ++k) packed[k * kTileColumns + column] = b.data[column * b.column_stride + k];

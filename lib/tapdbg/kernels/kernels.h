@@ -117,9 +117,10 @@ struct Kernels {
   std::string_view name;
   // Bit i of `scalars` says that operand i is one value for all elements.
   MapKernel (*map)(Map map, unsigned scalars);
-  // Elements [first, first + count), at which `gradient` and `update` already point. Writes padding as a map does.
+  // Elements [first, first + count), at which `gradient` and `update` already point. As in a map, it writes
+  // padding, and a result may replace an operand that it no longer needs.
   void (*adam)(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count);
-  // Likewise, but `out` may be `in`, and no padding is written.
+  // Likewise, but it touches nothing past the range.
   void (*add_bias)(const Bias& bias, const float* in, float* out, int64_t first, int64_t count);
   // Elements [first, first + count) of a walk. May write a vector's worth past them.
   void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);

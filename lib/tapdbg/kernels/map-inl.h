@@ -118,16 +118,16 @@ template <Map kMap>
 HWY_INLINE void add_bias_then(Bias bias, const float* in, float* out, int64_t column, int64_t count) {
   for (; count > 0; column = 0) {
     const int64_t run = std::min(bias.width - column, count);
-    const auto result = [&](int64_t i) HWY_ATTR {
-      const Vec sum = load(in + i) + load(bias.row + column + i);
+    const auto result = [&](Vec x, int64_t i) HWY_ATTR {
+      const Vec sum = x + load(bias.row + column + i);
       return apply<kMap>(sum, sum, sum);
     };
     int64_t i = 0;
     for (; i + 2 * kLanes <= run; i += 2 * kLanes) {
-      store(result(i), out + i);
-      store(result(i + kLanes), out + i + kLanes);
+      store(result(load(in + i), i), out + i);
+      store(result(load(in + i + kLanes), i + kLanes), out + i + kLanes);
     }
-    for (; i < run; i += kLanes) store_first(result(i), out + i, run - i);
+    for (; i < run; i += kLanes) store_first(result(load_first(in + i, run - i), i), out + i, run - i);
     in += run;
     out += run;
     count -= run;

@@ -32,10 +32,8 @@ HWY_INLINE void multiply_tile(const Block& block, const float* a, const float* b
   if (block.carry_on) {
 #pragma GCC unroll 12
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
-      // Lanes past the last column may be another thread's.
       const int64_t column = i % kVectors * kLanes;
-      sums[i] = hn::MaskedLoad(hn::FirstN(Floats(), std::min(kLanes, columns - column)), Floats(),
-                               out + i / kVectors * out_stride + column);
+      sums[i] = load_first(out + i / kVectors * out_stride + column, columns - column);
     }
   }
 #pragma GCC unroll 2
@@ -65,8 +63,8 @@ HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out)
        columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
     for (int64_t row = 0; block.fetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
     if (block.reclaimer != nullptr) block.reclaimer->step();
-    columns > kLanes ? multiply_tile<kRows, 2>(block, a, b, out, columns)
-                     : multiply_tile<kRows, 1>(block, a, b, out, columns);
+    if (columns <= kLanes) return multiply_tile<kRows, 1>(block, a, b, out, columns);
+    multiply_tile<kRows, 2>(block, a, b, out, columns);
   }
 }
 

@@ -14,6 +14,11 @@ HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE WordVec bits_of(Vec value) { return hn::BitCast(Words(), value); }
 HWY_INLINE Vec from_bits(WordVec bits) { return hn::BitCast(Floats(), bits); }
 
+// Loads the first `count` lanes only, where the others may be another thread's.
+HWY_INLINE Vec load_first(const float* from, int64_t count) {
+  return hn::MaskedLoad(hn::FirstN(Floats(), std::min(kLanes, count)), Floats(), from);
+}
+
 // Stores the first `count` lanes only. Before AVX-512, overlapping copies are far quicker than AMD's masked store.
 HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
   if (count >= kLanes) return store(value, to);

@@ -39,28 +39,28 @@ void FusedLoop::add_map(Map map, std::span<const Place> operands, const Place& o
     step.operands.at(i) = operands[i];
     if (operands[i].kind == Place::Kind::scalar) scalars |= 1U << i;
   }
-  step.map = active_kernels().map(map, scalars);
+  step.work = active_kernels().map(map, scalars);
   steps_.push_back(std::move(step));
   cycles_per_vector_ += cycles_per_vector(map);
 }
 
 void FusedLoop::add_adam(const AdamOperands& operands, const Place& gradient, const Place& update) {
-  steps_.push_back({.operands = {gradient}, .out = update, .adam = operands});
+  steps_.push_back({operands, {gradient}, update});
   cycles_per_vector_ += 12;
 }
 
 void FusedLoop::add_bias(const Bias& bias, const Place& in, const Place& out) {
-  steps_.push_back({.operands = {in}, .out = out, .bias = bias});
+  steps_.push_back({bias, {in}, out});
   cycles_per_vector_ += 6;
 }
 
 void FusedLoop::add_walk(const Place& tensor, Walk walk, const Place& out) {
-  steps_.push_back({.operands = {tensor}, .out = out, .walk = std::move(walk)});
+  steps_.push_back({std::move(walk), {tensor}, out});
   cycles_per_vector_ += 2;
 }
 
 void FusedLoop::add_check(const Place& place) {
-  steps_.push_back({.operands = {place}});
+  steps_.push_back({Check(), {place}});
   cycles_per_vector_ += 1;
 }
 
@@ -70,16 +70,16 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
            (place.kind == Place::Kind::tensor ? first : place.offset);
   };
   bool finite = true;
-  for (const Step& step : steps_) {
-    if (step.map != nullptr) {
-      step.map(at(step.operands[0]), at(step.operands[1]), at(step.operands[2]), at(step.out), count);
-    } else if (step.adam) {
-      active_kernels().adam(*step.adam, at(step.operands[0]), at(step.out), first, count);
-    } else if (step.bias) {
-      active_kernels().add_bias(*step.bias, at(step.operands[0]), at(step.out), first, count);
-    } else if (!step.walk.shape.empty()) {
-      active_kernels().walk(step.operands[0].data, step.walk, first, count, at(step.out));
-    } else if (!active_kernels().all_finite(at(step.operands[0]), count)) {
+  for (const auto& [work, operands, out] : steps_) {
+    if (const auto* map = std::get_if<MapKernel>(&work)) {
+      (*map)(at(operands[0]), at(operands[1]), at(operands[2]), at(out), count);
+    } else if (const auto* adam = std::get_if<AdamOperands>(&work)) {
+      active_kernels().adam(*adam, at(operands[0]), at(out), first, count);
+    } else if (const auto* bias = std::get_if<Bias>(&work)) {
+      active_kernels().add_bias(*bias, at(operands[0]), at(out), first, count);
+    } else if (const auto* walk = std::get_if<Walk>(&work)) {
+      active_kernels().walk(operands[0].data, *walk, first, count, at(out));
+    } else if (!active_kernels().all_finite(at(operands[0]), count)) {
       finite = false;
     }
   }

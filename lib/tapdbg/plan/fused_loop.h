@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "tapdbg/graph/op.h"
@@ -40,14 +40,11 @@ class FusedLoop {
   bool run(int64_t first, int64_t last) const;
 
  private:
+  struct Check {};
   struct Step {
-    // It is a map, a walk, Adam's work or a bias, if it has that member. Otherwise it is a check.
-    MapKernel map = nullptr;
+    std::variant<MapKernel, AdamOperands, Bias, Walk, Check> work;
     std::array<Place, 3> operands;
     Place out;
-    Walk walk;
-    std::optional<AdamOperands> adam;
-    std::optional<Bias> bias;
   };
 
   bool run_block(int64_t first, int64_t count, float* scratch) const;

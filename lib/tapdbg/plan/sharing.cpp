@@ -24,7 +24,7 @@ bool is_in_use(const Kernel& product, const float* tensor) {
 }
 
 // A product's factors are read by cores that did not write them. So the last long product before the loop that writes
-// one reclaims it.
+// one reclaims it, if it has room.
 void assign_reclaiming(std::span<Kernel> kernels) {
   std::unordered_set<const void*> factors;
   for (const Kernel& kernel : kernels)

@@ -59,4 +59,17 @@ TEST_CASE("a small plan stays on one thread, even if a kernel of it would pay al
   CHECK_FALSE(sketch.kernels[0].is_shared());
 }
 
+TEST_CASE("short kernels are shared only among long ones, however many there are") {
+  const auto short_and_long_are_shared = [](size_t short_kernels, int64_t long_cycles) {
+    std::vector<Kernel> kernels(short_kernels + 1);
+    for (Kernel& kernel : kernels) kernel.cut = {64, 2, 4096};
+    kernels.back().cut.cycles = long_cycles;
+    arrange_sharing(kernels);
+    return std::pair(kernels.front().is_shared(), kernels.back().is_shared());
+  };
+  CHECK(short_and_long_are_shared(10, 1'000'000) == std::pair(true, true));
+  CHECK(short_and_long_are_shared(1000, 1'000'000) == std::pair(false, true));
+  CHECK(short_and_long_are_shared(1000, 20'000) == std::pair(false, false));
+}
+
 }  // namespace tapdbg

@@ -9,9 +9,17 @@ namespace {
 // Threads pass weights and activations between their caches at every step. Below this much work that costs about what
 // it saves, and twice as much where the cores are on different chips.
 constexpr int64_t kCyclesWorthSharing = 500'000;
+// Threads meet after each kernel that they share. A short one pays only among long ones, whose rows it leaves in place.
+constexpr int64_t kCyclesOfShortKernel = 10'000;
 constexpr int64_t kCyclesOfLongProduct = 100'000;
 // By one product. More than this has mostly left the caches, and would only be fetched twice.
 constexpr int64_t kMostFloatsReclaimed = 768 * 1024;
+
+int64_t total_cycles(std::span<const Kernel> kernels) {
+  int64_t cycles = 0;
+  for (const Kernel& kernel : kernels) cycles += kernel.cut.cycles;
+  return cycles;
+}
 
 bool is_shared_product(const Kernel& kernel) {
   return kernel.op != nullptr && kernel.op->family() == Op::Family::matrix_product && kernel.is_shared();
@@ -48,9 +56,11 @@ void assign_reclaiming(std::span<Kernel> kernels) {
 }  // namespace
 
 bool arrange_sharing(std::span<Kernel> kernels) {
-  int64_t cycles = 0;
-  for (const Kernel& kernel : kernels) cycles += kernel.cut.cycles;
-  if (cycles >= kCyclesWorthSharing) {
+  if (total_cycles(kernels) < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_shared)) {
+    for (Kernel& kernel : kernels)
+      if (kernel.cut.cycles < kCyclesOfShortKernel) kernel.cut.cycles = 0;
+  }
+  if (total_cycles(kernels) >= kCyclesWorthSharing) {
     assign_reclaiming(kernels);
     return true;
   }

@@ -103,6 +103,7 @@ inline bool all_finite(const float* in, int64_t count) {
 
 // The square of a float is exact in a double, so it does not matter here whether MulAdd is fused.
 inline Moments moments(const float* in, int64_t count) {
+  constexpr int64_t kAhead = 512;  // With many watches, a tensor has left the cache by the time it is measured.
   const hn::ScalableTag<double> doubles;
   const hn::Rebind<float, decltype(doubles)> narrow;
   constexpr int64_t kWidth = hn::MaxLanes(doubles);
@@ -114,6 +115,7 @@ inline Moments moments(const float* in, int64_t count) {
   WordVec zeros = hn::Zero(Words());
   int64_t i = 0;
   for (; i + kChains <= count; i += kChains) {
+    prefetch(in + i + kAhead, kChains);
 #pragma GCC unroll 16
     for (int64_t v = 0; v < kChains / kWidth; ++v) {
       const auto x = hn::PromoteTo(doubles, hn::LoadU(narrow, in + i + v * kWidth));

@@ -1,4 +1,7 @@
-"""Checks format, the direction of includes, clang-tidy, ruff and mypy. Usage: lint.py BUILD_FOLDER [FOLDER...]"""
+"""Checks format, the direction of includes, clang-tidy, the order of operands, ruff and mypy.
+
+Usage: lint.py BUILD_FOLDER [FOLDER...]
+"""
 
 import json
 import os
@@ -68,12 +71,21 @@ def tidy_units(files: list[Path], build: Path) -> list[tuple[Path, Path]]:
     return units
 
 
+def operands_are_ordered(unit: Path, flags: list[str]) -> bool:
+    report = subprocess.check_output(["clang-query", "-f", ".ci/operand_order.query", unit, "--", *flags], text=True)
+    faults = dict.fromkeys(re.findall(r"^.*: note: .* binds here\n.*$", report, re.M))
+    print(*faults, sep="\n", end="\n" if faults else "", flush=True)
+    return report.endswith("0 matches.\n") and not faults
+
+
 def tidy(files: list[Path], build: Path) -> bool:
     flags = compiler_flags(build) + ANALYZER_BUDGET
 
     def check(folder: Path, unit: Path) -> bool:
         analyzer = [] if LIBRARIES in folder.parents else ["--checks=-clang-analyzer-*"]
-        return passes("clang-tidy", "--quiet", "--config-file=.clang-tidy", *analyzer, unit, "--", *flags)
+        makes_nodes = LIBRARIES in folder.parents and "graph" in reachable(folder.name)
+        ordered = not makes_nodes or operands_are_ordered(unit, flags)
+        return passes("clang-tidy", "--quiet", "--config-file=.clang-tidy", *analyzer, unit, "--", *flags) and ordered
 
     with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:
         return all(list(pool.map(lambda unit: check(*unit), tidy_units(files, build))))

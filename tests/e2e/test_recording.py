@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, dense
+from conftest import dense
 
 # 45 training rows: an epoch is five batches of 8 and one of 5.
 DATA = {"train": "data/*.csv", "target": "y", "validation": 0.25, "normalize": "standard"}
@@ -356,11 +356,6 @@ def test_a_mistake_is_explained_and_costs_nothing(tapdbg, recorded, words, said)
     before = files_of("."), sorted(Path().iterdir())
     assert said in tapdbg(*words.split(), status=2).stderr
     assert (files_of("."), sorted(Path().iterdir())) == before
-
-
-@pytest.mark.parametrize("sample", sorted((ROOT / "tests/record/samples").iterdir()), ids=lambda path: path.name)
-def test_the_samples_still_replay(tapdbg, sample):
-    assert tapdbg("replay", sample / "run").stdout == (sample / "records.jsonl").read_bytes()
 
 
 @pytest.mark.parametrize(

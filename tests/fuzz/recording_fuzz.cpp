@@ -15,7 +15,7 @@ constexpr uint64_t kSeed = 1;
 constexpr uint64_t kResultKey = 2;
 
 FuzzTarget::Seeds recording_seeds() {
-  const RecordingFolder sample(TAPDBG_SOURCE_DIR "/tests/record/samples/format-1/run");
+  const RecordingFolder sample(TAPDBG_SOURCE_DIR "/tests/released/samples/format-1/run");
   const std::string manifest = read_file(sample.manifest(), 1 << 20);
   const std::string checkpoint = read_file(sample.checkpoint(0), 1 << 20);
   std::string result;

@@ -80,12 +80,13 @@ void assign(Json& owner, const std::string& key, std::string_view rest, Json val
 
 }  // namespace
 
-Config::Config(Json document) : document_(std::make_shared<const Json>(std::move(document))) {
+Config::Config(Json document, Numerics numerics)
+    : document_(std::make_shared<const Json>(std::move(document))), numerics_(numerics) {
   if (!document_->is_object()) root().reject("an object in braces");
 }
 
-Config::Config(std::string_view text, std::string_view source, const std::string& folder)
-    : Config(anchored(parse_json(text, source), folder)) {}
+Config::Config(std::string_view text, std::string_view source, const std::string& folder, Numerics numerics)
+    : Config(anchored(parse_json(text, source), folder), numerics) {}
 
 Config Config::load(const std::string& path) {
   const std::string folder =
@@ -105,7 +106,7 @@ Config Config::with(std::string_view assignment) const {
                        Json::accept(text);
   Json document = *document_;
   assign(document, "", key, is_json ? parse_json(text, fmt::format("--set {}", key)) : Json(text));
-  return Config(anchored(std::move(document), ""));
+  return {anchored(std::move(document), ""), numerics_};
 }
 
 std::string Config::text(const Rewrite& rewrite) const {

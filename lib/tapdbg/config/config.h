@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "tapdbg/base/numerics.h"
 #include "tapdbg/config/setting.h"
 
 namespace tapdbg {
@@ -12,11 +13,14 @@ namespace tapdbg {
 class Config {
  public:
   // Paths in `text` are relative to `folder`; errors start with `source`.
-  Config(std::string_view text, std::string_view source, const std::string& folder);
+  Config(std::string_view text, std::string_view source, const std::string& folder, Numerics numerics = {});
   static Config load(const std::string& path);
 
   // With one KEY=VALUE of --set applied. A value of null removes the key or the layer.
   Config with(std::string_view assignment) const;
+
+  // The latest, unless the config is a recording's.
+  Numerics numerics() const { return numerics_; }
 
   Setting root() const { return {document_, ""}; }
   // As JSON for a file in `folder`, with paths relative to that.
@@ -25,8 +29,9 @@ class Config {
   std::string text(const std::function<std::string(const std::string&)>& rewrite) const;
 
  private:
-  explicit Config(Json document);
+  Config(Json document, Numerics numerics);
   std::shared_ptr<const Json> document_;
+  Numerics numerics_;
 };
 
 }  // namespace tapdbg

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/numerics.h"
 #include "tapdbg/config/options.h"
 
 namespace tapdbg {
@@ -47,6 +48,7 @@ struct DataSpec {
   std::optional<char> separator;
   std::optional<char> decimal;
 
+  Numerics numerics;
   Missing missing = Missing::error;
   uint64_t memory = uint64_t{1} << 30;
 

@@ -36,7 +36,8 @@ Expr encode_one_hot(StepGraph& step, const Data& data) {
   const auto in_data = static_cast<int64_t>(std::clamp(data.targets().max + 1.0, 1.0, 0x1p24));
   const int64_t classes = y_pred && y_pred.rank() == 2 ? y_pred.shape()[1] : in_data;
   step.label_rule = {step.stored_y, classes};
-  return one_hot(step.stored_y, classes) + expand_dims(step.stored_y * 0, 1);  // A missing label stays NaN.
+  const Expr missing = expand_dims(step.stored_y * 0, 1);  // A missing label stays NaN.
+  return one_hot(step.stored_y, classes) + missing;
 }
 
 void add_labels(const RunSpec& spec, const Data& data, StepGraph& step) {

@@ -33,6 +33,7 @@ RunSpec::RunSpec(Config document) : config(std::move(document)) {
   Options data_options(*data_setting);
   data = read_data_spec(data_options);
   data_options.finish();
+  data->numerics = config.numerics();
   for (const Setting& line : data->preprocess)
     preprocess.push_back(Expression::parse_assignment(line.text(), line.key()));
 }

@@ -91,6 +91,7 @@ Variant Trainer::variant_of_step(int64_t step) const {
 
 std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string, Tensor> overrides) {
   auto step = std::make_unique<StepGraph>(variables_, variant, spec_.seed, draw_counter_);
+  step->graph.numerics = spec_.config.numerics();
   step->overrides = std::move(overrides);
   if (options_.host) define_host_functions(*options_.host, step->names);
   step->define({"step"}, input(step->graph, step_counter_));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <span>
+#include "tapdbg/base/numerics.h"
 #include "tapdbg/base/phase.h"
 #include "tapdbg/base/random.h"
 #include "tapdbg/base/tensor.h"
@@ -93,6 +94,7 @@ class Graph {
   // Streams are named after the tensor that draws them, so a draw elsewhere never moves one.
   RandomStream next_stream();
 
+  Numerics numerics;
   std::vector<Bypass> bypasses;
 
  private:

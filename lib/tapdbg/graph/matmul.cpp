@@ -109,8 +109,8 @@ Expr matmul(Expr a, Expr b) {
   }
   const Expr left = a.rank() == 1 ? expand_dims(a, 0) : a;
   Shape shape = broadcast_shapes(leading_axes(left), leading_axes(b));
-  const Expr result = product_of({broadcast_to(left, with_matrix(shape, Factor{left}.rows(), depth))},
-                                 {broadcast_to(b, with_matrix(shape, depth, b.shape().back()))});
+  const Expr right = broadcast_to(b, with_matrix(shape, depth, b.shape().back()));
+  const Expr result = product_of({broadcast_to(left, with_matrix(shape, Factor{left}.rows(), depth))}, {right});
   shape.push_back(b.shape().back());
   return a.rank() == 1 ? reshape(result, shape) : result;
 }

@@ -62,6 +62,16 @@ Call::Call(Graph& graph, const Expression& expression, const Syntax& syntax, con
     }
     arguments_.emplace_back(std::move(name), std::move(argument));
   }
+  // Lists are stacked here, so that the order in which a function asks for its arguments cannot matter.
+  for (auto entry = arguments_.rbegin(); entry != arguments_.rend(); ++entry) {
+    Argument& argument = entry->second;
+    const auto fits = [&](Expr item) {
+      return item && item.rank() < kMaxRank && item.shape() == argument.items[0].shape();
+    };
+    const int64_t count = std::ssize(argument.items);
+    if (count > 0 && std::ranges::all_of(argument.items, fits) && argument.items[0].size() <= kMaxElements / count)
+      argument.value = list_tensor(graph, argument.items);
+  }
 }
 
 bool Call::is_none(std::string_view name) const {
@@ -81,7 +91,7 @@ const Call::Argument& Call::require(std::string_view name) const {
 }
 
 Expr Call::tensor_of(const Argument& argument) const {
-  if (argument.syntax->kind == Syntax::Kind::list) return list_tensor(graph_, argument.items);
+  if (!argument.value && argument.syntax->kind == Syntax::Kind::list) return list_tensor(graph_, argument.items);
   if (!argument.value) expression_.fail(*argument.syntax, "expected a number or a tensor");
   return argument.value;
 }

@@ -14,8 +14,8 @@ namespace {
 
 Expr apply_operator(const std::string& symbol, Expr a, Expr b) {
   using Binary = Expr (*)(Expr, Expr);
-  constexpr Binary kBoth = [](Expr p, Expr q) { return minimum(to_bool(p), to_bool(q)); };
-  constexpr Binary kEither = [](Expr p, Expr q) { return maximum(to_bool(p), to_bool(q)); };
+  constexpr Binary kBoth = [](Expr p, Expr q) { return apply(Map::minimum, {to_bool(p), to_bool(q)}); };
+  constexpr Binary kEither = [](Expr p, Expr q) { return apply(Map::maximum, {to_bool(p), to_bool(q)}); };
   // clang-format off
   static const std::map<std::string, Binary> operators{
       {"+", [](Expr p, Expr q) { return p + q; }},          {"-", [](Expr p, Expr q) { return p - q; }},

@@ -21,13 +21,22 @@ Expr from_logits(Expr logits, Expr probabilities) {
 }
 
 // The exponential sees no positive value, so that the branch not taken cannot overflow and spoil the gradient.
-Expr elu(Expr x, double alpha) { return where(x > 0, x, alpha * expm1(minimum(x, 0))); }
+Expr elu(Expr x, double alpha) {
+  const Expr negative = alpha * expm1(minimum(x, 0));
+  return where(x > 0, x, negative);
+}
 
-Expr leaky_relu(Expr x, double slope) { return where(x > 0, x, slope * x); }
+Expr leaky_relu(Expr x, double slope) {
+  const Expr negative = slope * x;
+  return where(x > 0, x, negative);
+}
 
 Expr linear(Expr x) { return x; }
 // Unlike elu, it has the slope of its right side at 0.
-Expr selu(Expr x) { return 1.0507009873554805 * where(x < 0, 1.6732632423543772 * expm1(minimum(x, 0)), x); }
+Expr selu(Expr x) {
+  const Expr negative = 1.6732632423543772 * expm1(minimum(x, 0));
+  return 1.0507009873554805 * where(x < 0, negative, x);
+}
 Expr silu(Expr x) { return x * sigmoid(x); }
 Expr softsign(Expr x) { return x / (1 + abs(x)); }
 Expr logistic(Expr x) { return from_logits(x, sigmoid(x)); }
@@ -56,7 +65,10 @@ Activation read_elu(Options& options) {
 
 Activation read_gelu(Options& options) {
   if (!options.flag("approximate", false)) return {[](Expr x) { return x * normal_cdf(x); }};
-  return {[](Expr x) { return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * pow(x, 3)))); }};
+  return {[](Expr x) {
+    const Expr gate = 1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * pow(x, 3)));
+    return 0.5 * x * gate;
+  }};
 }
 
 Activation read_softmax(Options& options) {

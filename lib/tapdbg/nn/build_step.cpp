@@ -17,9 +17,14 @@ Expr weighted_by_class(Expr terms, Expr y_true, const std::map<int64_t, double>&
   std::vector<float> table(unlisted + 1, 1);
   for (const auto& [id, weight] : class_weight) table[id] = static_cast<float>(weight);
   Expr ids = floor(y_true + 0.5);
+  if (!terms.graph().numerics.class_weight_rounds_half_up()) {
+    const Expr is_odd_tie = equal(y_true % 2, 0.5);
+    ids = ids - is_odd_tie;
+  }
   if (y_true.rank() > 1) ids = y_true.shape().back() > 1 ? argmax(y_true, -1) : sum(ids, {-1});
+  const Expr capped = minimum(ids, static_cast<double>(unlisted));
   Expr weights = take(constant(terms.graph(), Tensor({unlisted + 1}, table)),
-                      where(ids < 0, static_cast<double>(unlisted), minimum(ids, static_cast<double>(unlisted))), 0);
+                      where(ids < 0, static_cast<double>(unlisted), capped), 0);
   if (terms.rank() < weights.rank())
     throw InputError("needs a loss with a term for each sample, but this one has the shape {}",
                      to_string(terms.shape()));

@@ -31,7 +31,10 @@ Initializer drawn(Options& options, const Draw& draw) {
 // Draws again where a value is beyond two deviations. After six tries that leaves one in 10^8 to be clipped.
 Expr truncated_normal(Graph& graph, const Shape& shape) {
   Expr value = normal(graph, shape);
-  for (int tries = 1; tries < 6; ++tries) value = where(abs(value) <= 2, value, normal(graph, shape));
+  for (int tries = 1; tries < 6; ++tries) {
+    const Expr again = normal(graph, shape);
+    value = where(abs(value) <= 2, value, again);
+  }
   return clip(value, -2, 2);
 }
 

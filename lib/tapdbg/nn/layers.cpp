@@ -54,7 +54,8 @@ LayerFunction read_prelu(Options& options) {
     if (x.rank() == 0) throw InputError("the input has no batch axis");
     Shape shape(x.shape().begin() + 1, x.shape().end());
     for (const int64_t axis : checked_axes(shared, x.shape())) shape[axis - 1] = 1;
-    const Expr negative = call.weight(alpha, shape) * relu(-x);
+    const Expr below = relu(-x);
+    const Expr negative = call.weight(alpha, shape) * below;
     return relu(x) - negative;
   };
 }
@@ -82,7 +83,10 @@ LayerFunction read_embedding(Options& options) {
   const int64_t entries = options.integer("input_dim", std::nullopt, 1);
   const int64_t width = options.integer("output_dim", std::nullopt, 1);
   const WeightOptions table(options, "embeddings", "random_uniform");
-  return [=](LayerCall& call) { return take(call.weight(table, {entries, width}), call.input(), 0); };
+  return [=](LayerCall& call) {
+    const Expr embeddings = call.weight(table, {entries, width});
+    return take(embeddings, call.input(), 0);
+  };
 }
 
 Expr reshape_samples(Expr x, Shape sample) {

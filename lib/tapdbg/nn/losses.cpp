@@ -57,10 +57,18 @@ Loss read_binary_crossentropy(Options& options) {
             match_ranks(y, matched);
             require_same_shape(y, matched);
             y = reshape(smoothing == 0 ? y : y * (1 - smoothing) + 0.5 * smoothing, y_pred.shape());
-            const auto plain = [&](Expr p) { return -(times_log(y, p) + times_log(1 - y, 1 - p)); };
+            const auto plain = [&](Expr p) {
+              const Expr rest = 1 - p;
+              const Expr negative = times_log(1 - y, rest);
+              return -(times_log(y, p) + negative);
+            };
             // softplus(z) - y z would lose a small loss to cancellation.
-            const Crossentropy crossentropy{[&](Expr z) { return y * softplus(-z) + (1 - y) * softplus(z); },
-                                            [&](Expr p) { return plain(clip_probability(p)); }, plain};
+            const auto of_logits = [&](Expr z) {
+              const Expr cost = softplus(z);
+              const Expr negative = (1 - y) * cost;
+              return y * softplus(-z) + negative;
+            };
+            const Crossentropy crossentropy{of_logits, [&](Expr p) { return plain(clip_probability(p)); }, plain};
             return mean(reshape(crossentropy(y_pred, from_logits), matched.shape()), {axis});
           },
           Loss::Labels::binary};
@@ -83,7 +91,8 @@ Loss read_categorical_crossentropy(Options& options) {
               const Expr picked = sum(y * shifted, {axis});
               const Expr normalizer = reshape(log(total), picked.shape());
               const Expr excess = sum(y, {axis}) - 1;
-              return normalizer - picked + excess * stop_gradient(normalizer);
+              const Expr correction = excess * stop_gradient(normalizer);
+              return normalizer - picked + correction;
             };
             const Crossentropy crossentropy{
                 of_logits, [&](Expr p) { return plain(clip_probability(p / sum(p, {axis}, true))); }, plain};
@@ -104,7 +113,9 @@ Loss read_sparse_categorical_crossentropy(Options& options) {
               return reshape(take_along_axis(a, expand_dims(ids, checked_axis(axis, a.shape())), axis), ids.shape());
             };
             const auto target = [&](Expr a) {
-              return smoothing == 0 ? pick(a) : lerp(pick(a), mean(a, {axis}), smoothing);
+              if (smoothing == 0) return pick(a);
+              const Expr average = mean(a, {axis});
+              return lerp(pick(a), average, smoothing);
             };
             const auto of_logits = [&](Expr z) {
               const Expr shifted = shifted_below_zero(z, axis);
@@ -161,13 +172,15 @@ Loss read_cosine_similarity(Options& options) {
 Expr lovasz_softmax(Expr y_true, Expr y_pred) {
   const Expr ids = reshape(ids_for(y_true, y_pred, -1), {-1});
   const int64_t classes = y_pred.shape().back();
-  const Expr member = one_hot(ids, classes) + expand_dims(ids * 0, 1);  // A missing label must not pass for no class.
+  const Expr missing = expand_dims(ids * 0, 1);  // A missing label must not pass for no class.
+  const Expr member = one_hot(ids, classes) + missing;
   const Expr errors = abs(member - reshape(y_pred, {-1, classes}));
   const Expr order = argsort(-errors, 0);
   const Expr sorted = take_along_axis(member, order, 0);
   const Expr members = sum(member, {0});
   const Expr missed = cumsum(sorted, 0);
-  const Expr jaccard = 1 - (members - missed) / (members + cumsum(1 - sorted, 0));
+  const Expr either = members + cumsum(1 - sorted, 0);
+  const Expr jaccard = 1 - (members - missed) / either;
   const Expr before = concatenate({full(ids.graph(), {1, classes}, 0), slice(jaccard, 0, 0, ids.size() - 1)}, 0);
   const Expr weights = stop_gradient(jaccard - before);
   const Expr per_class = sum(take_along_axis(errors, order, 0) * weights, {0});

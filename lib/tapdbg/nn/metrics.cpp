@@ -17,7 +17,10 @@ Expr binary_hits(Expr y_true, Expr y_pred, double threshold) {
   return equal(y_true, y_pred > threshold);
 }
 
-Expr sparse_hits(Expr y_true, Expr y_pred) { return equal(ids_for(y_true, y_pred, -1), argmax(y_pred, -1)); }
+Expr sparse_hits(Expr y_true, Expr y_pred) {
+  const Expr predicted = argmax(y_pred, -1);
+  return equal(ids_for(y_true, y_pred, -1), predicted);
+}
 Expr categorical_hits(Expr y_true, Expr y_pred) { return sparse_hits(argmax(y_true, -1), y_pred); }
 
 // Keras chooses by the shapes.

@@ -147,7 +147,8 @@ LayerFunction read_normalization(Options& options) {
       call.step().fits.push_back(
           {x, axes.spread, centre, spread, [](const Spread& s) { return std::pair(s.mean, s.variance); }});
     const Expr scale = maximum(sqrt(reshape(spread, axes.spread)), 1e-7);
-    return invert ? x * scale + reshape(centre, axes.spread) : (x - reshape(centre, axes.spread)) / scale;
+    const Expr offset = reshape(centre, axes.spread);
+    return invert ? x * scale + offset : (x - offset) / scale;
   };
 }
 

@@ -37,20 +37,28 @@ UpdateRule read_adam(Options& options) {
   const Betas beta(options);
   const bool amsgrad = options.flag("amsgrad", false);
   return [=](const Descent& d) {
-    const Expr rate = -d.learning_rate * sqrt(1 - pow(beta.second, d.iteration)) / (1 - pow(beta.first, d.iteration));
+    const Expr m_bias = 1 - pow(beta.first, d.iteration);
+    const Expr v_bias = sqrt(1 - pow(beta.second, d.iteration));
+    const Expr rate = -d.learning_rate * v_bias / m_bias;
     const Expr m = average(d, "m", d.gradient, beta.first);
     Expr v = average(d, "v", d.parts.sum_of(square), beta.second);
     if (amsgrad) v = d.slot("v_max", 0, [&](Expr past) { return maximum(past, v); });
-    return m * rate / (sqrt(v) + beta.epsilon);
+    const Expr size = sqrt(v) + beta.epsilon;
+    return m * rate / size;
   };
 }
 
 UpdateRule read_adamax(Options& options) {
   return [beta = Betas(options)](const Descent& d) {
-    const Expr rate = -d.learning_rate / (1 - pow(beta.first, d.iteration));
+    const Expr m_bias = 1 - pow(beta.first, d.iteration);
+    const Expr rate = -d.learning_rate / m_bias;
     const Expr m = average(d, "m", d.gradient, beta.first);
-    const Expr u = d.slot("u", 0, [&](Expr past) { return maximum(past * beta.second, d.parts.sum_of(abs)); });
-    return m * rate / (u + beta.epsilon);
+    const Expr u = d.slot("u", 0, [&](Expr past) {
+      const Expr magnitude = d.parts.sum_of(abs);
+      return maximum(past * beta.second, magnitude);
+    });
+    const Expr size = u + beta.epsilon;
+    return m * rate / size;
   };
 }
 
@@ -60,12 +68,17 @@ UpdateRule read_nadam(Options& options) {
     const Expr now = momentum_at(d.iteration);
     const Expr next = momentum_at(d.iteration + 1);
     const Expr product = d.shared_slot("u_product", 1, [&](Expr past) { return past * now; });
-    const Expr m_rate = -d.learning_rate * next / (1 - product * next);
-    const Expr gradient_rate = -d.learning_rate * (1 - now) / (1 - product);
+    const Expr m_bias = 1 - product * next;
+    const Expr m_rate = -d.learning_rate * next / m_bias;
+    const Expr gradient_bias = 1 - product;
+    const Expr gradient_share = 1 - now;
+    const Expr gradient_rate = -d.learning_rate * gradient_share / gradient_bias;
     const Expr v_scale = 1 / (1 - pow(beta.second, d.iteration));
     const Expr m = average(d, "m", d.gradient, beta.first);
     const Expr v = average(d, "v", d.parts.sum_of(square), beta.second);
-    return (m * m_rate + d.gradient * gradient_rate) / (sqrt(v * v_scale) + beta.epsilon);
+    const Expr size = sqrt(v * v_scale) + beta.epsilon;
+    const Expr ahead = d.gradient * gradient_rate;
+    return (m * m_rate + ahead) / size;
   };
 }
 
@@ -77,7 +90,8 @@ UpdateRule read_rmsprop(Options& options) {
   return [=](const Descent& d) {
     Expr spread = average(d, "velocity", d.parts.sum_of(square), rho);
     if (centered) spread = spread - square(average(d, "average_gradient", d.gradient, rho));
-    const Expr increment = d.gradient * d.learning_rate / sqrt(spread + epsilon);
+    const Expr size = sqrt(spread + epsilon);
+    const Expr increment = d.gradient * d.learning_rate / size;
     return -(momentum == 0 ? increment : d.slot("momentum", 0, [&](Expr past) { return past * momentum + increment; }));
   };
 }
@@ -87,7 +101,8 @@ UpdateRule read_adagrad(Options& options) {
   return [=, epsilon = read_epsilon(options)](const Descent& d) {
     const Expr rate = -d.learning_rate;
     const Expr total = d.slot("accumulator", initial, [&](Expr past) { return past + d.parts.sum_of(square); });
-    return d.gradient * rate / sqrt(total + epsilon);
+    const Expr size = sqrt(total + epsilon);
+    return d.gradient * rate / size;
   };
 }
 

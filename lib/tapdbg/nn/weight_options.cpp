@@ -24,7 +24,8 @@ Regularizer read_l1_l2(Options& options) {
 Constraint rescaling(Options& options, const std::function<Expr(Expr)>& wanted) {
   return [wanted, axes = read_axes(options, 0)](Expr weight) {
     const Expr length = sqrt(sum(square(weight), axes, true));
-    return weight * (wanted(length) / (length + 1e-7));
+    const Expr divisor = length + 1e-7;
+    return weight * (wanted(length) / divisor);
   };
 }
 

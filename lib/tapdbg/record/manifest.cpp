@@ -31,22 +31,12 @@ std::string checksum_lines(std::string_view before) {
   return fmt::format(",\n  \"checksum\": \"{}\"\n}}\n", to_hex(hash_text(before)));
 }
 
-void check_versions(const Json& document, const std::string& file) {
-  const auto version = [&](const char* key) {
-    if (!document.contains(key) || !document[key].is_number_integer())
-      reject_damaged(file, fmt::format("it has no {} version", key));
-    return document[key].get<int64_t>();
-  };
-  if (version("format") != kFormatVersion)
-    throw InputError(
-        "{}: is incompatible: it has format version {}, and this tapdbg reads version {}; use the tapdbg that "
-        "recorded it",
-        file, version("format"), kFormatVersion);
-  if (version("numerics") != kNumericsVersion)
-    throw InputError(
-        "{}: is incompatible: it has numerics version {}, and this tapdbg computes by version {}, so the bits "
-        "would differ; use the tapdbg that recorded it",
-        file, version("numerics"), kNumericsVersion);
+void check_version(const Json& document, const char* key, int64_t latest, const std::string& file) {
+  if (!document.contains(key) || !document[key].is_number_integer() || document[key] < 1)
+    reject_damaged(file, fmt::format("it has no {} version", key));
+  if (document[key] > latest)
+    throw InputError("{}: is incompatible: it has {} version {}, and this tapdbg knows those up to {}; upgrade tapdbg",
+                     file, key, document[key].dump(), latest);
 }
 
 // Values are kept as text, since JSON has no NaN.
@@ -77,7 +67,7 @@ FailedCheck read_failed_check(const Setting& setting) {
 Manifest read_members(const Setting& root) {
   Options options(root);
   const auto member = [&](std::string_view name) { return options.required(name, "{}", "..."); };
-  Manifest manifest{.config = Config(member("config").json().dump(), "config", ""),
+  Manifest manifest{.config = Config(member("config").json().dump(), "config", "", {member("numerics").integer(1)}),
                     .id = from_hex(member("id").text()),
                     .origin = options.text("origin", ""),
                     .first_step = member("first_step").integer(1, kMostSteps),
@@ -103,7 +93,7 @@ std::string encode_manifest(const Manifest& manifest) {
   for (const Fingerprint& file : manifest.data)
     data.push_back({{"path", file.path}, {"size", file.size}, {"hash", to_hex(file.hash)}});
   Json document{{"format", kFormatVersion},
-                {"numerics", kNumericsVersion},
+                {"numerics", manifest.config.numerics().version},
                 {"id", to_hex(manifest.id)},
                 {"first_step", manifest.first_step},
                 {"last_step", manifest.last_step},
@@ -133,7 +123,8 @@ Manifest decode_manifest(std::string_view text, const std::string& file) {
     }
   };
   const auto document = std::make_shared<const Json>(described_as_damage([&] { return parse_json(text, "its text"); }));
-  check_versions(*document, file);
+  check_version(*document, "format", kFormatVersion, file);
+  check_version(*document, "numerics", Numerics::kLatest, file);
   const std::string_view before = text.substr(0, text.size() - std::min(text.size(), checksum_lines("").size()));
   if (text.substr(before.size()) != checksum_lines(before))
     reject_damaged(file, "its content does not match its checksum");

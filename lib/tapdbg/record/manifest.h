@@ -12,10 +12,8 @@
 
 namespace tapdbg {
 
-// Raise the first when the files change, and the second when any step could give other bits: by a kernel, a formula,
-// a default, a random stream or the order of the rows. The sample recording in the tests notices the second.
+// Raise it when the files change. Numerics has the version of the arithmetic.
 inline constexpr int64_t kFormatVersion = 1;
-inline constexpr int64_t kNumericsVersion = 1;
 
 enum class Ending : uint8_t {
   open,         // It is being written, or its writer was killed.
@@ -41,7 +39,7 @@ struct Manifest {
 };
 
 std::string encode_manifest(const Manifest& manifest);
-// Refuses another version, and then damage.
+// Refuses a later version, and then damage.
 Manifest decode_manifest(std::string_view text, const std::string& file);
 
 }  // namespace tapdbg

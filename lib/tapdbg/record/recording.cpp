@@ -33,7 +33,7 @@ Config relocated(const Manifest& manifest, const std::string& folder) {
     const std::string moved = (here / fs::path(path).lexically_relative(manifest.origin)).lexically_normal();
     return names_any_file(moved) || !names_any_file(path) ? moved : path;
   });
-  return {text, folder, ""};
+  return {text, folder, "", manifest.config.numerics()};
 }
 
 void require_recording(const RecordingFolder& folder) {

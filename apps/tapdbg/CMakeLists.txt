@@ -6,9 +6,9 @@ target_link_libraries(tapdbg PRIVATE
   tapdbg_diff
   tapdbg_doctor
   tapdbg_host
-  tapdbg_output
   tapdbg_record
   tapdbg_report
+  tapdbg_sinks
   tapdbg_watch
 )
 target_compile_definitions(tapdbg PRIVATE TAPDBG_VERSION="${PROJECT_VERSION}")

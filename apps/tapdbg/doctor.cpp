@@ -8,7 +8,7 @@
 #include "tapdbg/base/log.h"
 #include "tapdbg/doctor/diagnosis.h"
 #include "tapdbg/host/python_host.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/json/json_line.h"
 #include "tapdbg/record/folder.h"
 #include "watch_flags.h"
 

@@ -4,8 +4,8 @@
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/json_line.h"
-#include "tapdbg/output/name_list.h"
+#include "tapdbg/json/json_line.h"
+#include "tapdbg/terminal/name_list.h"
 #include "tapdbg/watch/listing.h"
 #include "watch_flags.h"
 

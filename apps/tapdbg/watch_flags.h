@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "command.h"
-#include "tapdbg/output/outputs.h"
+#include "tapdbg/sinks/outputs.h"
 #include "tapdbg/watch/watch_options.h"
 
 namespace tapdbg {

@@ -1,7 +1,7 @@
 #include "watched_run.h"
 
-#include "tapdbg/output/loss_curve.h"
-#include "tapdbg/output/progress.h"
+#include "tapdbg/terminal/loss_curve.h"
+#include "tapdbg/terminal/progress.h"
 
 namespace tapdbg {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tapdbg/output/outputs.h"
+#include "tapdbg/sinks/outputs.h"
 #include "tapdbg/watch/watcher.h"
 
 // What `train` and `replay` share.

@@ -3,7 +3,7 @@
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "output/events.h"
+#include "support/events.h"
 #include "tapdbg/base/error.h"
 
 namespace tapdbg {

@@ -10,5 +10,5 @@ foreach(name IN LISTS libedit_STATIC_LIBRARIES)
   list(APPEND editor_libraries ${EDITOR_LIBRARY_${name}})
 endforeach()
 
-tapdbg_library(USES output record LIBRARIES ${editor_libraries})
+tapdbg_library(USES sinks record LIBRARIES ${editor_libraries})
 target_include_directories(tapdbg_debug SYSTEM PRIVATE ${libedit_INCLUDEDIR})

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "tapdbg/base/log.h"
-#include "tapdbg/output/explain.h"
-#include "tapdbg/output/record_text.h"
-#include "tapdbg/output/sinks.h"
+#include "tapdbg/sinks/sinks.h"
+#include "tapdbg/stream/record_text.h"
+#include "tapdbg/terminal/explain.h"
 
 namespace tapdbg {
 

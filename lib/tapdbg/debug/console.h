@@ -6,7 +6,7 @@
 
 #include "tapdbg/base/file.h"
 #include "tapdbg/debug/gauge.h"
-#include "tapdbg/output/screen.h"
+#include "tapdbg/terminal/screen.h"
 
 namespace tapdbg {
 

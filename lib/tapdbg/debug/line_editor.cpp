@@ -12,7 +12,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/screen.h"
+#include "tapdbg/terminal/screen.h"
 
 namespace tapdbg {
 namespace {

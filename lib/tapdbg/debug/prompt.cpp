@@ -7,7 +7,7 @@
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/debug/line_editor.h"
-#include "tapdbg/output/line_reader.h"
+#include "tapdbg/formats/line_reader.h"
 
 namespace tapdbg {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/interrupt.h"
-#include "tapdbg/output/progress.h"
+#include "tapdbg/terminal/progress.h"
 #include "tapdbg/watch/blame.h"
 
 namespace tapdbg {

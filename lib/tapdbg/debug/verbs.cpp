@@ -8,7 +8,7 @@
 #include "tapdbg/base/text.h"
 #include "tapdbg/debug/why.h"
 #include "tapdbg/formats/npy.h"
-#include "tapdbg/output/name_list.h"
+#include "tapdbg/terminal/name_list.h"
 #include "tapdbg/watch/listing.h"
 
 namespace tapdbg {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "tapdbg/output/screen.h"
 #include "tapdbg/record/run.h"
+#include "tapdbg/terminal/screen.h"
 #include "tapdbg/watch/event.h"
 
 namespace tapdbg {

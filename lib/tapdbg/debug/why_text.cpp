@@ -6,9 +6,9 @@
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/debug/why.h"
-#include "tapdbg/output/explain.h"
-#include "tapdbg/output/json_line.h"
-#include "tapdbg/output/record_text.h"
+#include "tapdbg/json/json_line.h"
+#include "tapdbg/stream/record_text.h"
+#include "tapdbg/terminal/explain.h"
 
 namespace tapdbg {
 namespace {

@@ -1,1 +1,1 @@
-tapdbg_library(USES output record)
+tapdbg_library(USES stream terminal record)

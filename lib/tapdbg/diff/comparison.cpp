@@ -6,7 +6,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 namespace {

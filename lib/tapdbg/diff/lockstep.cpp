@@ -6,7 +6,7 @@
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/progress.h"
+#include "tapdbg/terminal/progress.h"
 #include "tapdbg/watch/blame.h"
 #include "tapdbg/watch/tap.h"
 

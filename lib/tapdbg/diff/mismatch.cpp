@@ -7,10 +7,10 @@
 #include <cmath>
 #include <limits>
 
-#include "tapdbg/output/histogram.h"
-#include "tapdbg/output/json_line.h"
-#include "tapdbg/output/number_text.h"
-#include "tapdbg/output/record_text.h"
+#include "tapdbg/json/json_line.h"
+#include "tapdbg/json/number_text.h"
+#include "tapdbg/stream/histogram.h"
+#include "tapdbg/stream/record_text.h"
 
 namespace tapdbg {
 namespace {

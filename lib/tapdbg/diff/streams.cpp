@@ -5,8 +5,8 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/json_cursor.h"
-#include "tapdbg/output/stream_reader.h"
+#include "tapdbg/stream/json_cursor.h"
+#include "tapdbg/stream/stream_reader.h"
 
 namespace tapdbg {
 namespace {

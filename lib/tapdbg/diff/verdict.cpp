@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "tapdbg/diff/comparison.h"
-#include "tapdbg/output/screen.h"
+#include "tapdbg/terminal/screen.h"
 
 // What a comparison found: the first divergence, a summary for each name, and the least tolerance that would pass.
 

@@ -1,1 +1,1 @@
-tapdbg_library(USES output watch LIBRARIES nlohmann_json::nlohmann_json Threads::Threads)
+tapdbg_library(USES json terminal watch LIBRARIES nlohmann_json::nlohmann_json Threads::Threads)

@@ -3,7 +3,7 @@
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/doctor/remedies.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/config/json.h"
-#include "tapdbg/output/json_line.h"
+#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tapdbg/doctor/vitals.h"
-#include "tapdbg/output/progress.h"
+#include "tapdbg/terminal/progress.h"
 
 namespace tapdbg {
 

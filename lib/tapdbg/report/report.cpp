@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "tapdbg/base/error.h"
-#include "tapdbg/output/record_text.h"
 #include "tapdbg/report/page.h"
+#include "tapdbg/stream/record_text.h"
 
 namespace tapdbg {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "tapdbg/output/record_text.h"
+#include "tapdbg/stream/record_text.h"
 
 namespace tapdbg {
 namespace {

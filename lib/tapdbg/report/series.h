@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "tapdbg/base/timeline.h"
 #include "tapdbg/kernels/stats.h"
-#include "tapdbg/output/timeline.h"
 
 namespace tapdbg {
 

@@ -2,11 +2,11 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/log.h"
-#include "tapdbg/output/progress.h"
-#include "tapdbg/output/stream_reader.h"
 #include "tapdbg/record/recording.h"
 #include "tapdbg/record/run.h"
 #include "tapdbg/report/watches.h"
+#include "tapdbg/stream/stream_reader.h"
+#include "tapdbg/terminal/progress.h"
 #include "tapdbg/watch/watcher.h"
 
 namespace tapdbg {

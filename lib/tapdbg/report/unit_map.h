@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "tapdbg/base/tensor.h"
-#include "tapdbg/output/json_line.h"
-#include "tapdbg/output/timeline.h"
+#include "tapdbg/base/timeline.h"
+#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 

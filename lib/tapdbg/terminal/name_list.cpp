@@ -1,0 +1,26 @@
+#include "tapdbg/terminal/name_list.h"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include "tapdbg/json/json_line.h"
+
+namespace tapdbg {
+
+std::string name_table(std::span<const ListedName> names) {
+  size_t width = 0;
+  for (const ListedName& entry : names) width = std::max(width, entry.name.size());
+  std::string text;
+  for (const ListedName& entry : names)
+    text += fmt::format("{:{}}  {:7}  {}\n", entry.name, width, to_string(entry.dtype), entry.shape_text());
+  return text;
+}
+
+std::string name_records(std::span<const ListedName> names) {
+  std::string text;
+  for (const ListedName& entry : names)
+    text +=
+        JsonLine("name").add("name", entry.name).add("dtype", to_string(entry.dtype)).add("shape", entry.shape).str();
+  return text;
+}
+
+}  // namespace tapdbg

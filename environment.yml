@@ -20,6 +20,7 @@ dependencies:
   - libutf8proc
   - libzip
   - nlohmann_json
+  - simdjson
   - spdlog>=1.11 # Earlier builds bring a fmt of their own.
   - xxhash
   - zlib

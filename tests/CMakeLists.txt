@@ -22,12 +22,15 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
-# Tests of the binary, as users run it.
-file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+# Tests of the binary, as users run it. Those against the frameworks spend their time in Python, where a sanitizer
+# finds nothing.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} e2e/test_*.py frameworks/test_*.py)
+if(TAPDBG_SANITIZE)
+  list(FILTER scripts INCLUDE REGEX ^e2e/)
+endif()
 foreach(script IN LISTS scripts)
-  get_filename_component(name ${script} NAME_WE)
-  string(REPLACE test_ e2e_ name ${name})
-  add_test(NAME ${name} COMMAND ${TAPDBG_TEST_PYTHON} -B -m pytest -q ${script})
+  string(REGEX REPLACE "/test_(.*)[.]py" "_\\1" name ${script})
+  add_test(NAME ${name} COMMAND ${TAPDBG_TEST_PYTHON} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_property(TEST ${name} PROPERTY ENVIRONMENT
     TAPDBG=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg
     TAPDBG_PYTHON=${TAPDBG_TEST_PYTHON}

@@ -74,7 +74,7 @@ def test_every_and_set_reach_a_minimize(tapdbg):
     flags = ("--watch", "u=norm(critic.layer2.bias.update)", "--set", "step.critic_loss.optimizer.learning_rate=0.25")
     updates = tapdbg("train", *flags).values("u")
     assert [update > 0 for update in updates] == [False, False, True] * 2
-    assert updates[2] == pytest.approx(0.25, 1e-4)  # Adam's first step, so the resting ones did not count.
+    assert updates[2] == pytest.approx(0.25, 1e-4)  # Adam's first step, so the skipped ones did not count.
 
 
 def test_prints_come_first_whether_or_not_they_are_used(tapdbg):

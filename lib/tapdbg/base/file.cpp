@@ -57,7 +57,7 @@ void replace_file(const std::string& path, std::string_view content) {
   } catch (const EnvironmentError& failure) {
     std::remove(draft.c_str());
     // The user knows the file by its own name.
-    throw EnvironmentError("{}{}", path, std::string_view(failure.what()).substr(draft.size()));
+    throw EnvironmentError("{}: {}", path, failure.message());
   }
 }
 

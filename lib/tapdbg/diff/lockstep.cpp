@@ -39,8 +39,9 @@ std::vector<Query> common_queries(const std::vector<Scope::Name>& a, const std::
   for (const Scope::Name& name : a) known[0].insert(name.text);
   for (const Scope::Name& name : b) known[1].insert(name.text);
   std::vector<Query> queries;
-  for (const auto& [text, alias_of] : a)
-    if (known[1].contains(text) && !(known[0].contains(alias_of) && known[1].contains(alias_of)))
+  for (const Name& name : a)
+    if (const std::string& text = name.text;
+        known[1].contains(text) && !(known[0].contains(name.alias_of) && known[1].contains(name.alias_of)))
       queries.push_back({text, text});
   return queries;
 }
@@ -54,11 +55,11 @@ std::string some_of(std::span<const std::string> names) {
 void note_left_out(std::string_view side, const std::vector<Scope::Name>& own, const std::vector<Scope::Name>& other) {
   std::set<std::string> paired;
   for (const Query& query : common_queries(own, other)) paired.insert(query.label);
-  for (const auto& [text, alias_of] : own)
-    if (paired.contains(text)) paired.insert(alias_of);
+  for (const Name& name : own)
+    if (paired.contains(name.text)) paired.insert(name.alias_of);
   std::vector<std::string> left;
-  for (const auto& [text, alias_of] : own)
-    if (alias_of.empty() && !paired.contains(text)) left.push_back(text);
+  for (const Name& name : own)
+    if (name.alias_of.empty() && !paired.contains(name.text)) left.push_back(name.text);
   if (!left.empty()) log_note(fmt::format("not compared, since only {} has them: {}", side, some_of(left)));
 }
 

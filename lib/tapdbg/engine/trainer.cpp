@@ -85,7 +85,7 @@ int64_t Trainer::last_step() const {
 Variant Trainer::variant_of_step(int64_t step) const {
   Variant variant{Phase::train, calendar_.rows_in(step)};
   for (size_t i = 0; i < cadences_.size(); ++i)
-    if (cadences_[i] > 1 && step % cadences_[i] != 0) variant.resting |= uint64_t{1} << i;
+    if (cadences_[i] > 1 && step % cadences_[i] != 0) variant.skipped |= uint64_t{1} << i;
   return variant;
 }
 

@@ -26,13 +26,19 @@ Expr Scope::find(const std::string& name) const {
   return binding.value;
 }
 
+const Name* Scope::facts(const std::string& name) const {
+  const auto entry = bindings_.find(name);
+  if (entry != bindings_.end()) return &entry->second.name;
+  return parent_ ? parent_->facts(name) : nullptr;
+}
+
 const Function* Scope::find_function(const std::string& name) const {
   const auto entry = functions_.find(name);
   if (entry != functions_.end()) return &entry->second;
   return parent_ ? parent_->find_function(name) : nullptr;
 }
 
-std::vector<Scope::Name> Scope::names() const {
+std::vector<Name> Scope::names() const {
   std::vector<const Binding*> own;
   for (const auto& [name, binding] : bindings_)
     if (binding.listed) own.push_back(&binding);

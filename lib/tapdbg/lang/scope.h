@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tapdbg/graph/graph.h"
+#include "tapdbg/lang/name.h"
 
 namespace tapdbg {
 
@@ -19,10 +20,7 @@ struct Function {
 // What the names in an expression mean. A name that is not here is looked for in the parent.
 class Scope {
  public:
-  struct Name {
-    std::string text;
-    std::string alias_of;  // Another name for the same thing, which patterns prefer.
-  };
+  using Name = tapdbg::Name;
 
   explicit Scope(const Scope* parent = nullptr) : parent_(parent) {}
 
@@ -33,7 +31,8 @@ class Scope {
   void define_function(const std::string& name, Function function) { functions_[name] = std::move(function); }
 
   bool knows(const std::string& name) const;
-  Expr find(const std::string& name) const;  // Nothing if it is unknown.
+  Expr find(const std::string& name) const;          // Nothing if it is unknown.
+  const Name* facts(const std::string& name) const;  // Null if it is unknown.
   const Function* find_function(const std::string& name) const;
 
   // In the order of their definitions.

@@ -9,10 +9,6 @@
 namespace tapdbg {
 namespace {
 
-Scope::Name with_suffix(const Scope::Name& name, const std::string& suffix) {
-  return {name.text + suffix, name.alias_of.empty() ? "" : name.alias_of + suffix};
-}
-
 // The sum over the values that the weight has had in this step; nothing if the loss depends on none.
 Expr gradient_of(const Weight& weight, Gradients& gradients) {
   Expr total;
@@ -51,13 +47,17 @@ class Minimizer::Updates {
     const std::string prefix = minimizer_.updated_.contains(weight.names[0].text) ? owner_ : "";
     const auto slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
       std::vector<Scope::Name> names;
-      for (const auto& [text, alias_of] : weight.names)
-        names.push_back(with_suffix({prefix + text, alias_of.empty() ? "" : prefix + alias_of}, "." + name));
+      for (const Name& each : weight.names) {
+        Name& added = names.emplace_back(each.derived(name, Name::Role::slot));
+        added.text.insert(0, prefix);
+        if (!added.alias_of.empty()) added.alias_of.insert(0, prefix);
+      }
       return advance(names, gradient.shape(), initial, next);
     };
     const auto shared_slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
       Expr& value = shared_[name];
-      if (!value) value = advance({{fmt::format("{}optimizer.{}", owner_, name)}}, {}, initial, next);
+      if (!value)
+        value = advance({{fmt::format("{}optimizer.{}", owner_, name), "", Name::Role::slot}}, {}, initial, next);
       return value;
     };
     const Expr before = step_.latest(weight.variable);
@@ -69,7 +69,7 @@ class Minimizer::Updates {
     if (active_) step_.change(weight.variable, after);
     if (!active_) update = full(step_.graph, before.shape(), 0);
     if (!prefix.empty()) update = step_.names.find(weight.names[0].text + ".update") + update;
-    for (const Scope::Name& name : weight.names) define(with_suffix(name, ".update"), update);
+    for (const Scope::Name& name : weight.names) define(name.derived("update", Name::Role::update), update);
   }
 
  private:
@@ -110,7 +110,7 @@ void Minimizer::name_gradients(const Minimize& statement, Gradients& gradients,
     for (const Scope::Name& name : weights[i]->names) own[name.text] = of_weights[i];
   for (const Scope::Name& name : step_.names.names()) {
     if (derived_.contains(name.text) || name.text == statement.loss) continue;
-    const Scope::Name gradient = with_suffix(name, ".grad");
+    const Scope::Name gradient = name.derived("grad", Name::Role::gradient);
     const Expr value = step_.names.find(name.text);
     const bool updates_it = own.contains(name.text);
     const bool reached = updates_it || gradients.reaches(value);
@@ -135,7 +135,7 @@ void Minimizer::name_gradients(const Minimize& statement, Gradients& gradients,
 }
 
 void Minimizer::minimize(const Minimize& statement, bool penalized) {
-  const bool active = step_.variant.phase == Phase::train && (step_.variant.resting >> statements_++ & 1) == 0;
+  const bool active = step_.variant.phase == Phase::train && (step_.variant.skipped >> statements_++ & 1) == 0;
   Expr loss = step_.names.find(statement.loss);
   if (!loss)
     throw InputError("{}: no earlier statement assigns '{}'; {}", statement.key, statement.loss,

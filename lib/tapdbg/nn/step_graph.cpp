@@ -22,16 +22,21 @@ StepGraph::StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::sh
                 }});
 }
 
-Expr StepGraph::define(const Scope::Name& name, Expr value) {
+Expr StepGraph::define(Name name, Expr value) {
   if (const auto given = overrides.find(name.text); given != overrides.end()) value = constant(graph, given->second);
+  using Role = Name::Role;
+  const bool of_variable =
+      name.role == Role::weight || name.role == Role::gradient || name.role == Role::update || name.role == Role::slot;
+  if (!name.batch_axis && !of_variable && value.rank() > 0 && value.shape()[0] == variant.batch_size)
+    name.batch_axis = 0;
   names.define(name, value);
   return value;
 }
 
-Expr StepGraph::assign(const std::string& name, Expr value, const std::string& where) {
+Expr StepGraph::assign(const std::string& name, Expr value, const std::string& where, Name::Role role) {
   if (names.knows(name))
     throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", where, name);
-  return define({name}, value);
+  return define({.text = name, .role = role, .place = where}, value);
 }
 
 Expr StepGraph::variable(const Variables::Declaration& declaration) {

@@ -19,7 +19,7 @@ namespace tapdbg {
 struct Variant {
   Phase phase = Phase::train;
   int64_t batch_size = 1;
-  uint64_t resting = 0;  // Bit i: the i-th `minimize` sits this step out.
+  uint64_t skipped = 0;  // Bit i: the i-th `minimize` does not run in this step, because of its `every`.
 
   bool operator==(const Variant&) const = default;
 };
@@ -49,10 +49,11 @@ struct LabelRule {
 struct StepGraph {
   StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter);
 
-  // Gives `value` a name, and returns what the name stands for: the value, unless it is overridden.
-  Expr define(const Scope::Name& name, Expr value);
+  // Gives `value` a name, and returns what the name stands for: the value, unless it is overridden. A value
+  // that is not a variable's, and whose first axis is as long as the batch, has that as its batch axis unless said.
+  Expr define(Name name, Expr value);
   // As define, for a name that the user chose, and that must be new.
-  Expr assign(const std::string& name, Expr value, const std::string& where);
+  Expr assign(const std::string& name, Expr value, const std::string& where, Name::Role role = Name::Role::value);
 
   // A variable as the step finds it.
   Expr variable(const Variables::Declaration& declaration);

@@ -33,7 +33,8 @@ Tensor normal_values(int64_t count, unsigned seed) {
 Tensor awkward_values(unsigned seed) {
   Tensor tensor = normal_values(3001, seed);
   std::mt19937 random(seed);
-  const std::vector<float> special{0, -0.0F, 1, -1, 2, -2, 0.5, -3, 88.5, -87, 1e-30, 3e38, kInf, -kInf, std::nanf("")};
+  const std::vector<float> special{0,    -0.0F, 1,     -1,   2,           -2,   0.5,   -3,
+                                   88.5, -87,   1e-30, 3e38, 0.99999994F, kInf, -kInf, std::nanf("")};
   for (int64_t i = 0; i < tensor.size(); ++i) {
     float& value = tensor.floats()[i];
     if (i % 4 == 0) value = special[random() % special.size()];
@@ -65,6 +66,18 @@ bool agrees(float found, double exact, double tolerance, double floor) {
   return std::abs(found - exact) <= tolerance * std::abs(exact) + floor;
 }
 
+// By bisection, on a scale that finds tiny results too.
+double inverse_erf(double y) {
+  if (!(std::abs(y) < 1)) return std::abs(y) == 1 ? y * kInf : std::nan("");
+  double low = 1e-60;
+  double high = 6;
+  for (int i = 0; i < 60; ++i) {
+    const double middle = std::sqrt(low * high);
+    (std::erf(middle) < std::abs(y) ? low : high) = middle;
+  }
+  return std::copysign(low, y);
+}
+
 std::vector<float> chained_product(const Product& p) {
   std::vector<float> out(p.m * p.n);
   for (int64_t i = 0; i < p.m * p.n; ++i)
@@ -78,10 +91,10 @@ std::vector<float> chained_product(const Product& p) {
 
 TEST_CASE("every element-wise kernel gives the portable bits on every instruction set") {
   for (const Kernels& kernels : available_kernels()) {
-    for (int number = 0; number <= static_cast<int>(Map::lerp); ++number) {
-      const auto map = static_cast<Map>(number);
-      for (unsigned scalars = 0; scalars < 1U << arity(map); ++scalars) {
-        CAPTURE(kernels.name, number, scalars);
+    for (const MapFacts& facts : kMaps) {
+      const Map map = facts.map;
+      for (unsigned scalars = 0; scalars < 1U << facts.arity; ++scalars) {
+        CAPTURE(kernels.name, facts.name, scalars);
         CHECK(same_bits(mapped(kernels, map, scalars).floats(),
                         mapped(available_kernels().back(), map, scalars).floats()));
       }
@@ -108,6 +121,10 @@ TEST_CASE("functions agree with float64 at zeros, infinities, NaN and every size
       {Map::sin, [](double a, double) { return std::sin(a); }, 4e-7, 2e-7},
       {Map::cos, [](double a, double) { return std::cos(a); }, 4e-7, 2e-7},
       {Map::floor, [](double a, double) { return std::floor(a); }, 0},
+      {Map::round, [](double a, double) { return std::nearbyint(a); }, 0},
+      {Map::erf, [](double a, double) { return std::erf(a); }},
+      {Map::erfinv, [](double a, double) { return inverse_erf(a); }, 1e-7},
+      {Map::arctan2, [](double a, double b) { return std::atan2(a, b); }, 1e-7},
       {Map::relu, [](double a, double) { return a < 0 ? 0 : a; }, 0},
       {Map::power, [](double a, double b) { return std::pow(a, b); }, 1e-7},
       {Map::maximum, [](double a, double b) { return std::isnan(b) ? b : std::max(a, b); }, 0},
@@ -237,7 +254,8 @@ TEST_CASE("a product reclaims all of its own share of each tensor and no more, a
 }
 
 TEST_CASE("reductions give the portable bits on every instruction set") {
-  const Lines lines = GENERATE(Lines{5, 3, 1}, Lines{3, 37, 1}, Lines{1, 9001, 1}, Lines{2, 7, 3}, Lines{2, 5, 155});
+  const AxisView lines =
+      GENERATE(AxisView{5, 3, 1}, AxisView{3, 37, 1}, AxisView{1, 9001, 1}, AxisView{2, 7, 3}, AxisView{2, 5, 155});
   Tensor in = normal_values(lines.outer * lines.length * lines.inner, 6);
   for (const Reduction reduction : {Reduction::sum, Reduction::max, Reduction::min}) {
     const auto reduced = [&](const Kernels& kernels) {

@@ -16,7 +16,7 @@ struct Sketch {
     kernels.push_back({.op = matmul(square, square)->op.get(), .inputs = {&a, &b}, .result = &out});
   }
   void overwrite(float& tensor) {
-    kernels.push_back({.stored = {{&tensor, static_cast<size_t>(size)}}, .cut = {size, kWidestVector, size}});
+    kernels.push_back({.stored = {{&tensor, static_cast<size_t>(size)}}, .partition = {size, kWidestVector, size}});
   }
   std::vector<const float*> reclaimed_by(size_t kernel) const {
     std::vector<const float*> found;
@@ -62,8 +62,8 @@ TEST_CASE("a small plan stays on one thread, even if a kernel of it would pay al
 TEST_CASE("short kernels are shared only among long ones, however many there are") {
   const auto short_and_long_are_shared = [](size_t short_kernels, int64_t long_cycles) {
     std::vector<Kernel> kernels(short_kernels + 1);
-    for (Kernel& kernel : kernels) kernel.cut = {64, 2, 4096};
-    kernels.back().cut.cycles = long_cycles;
+    for (Kernel& kernel : kernels) kernel.partition = {64, 2, 4096};
+    kernels.back().partition.cycles = long_cycles;
     arrange_sharing(kernels);
     return std::pair(kernels.front().is_shared(), kernels.back().is_shared());
   };

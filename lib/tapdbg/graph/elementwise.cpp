@@ -17,94 +17,99 @@ struct Point {
 };
 using Derivative = Expr (*)(const Point&);
 
-struct Function {
+struct Rule {
   Map map;
-  std::string_view name;
   std::array<Derivative, 3> derivatives;  // Null for an operand that gets no gradient.
 };
 
 Expr gate(Expr condition, Expr a) { return apply(Map::gate, {condition, a}); }
 
-// At a tie or a kink, these do as TensorFlow does.
+Expr squared_radius(const Point& p) {
+  const Expr first = square(p.a);
+  return first + square(p.b);
+}
+
+// At a tie or a kink, these do as TensorFlow does. A function that is not listed passes no gradient.
 // clang-format off
-constexpr std::array<Function, 34> kFunctions{{
-    {Map::copy, "broadcast", {[](const Point& p) { return p.g; }}},
-    {Map::negate, "negate", {[](const Point& p) { return -p.g; }}},
-    {Map::abs, "abs", {[](const Point& p) { return p.g * sign(p.a); }}},
-    {Map::square, "square", {[](const Point& p) { return p.g * (2 * p.a); }}},
-    {Map::sqrt, "sqrt", {[](const Point& p) { return 0.5 * p.g / p.y; }}},
-    {Map::floor, "floor", {}},
-    {Map::sign, "sign", {}},
-    {Map::is_finite, "is_finite", {}},
-    {Map::exp, "exp", {[](const Point& p) { return p.g * p.y; }}},
-    {Map::expm1, "expm1", {[](const Point& p) { return p.g * (p.y + 1); }}},
-    {Map::log, "log", {[](const Point& p) { return p.g / p.a; }}},
-    {Map::log1p, "log1p", {[](const Point& p) { return p.g / (1 + p.a); }}},
-    {Map::sin, "sin", {[](const Point& p) { return p.g * cos(p.a); }}},
-    {Map::cos, "cos", {[](const Point& p) { return -(p.g * sin(p.a)); }}},
-    {Map::tanh, "tanh", {[](const Point& p) { return p.g * (1 - square(p.y)); }}},
-    {Map::sigmoid, "sigmoid", {[](const Point& p) { return p.g * (p.y * (1 - p.y)); }}},
-    {Map::softplus, "softplus", {[](const Point& p) { return p.g * sigmoid(p.a); }}},
-    {Map::normal_cdf, "normal_cdf", {[](const Point& p) {
+constexpr auto kRules = std::to_array<Rule>({
+    {Map::copy, {[](const Point& p) { return p.g; }}},
+    {Map::negate, {[](const Point& p) { return -p.g; }}},
+    {Map::abs, {[](const Point& p) { return p.g * sign(p.a); }}},
+    {Map::square, {[](const Point& p) { return p.g * (2 * p.a); }}},
+    {Map::sqrt, {[](const Point& p) { return 0.5 * p.g / p.y; }}},
+    {Map::exp, {[](const Point& p) { return p.g * p.y; }}},
+    {Map::expm1, {[](const Point& p) { return p.g * (p.y + 1); }}},
+    {Map::log, {[](const Point& p) { return p.g / p.a; }}},
+    {Map::log1p, {[](const Point& p) { return p.g / (1 + p.a); }}},
+    {Map::sin, {[](const Point& p) { return p.g * cos(p.a); }}},
+    {Map::cos, {[](const Point& p) { return -(p.g * sin(p.a)); }}},
+    {Map::tanh, {[](const Point& p) { return p.g * (1 - square(p.y)); }}},
+    {Map::sigmoid, {[](const Point& p) { return p.g * (p.y * (1 - p.y)); }}},
+    {Map::softplus, {[](const Point& p) { return p.g * sigmoid(p.a); }}},
+    {Map::normal_cdf, {[](const Point& p) {
       return p.g * (exp(-0.5 * square(clip(p.a, -20, 20))) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2)); }}},
-    {Map::relu, "relu", {[](const Point& p) { return gate(p.y, p.g); }}},
-    {Map::add, "add", {[](const Point& p) { return p.g; }, [](const Point& p) { return p.g; }}},
-    {Map::subtract, "subtract", {[](const Point& p) { return p.g; }, [](const Point& p) { return -p.g; }}},
-    {Map::multiply, "multiply", {[](const Point& p) { return p.g * p.b; }, [](const Point& p) { return p.g * p.a; }}},
-    {Map::divide, "divide", {[](const Point& p) { return p.g / p.b; },
-                             [](const Point& p) { return -(p.g * (p.y / p.b)); }}},
-    {Map::power, "power", {[](const Point& p) { return p.g * (p.b * pow(p.a, p.b - 1)); },
-                           [](const Point& p) { return p.g * (p.y * log(where(p.a > 0, p.a, 1))); }}},
-    {Map::modulo, "modulo", {[](const Point& p) { return p.g; },
-                             [](const Point& p) { return -(p.g * floor(p.a / p.b)); }}},
-    {Map::maximum, "maximum", {[](const Point& p) { return where(p.a >= p.b, p.g, 0); },
-                               [](const Point& p) { return where(p.a >= p.b, 0, p.g); }}},
-    {Map::minimum, "minimum", {[](const Point& p) { return where(p.a <= p.b, p.g, 0); },
-                               [](const Point& p) { return where(p.a <= p.b, 0, p.g); }}},
-    {Map::less, "less", {}},
-    {Map::less_equal, "less_equal", {}},
-    {Map::equal, "equal", {}},
-    {Map::not_equal, "not_equal", {}},
-    {Map::gate, "gate", {nullptr, [](const Point& p) { return gate(p.a, p.g); }}},
-    {Map::select, "select", {nullptr, [](const Point& p) { return where(p.a, p.g, 0); },
-                             [](const Point& p) { return where(p.a, 0, p.g); }}},
-    {Map::lerp, "lerp", {[](const Point& p) { return p.g * (1 - p.c); }, [](const Point& p) { return p.g * p.c; },
-                         [](const Point& p) { return p.g * (p.b - p.a); }}},
-}};
+    {Map::erf, {[](const Point& p) { return p.g * (exp(-square(clip(p.a, -20, 20))) * (2 * std::numbers::inv_sqrtpi)); }}},
+    {Map::erfinv, {[](const Point& p) { return p.g * (exp(square(p.y)) * (0.5 / std::numbers::inv_sqrtpi)); }}},
+    {Map::relu, {[](const Point& p) { return gate(p.y, p.g); }}},
+    {Map::add, {[](const Point& p) { return p.g; }, [](const Point& p) { return p.g; }}},
+    {Map::subtract, {[](const Point& p) { return p.g; }, [](const Point& p) { return -p.g; }}},
+    {Map::multiply, {[](const Point& p) { return p.g * p.b; }, [](const Point& p) { return p.g * p.a; }}},
+    {Map::divide, {[](const Point& p) { return p.g / p.b; },
+        [](const Point& p) { return -(p.g * (p.y / p.b)); }}},
+    {Map::power, {[](const Point& p) { return p.g * (p.b * pow(p.a, p.b - 1)); },
+        [](const Point& p) { return p.g * (p.y * log(where(p.a > 0, p.a, 1))); }}},
+    {Map::modulo, {[](const Point& p) { return p.g; },
+        [](const Point& p) { return -(p.g * floor(p.a / p.b)); }}},
+    {Map::arctan2, {[](const Point& p) { return p.g * (p.b / squared_radius(p)); },
+        [](const Point& p) { return -(p.g * (p.a / squared_radius(p))); }}},
+    {Map::maximum, {[](const Point& p) { return where(p.a >= p.b, p.g, 0); },
+        [](const Point& p) { return where(p.a >= p.b, 0, p.g); }}},
+    {Map::minimum, {[](const Point& p) { return where(p.a <= p.b, p.g, 0); },
+        [](const Point& p) { return where(p.a <= p.b, 0, p.g); }}},
+    {Map::gate, {nullptr, [](const Point& p) { return gate(p.a, p.g); }}},
+    {Map::select, {nullptr, [](const Point& p) { return where(p.a, p.g, 0); },
+        [](const Point& p) { return where(p.a, 0, p.g); }}},
+    {Map::lerp, {[](const Point& p) { return p.g * (1 - p.c); }, [](const Point& p) { return p.g * p.c; },
+        [](const Point& p) { return p.g * (p.b - p.a); }}},
+});
 // clang-format on
-static_assert(std::ranges::all_of(kFunctions,
-                                  [](const Function& f) { return &f == &kFunctions.at(static_cast<size_t>(f.map)); }));
+
+Rule rule_for(Map map) {
+  const auto* const rule = std::ranges::find(kRules, map, &Rule::map);
+  return rule == kRules.end() ? Rule{map, {}} : *rule;
+}
 
 class Elementwise : public Op {
  public:
-  explicit Elementwise(Map map) : function_(kFunctions.at(static_cast<size_t>(map))) {}
+  explicit Elementwise(Map map) : rule_(rule_for(map)) {}
 
-  std::string describe() const override { return std::string(function_.name); }
-  std::optional<Map> map() const override { return function_.map; }
-  bool passes_gradient(size_t input) const override { return function_.derivatives.at(input) != nullptr; }
+  std::string describe() const override { return std::string(facts_of(rule_.map).name); }
+  Attributes attributes() const override { return {static_cast<int64_t>(rule_.map)}; }
+  std::optional<Map> map() const override { return rule_.map; }
+  bool passes_gradient(size_t input) const override { return rule_.derivatives.at(input) != nullptr; }
 
   Expr gradient(Expr node, Expr upstream, size_t input) const override {
     std::array<Expr, 3> operands;
     std::ranges::copy(node->inputs, operands.begin());
     const Shape& shape = operands.at(input).shape();
     // Summing first leaves less to negate.
-    if (function_.map == Map::subtract) upstream = sum_to(upstream, shape);
-    return sum_to(function_.derivatives.at(input)({operands[0], operands[1], operands[2], node, upstream}), shape);
+    if (rule_.map == Map::subtract) upstream = sum_to(upstream, shape);
+    return sum_to(rule_.derivatives.at(input)({operands[0], operands[1], operands[2], node, upstream}), shape);
   }
 
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
     const auto source = [&](size_t i) { return broadcast_source(node->inputs[i].shape(), node.shape(), element); };
-    if (function_.map == Map::select || function_.map == Map::gate) {  // Only the value that was chosen.
+    if (rule_.map == Map::select || rule_.map == Map::gate) {  // Only the value that was chosen.
       const double condition = values(node->inputs[0]).at(source(0));
       const bool holds =
-          function_.map == Map::select ? condition != 0 : condition > 0 || !std::isfinite(values(node).at(element));
+          rule_.map == Map::select ? condition != 0 : condition > 0 || !std::isfinite(values(node).at(element));
       if (input != (holds ? 1 : 2)) return {};
     }
     return {source(input)};
   }
 
  private:
-  const Function& function_;
+  Rule rule_;
 };
 
 DType result_type(Map map, const std::vector<Expr>& operands) {
@@ -112,7 +117,7 @@ DType result_type(Map map, const std::vector<Expr>& operands) {
   const bool chooses = map == Map::copy || map == Map::maximum || map == Map::minimum || map == Map::select;
   const bool keeps_bools =
       chooses && std::all_of(operands.begin() + (map == Map::select ? 1 : 0), operands.end(), is_bool);
-  return is_comparison(map) || map == Map::is_finite || keeps_bools ? DType::boolean : DType::float32;
+  return facts_of(map).gives_bool || keeps_bools ? DType::boolean : DType::float32;
 }
 
 Graph& graph_of(const std::vector<Operand>& operands) {

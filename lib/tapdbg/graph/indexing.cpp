@@ -11,7 +11,7 @@ namespace {
 
 // Picks `count` entries along the middle axis of a table. Indices are [count], or else one for each element picked.
 struct Lookup {
-  Lines table;
+  AxisView table;
   int64_t count;
   bool per_element;
 
@@ -41,6 +41,7 @@ struct Lookup {
     }
   }
 
+  Attributes attributes() const { return {table.outer, table.length, table.inner, count, per_element ? 1 : 0}; }
   std::string describe() const {
     return fmt::format("{}{} of [{}, {}, {}]", count, per_element ? " each" : "", table.outer, table.length,
                        table.inner);
@@ -55,6 +56,7 @@ class ScatterAdd : public Op {
   explicit ScatterAdd(const Lookup& lookup) : lookup_(lookup) {}
 
   std::string describe() const override { return "scatter_add " + lookup_.describe(); }
+  Attributes attributes() const override { return lookup_.attributes(); }
   Family family() const override { return Family::sum; }
   void run(const Operands& operands) const override {
     std::fill_n(operands.out(), lookup_.table.outer * lookup_.table.length * lookup_.table.inner, 0.0F);
@@ -89,6 +91,7 @@ class Gather : public Op {
   Gather(const Lookup& lookup, DType dtype) : lookup_(lookup), dtype_(dtype) {}
 
   std::string describe() const override { return "gather " + lookup_.describe(); }
+  Attributes attributes() const override { return lookup_.attributes(); }
   Family family() const override { return Family::lookup; }
   void run(const Operands& operands) const override {
     if (dtype_ == DType::int64) return copy<int64_t>(operands, -1);
@@ -126,10 +129,14 @@ class Gather : public Op {
   DType dtype_;
 };
 
-Expr gather(Expr table, Expr indices, const Lookup& lookup, Shape shape) {
+void check_indexable(int64_t length) {
   constexpr int64_t kLongest = 1 << 24;  // Indices are float32.
-  if (lookup.table.length > kLongest)
-    throw InputError("an axis of {} entries is too long to index; the limit is {}", lookup.table.length, kLongest);
+  if (length < 0 || length > kLongest)
+    throw InputError("an axis of {} entries cannot be indexed; the limit is {}", length, kLongest);
+}
+
+Expr gather(Expr table, Expr indices, const Lookup& lookup, Shape shape) {
+  check_indexable(lookup.table.length);
   return table.graph().add(std::make_shared<Gather>(lookup, table.dtype()), {table, to_float(indices)},
                            std::move(shape), table.dtype());
 }
@@ -140,7 +147,7 @@ Expr take(Expr a, Expr indices, int64_t axis) {
   axis = checked_axis(axis, a.shape());
   Shape shape = a.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
-  return gather(a, indices, {lines_along(a.shape(), axis), indices.size(), false}, shape);
+  return gather(a, indices, {axis_view(a.shape(), axis), indices.size(), false}, shape);
 }
 
 Expr take_along_axis(Expr a, Expr indices, int64_t axis) {
@@ -157,7 +164,25 @@ Expr take_along_axis(Expr a, Expr indices, int64_t axis) {
     throw InputError("indices of shape {} do not fit the shape {} along axis {}", to_string(indices.shape()),
                      to_string(a.shape()), axis);
   const Expr whole = broadcast_to(a, table);
-  return gather(whole, broadcast_to(indices, picked), {lines_along(table, axis), picked[axis], true}, picked);
+  return gather(whole, broadcast_to(indices, picked), {axis_view(table, axis), picked[axis], true}, picked);
+}
+
+Expr scatter_add(Expr values, Expr indices, int64_t length) {
+  if (values.rank() < indices.rank() ||
+      !std::ranges::equal(indices.shape(), std::span(values.shape()).first(indices.rank())))
+    throw InputError("the shape {} of the values must start with the shape {} of the indices",
+                     to_string(values.shape()), to_string(indices.shape()));
+  check_indexable(length);
+  Shape shape(values.shape().begin() + indices.rank(), values.shape().end());
+  shape.insert(shape.begin(), length);
+  // A spare last entry takes what is out of range, so that its gradient is 0 and not NaN.
+  const auto size = static_cast<double>(length);
+  const Expr inside = indices >= 0;
+  const Expr entries = where(minimum(inside, indices < size), indices, size);
+  ++shape[0];
+  const Lookup lookup{axis_view(shape, 0), indices.size(), false};
+  return slice(values.graph().add(std::make_shared<ScatterAdd>(lookup), {to_float(values), entries}, shape), 0, 0,
+               length);
 }
 
 Expr one_hot(Expr ids, int64_t classes) {

@@ -34,12 +34,13 @@ class IntegerMap : public Op {
   IntegerMap(Map map, int64_t a_count, int64_t b_count, int64_t count)
       : map_(map), a_stride_(a_count == 1 ? 0 : 1), b_stride_(b_count == 1 ? 0 : 1), count_(count) {}
 
-  std::string describe() const override { return fmt::format("integer function {}", static_cast<int>(map_)); }
+  std::string describe() const override { return fmt::format("integer {}", facts_of(map_).name); }
+  Attributes attributes() const override { return {static_cast<int64_t>(map_)}; }
   void run(const Operands& operands) const override {
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t result =
           *integer_result(map_, operands.in<int64_t>(0)[i * a_stride_], operands.in<int64_t>(1)[i * b_stride_]);
-      if (is_comparison(map_)) {
+      if (facts_of(map_).gives_bool) {
         operands.out()[i] = static_cast<float>(result);
       } else {
         operands.out<int64_t>()[i] = result;
@@ -62,6 +63,7 @@ class ToFloat : public Op {
   ToFloat(int64_t count, bool from_bool) : count_(count), from_bool_(from_bool) {}
 
   std::string describe() const override { return "to_float"; }
+  Attributes attributes() const override { return {}; }
   bool is_view() const override { return from_bool_; }
   void run(const Operands& operands) const override {
     for (int64_t i = 0; i < count_; ++i) operands.out()[i] = static_cast<float>(operands.in<int64_t>(0)[i]);
@@ -87,7 +89,7 @@ Expr apply_to_integers(Map map, std::vector<Expr> operands, const Shape& shape) 
     operand = integer_constant(operand.graph(), static_cast<int64_t>(*number));
   }
   return operands[0].graph().add(std::make_shared<IntegerMap>(map, operands[0].size(), operands[1].size(), count),
-                                 operands, shape, is_comparison(map) ? DType::boolean : DType::int64);
+                                 operands, shape, facts_of(map).gives_bool ? DType::boolean : DType::int64);
 }
 
 Expr to_float(Expr a) {

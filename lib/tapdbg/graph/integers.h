@@ -7,8 +7,6 @@
 
 namespace tapdbg {
 
-constexpr bool is_comparison(Map map) { return map >= Map::less && map <= Map::not_equal; }
-
 // A float32 counts only to 16,777,216, and steps and rows go further. So where one operand is int64, the other is too
 // or is a whole number, and the function is exact on integers, this gives its node. Otherwise nothing.
 Expr apply_to_integers(Map map, std::vector<Expr> operands, const Shape& shape);

@@ -12,6 +12,7 @@ class View : public Op {
   explicit View(bool differentiable) : differentiable_(differentiable) {}
 
   std::string describe() const override { return differentiable_ ? "reshape" : "stop_gradient"; }
+  Attributes attributes() const override { return {}; }
   bool is_view() const override { return true; }
   bool passes_gradient(size_t) const override { return differentiable_; }
   Expr gradient(Expr node, Expr upstream, size_t) const override { return reshape(upstream, node->inputs[0].shape()); }
@@ -23,21 +24,27 @@ class View : public Op {
 
 // Some elements of a tensor, each at most once, in some order.
 struct Window {
-  Window(int64_t start, const Walk& route)
-      : offset(start), walk(simplified(route)), count(element_count(route.shape)) {}
+  Window(int64_t start, const StridedLayout& elements)
+      : offset(start), layout(coalesced(elements)), count(element_count(elements.shape)) {}
 
   int64_t position(int64_t element) const {
     int64_t position = offset;
-    for (size_t axis = walk.shape.size(); axis-- > 0; element /= walk.shape[axis])
-      position += element % walk.shape[axis] * walk.strides[axis];
+    for (size_t axis = layout.shape.size(); axis-- > 0; element /= layout.shape[axis])
+      position += element % layout.shape[axis] * layout.strides[axis];
     return position;
   }
+  Attributes attributes() const {
+    Attributes numbers = layout.shape;
+    numbers.insert(numbers.end(), layout.strides.begin(), layout.strides.end());
+    numbers.push_back(offset);
+    return numbers;
+  }
   std::string describe() const {
-    return fmt::format("offset={} shape={} strides={}", offset, to_string(walk.shape), to_string(walk.strides));
+    return fmt::format("offset={} shape={} strides={}", offset, to_string(layout.shape), to_string(layout.strides));
   }
 
   int64_t offset;
-  Walk walk;
+  StridedLayout layout;
   int64_t count;
 };
 
@@ -49,12 +56,13 @@ class WriteWindow : public Op {
   WriteWindow(Window window, int64_t size) : window_(std::move(window)), size_(size) {}
 
   std::string describe() const override { return "write_window " + window_.describe(); }
+  Attributes attributes() const override { return window_.attributes(); }
   void run(const Operands& operands) const override {
     std::fill_n(operands.out(), size_, 0.0F);
-    const int64_t width = window_.walk.shape.back();
+    const int64_t width = window_.layout.shape.back();
     for (int64_t row = 0; row < window_.count; row += width) {
       float* out = operands.out() + window_.position(row);
-      for (int64_t i = 0; i < width; ++i) out[i * window_.walk.strides.back()] = operands.in(0)[row + i];
+      for (int64_t i = 0; i < width; ++i) out[i * window_.layout.strides.back()] = operands.in(0)[row + i];
     }
   }
   bool passes_gradient(size_t) const override { return true; }
@@ -77,9 +85,11 @@ class ReadWindow : public Op {
   ReadWindow(Window window, DType dtype) : window_(std::move(window)), dtype_(dtype) {}
 
   std::string describe() const override { return "read_window " + window_.describe(); }
+  Attributes attributes() const override { return window_.attributes(); }
   void run(const Operands& operands) const override {
     if (dtype_ != DType::int64)
-      return active_kernels().walk(operands.in(0) + window_.offset, window_.walk, 0, window_.count, operands.out());
+      return active_kernels().copy_strided(operands.in(0) + window_.offset, window_.layout, 0, window_.count,
+                                           operands.out());
     for (int64_t i = 0; i < window_.count; ++i)
       operands.out<int64_t>()[i] = operands.in<int64_t>(0)[window_.position(i)];
   }
@@ -104,13 +114,14 @@ Expr read_window(Expr a, const Window& window, const Shape& shape) {
 class Concatenate : public Op {
  public:
   // `starts` has each part's place along the axis, and then the end of the last.
-  Concatenate(int64_t axis, Lines lines, std::vector<int64_t> starts)
-      : axis_(axis), lines_(lines), starts_(std::move(starts)) {}
+  Concatenate(int64_t axis, AxisView view, std::vector<int64_t> starts)
+      : axis_(axis), view_(view), starts_(std::move(starts)) {}
 
   std::string describe() const override { return fmt::format("concatenate axis={}", axis_); }
+  Attributes attributes() const override { return {axis_}; }
   void run(const Operands& operands) const override {
     float* out = operands.out();
-    for (int64_t row = 0; row < lines_.outer; ++row)
+    for (int64_t row = 0; row < view_.outer; ++row)
       for (size_t part = 0; part < operands.inputs.size(); ++part)
         out = std::copy_n(operands.in(part) + row * width(part), width(part), out);
   }
@@ -119,17 +130,17 @@ class Concatenate : public Op {
     return slice(upstream, axis_, starts_[input], starts_[input + 1] - starts_[input]);
   }
   std::vector<int64_t> sources(Expr, int64_t element, size_t input, const Values&) const override {
-    const int64_t row_size = lines_.length * lines_.inner;
-    const int64_t within = element % row_size - starts_[input] * lines_.inner;
+    const int64_t row_size = view_.length * view_.inner;
+    const int64_t within = element % row_size - starts_[input] * view_.inner;
     if (within < 0 || within >= width(input)) return {};
     return {element / row_size * width(input) + within};
   }
 
  private:
-  int64_t width(size_t part) const { return (starts_[part + 1] - starts_[part]) * lines_.inner; }
+  int64_t width(size_t part) const { return (starts_[part + 1] - starts_[part]) * view_.inner; }
 
   int64_t axis_;
-  Lines lines_;
+  AxisView view_;
   std::vector<int64_t> starts_;
 };
 
@@ -148,7 +159,7 @@ Axes checked_axes(Axes axes, const Shape& shape) {
   return axes;
 }
 
-Axes all_axes(Expr a) { return element_run(0, a.rank()); }
+Axes all_axes(Expr a) { return strided_range(0, a.rank()); }
 
 Expr reshape(Expr a, Shape shape) {
   const Shape asked = shape;
@@ -174,22 +185,22 @@ Expr transpose(Expr a, const Axes& order) {
   if (checked_axes(order, a.shape()) != all_axes(a))
     throw InputError("the axes {} are no order for the shape {}", to_string(order), to_string(a.shape()));
   const std::vector<int64_t> strides = strides_of(a.shape());
-  Walk walk;
+  StridedLayout layout;
   for (const int64_t axis : order) {
-    walk.shape.push_back(a.shape()[checked_axis(axis, a.shape())]);
-    walk.strides.push_back(strides[checked_axis(axis, a.shape())]);
+    layout.shape.push_back(a.shape()[checked_axis(axis, a.shape())]);
+    layout.strides.push_back(strides[checked_axis(axis, a.shape())]);
   }
-  return read_window(a, {0, walk}, walk.shape);
+  return read_window(a, {0, layout}, layout.shape);
 }
 
 Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
   axis = checked_axis(axis, a.shape());
   if (count == a.shape()[axis] && step == 1) return a;
-  Walk walk{a.shape(), strides_of(a.shape())};
-  walk.shape[axis] = count;
-  const int64_t offset = element_count(walk.shape) == 0 ? 0 : start * walk.strides[axis];
-  if (count > 1) walk.strides[axis] *= step;
-  return read_window(a, {offset, walk}, walk.shape);
+  StridedLayout layout{a.shape(), strides_of(a.shape())};
+  layout.shape[axis] = count;
+  const int64_t offset = element_count(layout.shape) == 0 ? 0 : start * layout.strides[axis];
+  if (count > 1) layout.strides[axis] *= step;
+  return read_window(a, {offset, layout}, layout.shape);
 }
 
 Expr concatenate(std::vector<Expr> parts, int64_t axis) {
@@ -207,7 +218,7 @@ Expr concatenate(std::vector<Expr> parts, int64_t axis) {
     part = to_float(part);
   }
   shape[axis] = starts.back();
-  return parts[0].graph().add(std::make_shared<Concatenate>(axis, lines_along(shape, axis), starts), parts, shape,
+  return parts[0].graph().add(std::make_shared<Concatenate>(axis, axis_view(shape, axis), starts), parts, shape,
                               bools ? DType::boolean : DType::float32);
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <numbers>
 
 #include <fmt/core.h>
@@ -16,6 +17,10 @@ class Leaf : public Op {
   std::string describe() const override {
     if (literal_) return fmt::format("{} {}", to_string(tensor_->dtype()), *literal_);
     return fmt::format("tensor {}", tensor_->data());
+  }
+  Attributes attributes() const override {
+    if (literal_) return {1, std::bit_cast<int64_t>(*literal_)};
+    return {0, std::bit_cast<int64_t>(tensor_->data())};
   }
   Tensor* storage() const override { return tensor_.get(); }
   bool is_constant() const override { return constant_; }
@@ -41,12 +46,13 @@ class Uniform : public Op {
   std::string describe() const override {
     return fmt::format("uniform stream={:08x}{:08x}", stream_.key()[3], stream_.key()[2]);
   }
+  Attributes attributes() const override { return {stream_.key().begin(), stream_.key().end()}; }
   Family family() const override { return Family::random_draw; }
   void run(const Operands& operands) const override {
     active_kernels().uniform(stream_, *operands.in<int64_t>(0), operands.first, operands.last - operands.first,
                              operands.out() + operands.first);
   }
-  Cut cut() const override { return {count_, kDrawsPerBlock, count_ * 2}; }
+  Partition partition() const override { return {count_, kDrawsPerBlock, count_ * 2}; }
   std::vector<int64_t> sources(Expr, int64_t, size_t, const Values&) const override { return {}; }
 
  private:

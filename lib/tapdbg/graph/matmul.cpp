@@ -28,6 +28,7 @@ class MatMul : public Op {
   std::string describe() const override {
     return fmt::format("matmul{}{}", a_.transposed ? " transpose_a" : "", b_.transposed ? " transpose_b" : "");
   }
+  Attributes attributes() const override { return {a_.transposed ? 1 : 0, b_.transposed ? 1 : 0}; }
   Family family() const override { return Family::matrix_product; }
 
   void run(const Operands& operands) const override {
@@ -45,10 +46,10 @@ class MatMul : public Op {
     }
   }
 
-  Cut cut() const override {
+  Partition partition() const override {
     const auto& [a, b, out, out_stride, m, n, k] = product_;
     const int64_t cycles = batches_ * m * std::max(n, kWidestVector) * k / 16;
-    return splits_columns() ? Cut{n, 2 * kWidestVector, cycles} : Cut{m, 2, cycles};
+    return splits_columns() ? Partition{n, 2 * kWidestVector, cycles} : Partition{m, 2, cycles};
   }
 
   bool passes_gradient(size_t) const override { return true; }
@@ -61,8 +62,8 @@ class MatMul : public Op {
   std::vector<int64_t> sources(Expr, int64_t element, size_t input, const Values&) const override {
     const auto& [a, b, out, out_stride, m, n, k] = product_;
     const int64_t batch = element / (m * n);
-    if (input == 0) return element_run(batch * m * k + element / n % m * a.row_stride, k, a.column_stride);
-    return element_run(batch * k * n + element % n * b.column_stride, k, b.row_stride);
+    if (input == 0) return strided_range(batch * m * k + element / n % m * a.row_stride, k, a.column_stride);
+    return strided_range(batch * k * n + element % n * b.column_stride, k, b.row_stride);
   }
 
  private:
@@ -93,6 +94,15 @@ Expr product_of(const Factor& a, const Factor& b) {
 }
 
 }  // namespace
+
+Expr matmul_transposed(Expr a, bool transpose_a, Expr b, bool transpose_b) {
+  const Factor left{to_float(a), transpose_a};
+  const Factor right{to_float(b), transpose_b};
+  if (a.rank() < 2 || b.rank() < 2 || leading_axes(a) != leading_axes(b) || left.columns() != right.rows())
+    throw InputError("the shapes {} and {} cannot be multiplied as matrices", to_string(a.shape()),
+                     to_string(b.shape()));
+  return product_of(left, right);
+}
 
 Expr matmul(Expr a, Expr b) {
   if (a.rank() == 0 || b.rank() == 0 || a.shape().back() != b.shape()[std::max<int64_t>(0, b.rank() - 2)])

@@ -4,7 +4,7 @@
 
 namespace tapdbg {
 
-std::vector<int64_t> element_run(int64_t first, int64_t count, int64_t stride) {
+std::vector<int64_t> strided_range(int64_t first, int64_t count, int64_t stride) {
   std::vector<int64_t> elements(count);
   for (int64_t i = 0; i < count; ++i) elements[i] = first + i * stride;
   return elements;
@@ -24,17 +24,17 @@ int64_t broadcast_source(const Shape& from, const Shape& to, int64_t element) {
   return std::inner_product(index.begin(), index.end(), broadcast_strides(from, to).begin(), int64_t{0});
 }
 
-Walk simplified(const Walk& walk) {
-  Walk simple;
-  for (size_t axis = 0; axis < walk.shape.size(); ++axis) {
-    const int64_t size = walk.shape[axis];
+StridedLayout coalesced(const StridedLayout& layout) {
+  StridedLayout simple;
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    const int64_t size = layout.shape[axis];
     if (size == 1) continue;
-    if (!simple.shape.empty() && simple.strides.back() == size * walk.strides[axis]) {
+    if (!simple.shape.empty() && simple.strides.back() == size * layout.strides[axis]) {
       simple.shape.back() *= size;
-      simple.strides.back() = walk.strides[axis];
+      simple.strides.back() = layout.strides[axis];
     } else {
       simple.shape.push_back(size);
-      simple.strides.push_back(walk.strides[axis]);
+      simple.strides.push_back(layout.strides[axis]);
     }
   }
   while (simple.shape.size() < 2) {
@@ -44,7 +44,7 @@ Walk simplified(const Walk& walk) {
   return simple;
 }
 
-Lines lines_along(const Shape& shape, int64_t axis) {
+AxisView axis_view(const Shape& shape, int64_t axis) {
   const std::span sizes(shape);
   return {element_count(sizes.first(axis)), shape[axis], element_count(sizes.subspan(axis + 1))};
 }

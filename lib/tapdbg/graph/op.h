@@ -11,14 +11,14 @@
 
 namespace tapdbg {
 
-// How the work of an operation can be divided among threads. Undivided work is done by the thread that runs the plan.
-struct Cut {
+// How the work of an operation is divided among threads: each runs a range of its pieces.
+struct Partition {
   int64_t pieces = 1;
-  int64_t grain = 1;   // A thread's pieces start at a multiple of this.
-  int64_t cycles = 0;  // Rough, and used only to choose the number of threads.
+  int64_t grain = 1;   // Every range starts at a multiple of this.
+  int64_t cycles = 0;  // A rough cost of all the pieces, used only to choose the number of threads.
 };
 
-// The memory of one operation's inputs and result, and the pieces to compute.
+// The memory of one operation's inputs and result, and the range [first, last) of pieces to compute.
 struct Operands {
   std::span<const void* const> inputs;
   void* result;
@@ -36,28 +36,37 @@ struct Operands {
   }
 };
 
-// The values of a step that has been run with all of them kept.
+// Gives the value of any node, after a step was run with every value kept.
 using Values = std::function<TensorView(Expr)>;
+
+// The parameters of an operation, such as its axis or strides, as numbers.
+using Attributes = std::vector<int64_t>;
 
 // A primitive operation: how to compute it, differentiate it and trace an element of it. Everything else is composed.
 class Op {
  public:
   virtual ~Op() = default;
 
-  // Its name and attributes. Nodes that agree in this, their inputs and their shape are computed once.
+  // For people: the text that `list --plan` shows.
   virtual std::string describe() const = 0;
+  // Everything that affects the result, apart from the class, the inputs, and the shapes and type of the node. A plan
+  // computes nodes that agree in all of these only once.
+  virtual Attributes attributes() const = 0;
 
-  // An operation is one of four kinds. A plan reads a tensor that is stored elsewhere,
+  // A subclass overrides one of the next four.
+  // A leaf: the tensor that holds its value.
   virtual Tensor* storage() const { return nullptr; }
-  // or takes the first input's memory as it is,
+  // A view: its result is the memory of its first input.
   virtual bool is_view() const { return false; }
-  // or fuses an element-wise function with its neighbours,
+  // An element-wise function, which a plan may fuse with its neighbours.
   virtual std::optional<Map> map() const { return std::nullopt; }
-  // or calls this.
+  // Any other operation computes its result here.
   virtual void run(const Operands&) const {}
-  virtual Cut cut() const { return {}; }
 
-  // For those who make more of a few operations than a plan needs to: `why`, the doctor, an embedding's gradient.
+  // By default one thread does all the work.
+  virtual Partition partition() const { return {}; }
+
+  // Lets `why`, the doctor and the optimizer recognize the few operations that they treat specially.
   enum class Family : uint8_t { other, matrix_product, sum, lookup, random_draw };
   virtual Family family() const { return Family::other; }
 
@@ -73,8 +82,8 @@ class Op {
   virtual std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const = 0;
 };
 
-// `count` elements, `stride` apart.
-std::vector<int64_t> element_run(int64_t first, int64_t count, int64_t stride = 1);
+// first, first + stride, first + 2 * stride, and so on.
+std::vector<int64_t> strided_range(int64_t first, int64_t count, int64_t stride = 1);
 
 // The element of `from` that broadcasting puts at `element` of `to`.
 int64_t broadcast_source(const Shape& from, const Shape& to, int64_t element);
@@ -82,9 +91,10 @@ int64_t broadcast_source(const Shape& from, const Shape& to, int64_t element);
 // The strides that read `from` as if it had been broadcast to `to`.
 std::vector<int64_t> broadcast_strides(const Shape& from, const Shape& to);
 
-// The same walk in as few axes as the kernel takes.
-Walk simplified(const Walk& walk);
+// The same elements in the same order, with neighbouring axes merged where possible. Two axes at least remain.
+StridedLayout coalesced(const StridedLayout& layout);
 
-Lines lines_along(const Shape& shape, int64_t axis);
+// A shape as [the axes before `axis`, `axis`, the axes after it].
+AxisView axis_view(const Shape& shape, int64_t axis);
 
 }  // namespace tapdbg

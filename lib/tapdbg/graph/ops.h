@@ -58,6 +58,7 @@ inline Expr equal(Operand a, Operand b) { return apply(Map::equal, {a, b}); }
 inline Expr not_equal(Operand a, Operand b) { return apply(Map::not_equal, {a, b}); }
 inline Expr maximum(Operand a, Operand b) { return apply(Map::maximum, {a, b}); }
 inline Expr minimum(Operand a, Operand b) { return apply(Map::minimum, {a, b}); }
+// If the bounds cross, the lower one wins, as in TensorFlow.
 inline Expr clip(Expr a, Operand low, Operand high) { return maximum(minimum(a, high), low); }
 inline Expr where(Expr condition, Operand a, Operand b) { return apply(Map::select, {condition, a, b}); }
 inline Expr lerp(Operand from, Operand to, Operand share) { return apply(Map::lerp, {from, to, share}); }
@@ -65,6 +66,8 @@ inline Expr abs(Expr a) { return apply(Map::abs, {a}); }
 inline Expr square(Expr a) { return apply(Map::square, {a}); }
 inline Expr sqrt(Expr a) { return apply(Map::sqrt, {a}); }
 inline Expr floor(Expr a) { return apply(Map::floor, {a}); }
+inline Expr ceil(Expr a) { return -floor(-a); }
+inline Expr round(Expr a) { return apply(Map::round, {a}); }  // Halves go to the even neighbour.
 inline Expr sign(Expr a) { return apply(Map::sign, {a}); }
 inline Expr is_finite(Expr a) { return apply(Map::is_finite, {a}); }
 inline Expr exp(Expr a) { return apply(Map::exp, {a}); }
@@ -77,6 +80,9 @@ inline Expr tanh(Expr a) { return apply(Map::tanh, {a}); }
 inline Expr sigmoid(Expr a) { return apply(Map::sigmoid, {a}); }
 inline Expr softplus(Expr a) { return apply(Map::softplus, {a}); }
 inline Expr normal_cdf(Expr a) { return apply(Map::normal_cdf, {a}); }
+inline Expr erf(Expr a) { return apply(Map::erf, {a}); }
+inline Expr erfinv(Expr a) { return apply(Map::erfinv, {a}); }
+inline Expr arctan2(Operand y, Operand x) { return apply(Map::arctan2, {y, x}); }
 inline Expr relu(Expr a) { return apply(Map::relu, {a}); }
 Expr pow(Operand base, Operand exponent);
 
@@ -110,8 +116,13 @@ Expr argsort(Expr a, int64_t axis);  // Stable; NaNs go last.
 // Indexing. An index that is out of range gives NaN.
 Expr take(Expr a, Expr indices, int64_t axis);
 Expr take_along_axis(Expr a, Expr indices, int64_t axis);
+// The reverse of `take` along the first axis: sums the values of each index into a table of `length` entries. An index
+// that is out of range is left out.
+Expr scatter_add(Expr values, Expr indices, int64_t length);
 Expr one_hot(Expr ids, int64_t classes);
 
 Expr matmul(Expr a, Expr b);
+// Either operand may be read with its last two axes swapped, which costs no copy. Their leading axes must be equal.
+Expr matmul_transposed(Expr a, bool transpose_a, Expr b, bool transpose_b);
 
 }  // namespace tapdbg

@@ -11,53 +11,58 @@ namespace tapdbg {
 namespace {
 
 // An operation on each line of [outer, length, inner]. Its result has one element for each line, or `length`.
-class AlongLines : public Op {
+class AlongAxis : public Op {
  public:
-  AlongLines(std::string_view name, Lines lines) : name_(name), lines_(lines) {}
+  // `variant` tells apart the operations of one subclass.
+  AlongAxis(std::string_view name, AxisView view, int64_t variant = 0) : name_(name), view_(view), variant_(variant) {}
 
   std::string describe() const override {
-    return fmt::format("{} along the middle of [{}, {}, {}]", name_, lines_.outer, lines_.length, lines_.inner);
+    return fmt::format("{} along the middle of [{}, {}, {}]", name_, view_.outer, view_.length, view_.inner);
   }
+  Attributes attributes() const override { return {variant_, view_.outer, view_.length, view_.inner}; }
   std::vector<int64_t> sources(Expr node, int64_t element, size_t, const Values&) const override {
-    const int64_t outer = element / (node.size() / lines_.outer);
-    return element_run(outer * lines_.length * lines_.inner + element % lines_.inner, lines_.length, lines_.inner);
+    const int64_t outer = element / (node.size() / view_.outer);
+    return strided_range(outer * view_.length * view_.inner + element % view_.inner, view_.length, view_.inner);
   }
 
  protected:
-  const Lines& lines() const { return lines_; }
+  const AxisView& view() const { return view_; }
 
   // Calls `visit` with each line's number and its first element.
   template <typename Visit>
   void for_each_line(const Visit& visit) const {
-    for (int64_t outer = 0; outer < lines_.outer; ++outer)
-      for (int64_t inner = 0; inner < lines_.inner; ++inner)
-        visit(outer * lines_.inner + inner, outer * lines_.length * lines_.inner + inner);
+    for (int64_t outer = 0; outer < view_.outer; ++outer)
+      for (int64_t inner = 0; inner < view_.inner; ++inner)
+        visit(outer * view_.inner + inner, outer * view_.length * view_.inner + inner);
   }
 
  private:
   std::string_view name_;
-  Lines lines_;
+  AxisView view_;
+  int64_t variant_;
 };
 
 // Its result keeps the reduced axes, with size 1.
-class Reduce : public AlongLines {
+class Reduce : public AlongAxis {
  public:
-  Reduce(Reduction reduction, Lines lines)
-      : AlongLines(std::array{"sum", "max", "min"}.at(static_cast<size_t>(reduction)), lines), reduction_(reduction) {}
+  Reduce(Reduction reduction, AxisView view)
+      : AlongAxis(std::array{"sum", "max", "min"}.at(static_cast<size_t>(reduction)), view,
+                  static_cast<int64_t>(reduction)),
+        reduction_(reduction) {}
 
   Family family() const override { return reduction_ == Reduction::sum ? Family::sum : Family::other; }
 
   void run(const Operands& operands) const override {
-    const auto [outer, length, inner] = lines();
+    const auto [outer, length, inner] = view();
     const auto reduce = active_kernels().reduce;
-    if (outer == 1) return reduce(reduction_, operands.in(0), lines(), operands.first, operands.last, operands.out());
+    if (outer == 1) return reduce(reduction_, operands.in(0), view(), operands.first, operands.last, operands.out());
     reduce(reduction_, operands.in(0) + operands.first * length * inner,
            {operands.last - operands.first, length, inner}, 0, inner, operands.out() + operands.first * inner);
   }
-  Cut cut() const override {
-    const auto [outer, length, inner] = lines();
+  Partition partition() const override {
+    const auto [outer, length, inner] = view();
     const int64_t cycles = outer * length * inner / 4;
-    return outer == 1 ? Cut{inner, kWidestVector, cycles} : Cut{outer, 1, cycles};
+    return outer == 1 ? Partition{inner, kWidestVector, cycles} : Partition{outer, 1, cycles};
   }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
@@ -71,26 +76,26 @@ class Reduce : public AlongLines {
   Reduction reduction_;
 };
 
-class CumulativeSum : public AlongLines {
+class CumulativeSum : public AlongAxis {
  public:
-  CumulativeSum(Lines lines, bool backward)
-      : AlongLines(backward ? "cumsum_backward" : "cumsum", lines), backward_(backward) {}
+  CumulativeSum(AxisView view, bool backward)
+      : AlongAxis(backward ? "cumsum_backward" : "cumsum", view, backward ? 1 : 0), backward_(backward) {}
 
   void run(const Operands& operands) const override {
     for_each_line([&](int64_t, int64_t first) {
       float total = 0;
-      for (int64_t i = 0; i < lines().length; ++i) {
-        const int64_t element = first + (backward_ ? lines().length - 1 - i : i) * lines().inner;
+      for (int64_t i = 0; i < view().length; ++i) {
+        const int64_t element = first + (backward_ ? view().length - 1 - i : i) * view().inner;
         operands.out()[element] = total += operands.in(0)[element];
       }
     });
   }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
-    return node.graph().add(std::make_shared<CumulativeSum>(lines(), !backward_), {upstream}, node.shape());
+    return node.graph().add(std::make_shared<CumulativeSum>(view(), !backward_), {upstream}, node.shape());
   }
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
-    std::vector<int64_t> line = AlongLines::sources(node, element, input, values);
+    std::vector<int64_t> line = AlongAxis::sources(node, element, input, values);
     std::erase_if(line, [&](int64_t other) { return backward_ ? other < element : other > element; });
     return line;
   }
@@ -101,35 +106,35 @@ class CumulativeSum : public AlongLines {
 
 bool sorts_before(float a, float b) { return a < b || (std::isnan(b) && !std::isnan(a)); }
 
-class ArgMax : public AlongLines {
+class ArgMax : public AlongAxis {
  public:
-  explicit ArgMax(Lines lines) : AlongLines("argmax", lines) {}
+  explicit ArgMax(AxisView view) : AlongAxis("argmax", view) {}
 
   void run(const Operands& operands) const override {
     for_each_line([&](int64_t line, int64_t first) {
       const float* in = operands.in(0) + first;
       int64_t best = 0;
-      for (int64_t i = 1; i < lines().length; ++i)
-        best = sorts_before(in[best * lines().inner], in[i * lines().inner]) ? i : best;
+      for (int64_t i = 1; i < view().length; ++i)
+        best = sorts_before(in[best * view().inner], in[i * view().inner]) ? i : best;
       operands.out()[line] = static_cast<float>(best);
     });
   }
 };
 
-class ArgSort : public AlongLines {
+class ArgSort : public AlongAxis {
  public:
-  explicit ArgSort(Lines lines) : AlongLines("argsort", lines) {}
+  explicit ArgSort(AxisView view) : AlongAxis("argsort", view) {}
 
   void run(const Operands& operands) const override {
-    order_.resize(lines().length);
+    order_.resize(view().length);
     for_each_line([&](int64_t, int64_t first) {
-      for (int64_t i = 0; i < lines().length; ++i) order_[i] = {operands.in(0)[first + i * lines().inner], i};
+      for (int64_t i = 0; i < view().length; ++i) order_[i] = {operands.in(0)[first + i * view().inner], i};
       // stable_sort would allocate.
       std::ranges::sort(order_, [](const auto& a, const auto& b) {
         return sorts_before(a.first, b.first) || (!sorts_before(b.first, a.first) && a.second < b.second);
       });
-      for (int64_t i = 0; i < lines().length; ++i)
-        operands.out()[first + i * lines().inner] = static_cast<float>(order_[i].second);
+      for (int64_t i = 0; i < view().length; ++i)
+        operands.out()[first + i * view().inner] = static_cast<float>(order_[i].second);
     });
   }
 
@@ -155,14 +160,14 @@ Expr reduce(Reduction reduction, Expr a, const Axes& axes, bool keepdims) {
   // Neighbouring axes go together, the last ones first.
   for (size_t end = sorted.size(); end > 0;) {
     Shape shape = a.shape();
-    Lines lines = lines_along(shape, sorted[end - 1]);
-    lines.length = 1;
+    AxisView view = axis_view(shape, sorted[end - 1]);
+    view.length = 1;
     do {
       if (reduction != Reduction::sum) require_elements(a, sorted[end - 1]);
-      lines.length *= std::exchange(shape[sorted[--end]], 1);
+      view.length *= std::exchange(shape[sorted[--end]], 1);
     } while (end > 0 && sorted[end - 1] + 1 == sorted[end]);
-    lines.outer = lines_along(shape, sorted[end]).outer;
-    if (lines.length != 1) a = a.graph().add(std::make_shared<Reduce>(reduction, lines), {a}, shape, dtype);
+    view.outer = axis_view(shape, sorted[end]).outer;
+    if (view.length != 1) a = a.graph().add(std::make_shared<Reduce>(reduction, view), {a}, shape, dtype);
   }
   return keepdims ? a : reshape(a, without_axes(a.shape(), sorted));
 }
@@ -191,20 +196,20 @@ Expr sum_to(Expr a, const Shape& shape) {
 }
 
 Expr cumsum(Expr a, int64_t axis) {
-  const Lines lines = lines_along(a.shape(), checked_axis(axis, a.shape()));
-  return a.graph().add(std::make_shared<CumulativeSum>(lines, false), {to_float(a)}, a.shape());
+  const AxisView view = axis_view(a.shape(), checked_axis(axis, a.shape()));
+  return a.graph().add(std::make_shared<CumulativeSum>(view, false), {to_float(a)}, a.shape());
 }
 
 Expr argmax(Expr a, int64_t axis) {
   axis = checked_axis(axis, a.shape());
   require_elements(a, axis);
-  return a.graph().add(std::make_shared<ArgMax>(lines_along(a.shape(), axis)), {to_float(a)},
+  return a.graph().add(std::make_shared<ArgMax>(axis_view(a.shape(), axis)), {to_float(a)},
                        without_axes(a.shape(), {axis}));
 }
 
 Expr argsort(Expr a, int64_t axis) {
-  const Lines lines = lines_along(a.shape(), checked_axis(axis, a.shape()));
-  return a.graph().add(std::make_shared<ArgSort>(lines), {to_float(a)}, a.shape());
+  const AxisView view = axis_view(a.shape(), checked_axis(axis, a.shape()));
+  return a.graph().add(std::make_shared<ArgSort>(view), {to_float(a)}, a.shape());
 }
 
 }  // namespace tapdbg

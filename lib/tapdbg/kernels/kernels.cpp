@@ -36,7 +36,7 @@ namespace tapdbg::HWY_NAMESPACE {
 #include "tapdbg/kernels/multiply-inl.h"
 // clang-format on
 
-constexpr Kernels kKernels{"", map, adam, add_bias, walk, reduce, multiply, uniform, all_finite, moments};
+constexpr Kernels kKernels{"", map, adam, add_bias, copy_strided, reduce, multiply, uniform, all_finite, moments};
 
 }  // namespace tapdbg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

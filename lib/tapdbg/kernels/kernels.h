@@ -7,6 +7,7 @@
 
 #include "tapdbg/base/random.h"
 #include "tapdbg/base/shape.h"
+#include "tapdbg/kernels/map.h"
 
 namespace tapdbg {
 
@@ -14,20 +15,6 @@ class Reclaimer;
 
 // Every kernel gives the same bits on every instruction set: docs/numerics.md fixes the order of their arithmetic.
 // They may read a Buffer's padding, and those marked so may write to it.
-
-// Element-wise functions, ordered by their number of operands.
-// clang-format off
-enum class Map : uint8_t {
-  copy, negate, abs, square, sqrt, floor, sign, is_finite, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, softplus,
-  normal_cdf, relu,
-  add, subtract, multiply, divide, power, modulo, maximum, minimum, less, less_equal, equal, not_equal,
-  gate,    // b where a > 0, else 0; but NaN if b is not finite, as in TensorFlow's gradient of relu
-  select,  // b where a is not 0, else c
-  lerp,    // a + (b - a) * c, with a fused multiply-add
-};
-// clang-format on
-
-constexpr int arity(Map map) { return 1 + (map >= Map::add ? 1 : 0) + (map >= Map::select ? 1 : 0); }
 
 // Computes `count` elements, and may fill `out` up to the next multiple of kWidestVector. `out` may be an operand.
 using MapKernel = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
@@ -57,7 +44,7 @@ struct AdamOperands {
   const float* epsilon;
   const float* rate;
   const float* old_weights;
-  float* weights = nullptr;  // Without them, the old ones are only fetched, for whatever follows.
+  float* weights = nullptr;  // If null, the weights are not updated, and `old_weights` is only prefetched.
 };
 
 // A row that is added to each of a tensor's rows.
@@ -70,7 +57,7 @@ struct Bias {
 enum class Reduction : uint8_t { sum, max, min };
 
 // A tensor seen as [outer, length, inner], to work along its middle axis.
-struct Lines {
+struct AxisView {
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
@@ -97,13 +84,13 @@ struct Product {
   int64_t k = 0;
 };
 
-// Reads a tensor in another order: a transpose, a slice or, with a stride of 0, a broadcast. Has two axes or more.
-struct Walk {
+// A transpose, a slice or, with a stride of 0, a broadcast. The kernel needs two axes or more.
+struct StridedLayout {
   Shape shape;
   std::vector<int64_t> strides;
 };
 
-// Sums over values that are all finite; otherwise `squares` is not finite either.
+// If any value is not finite, neither is `squares`, and the other fields mean nothing.
 struct Moments {
   double sum = 0;
   double squares = 0;
@@ -117,16 +104,16 @@ struct Kernels {
   std::string_view name;
   // Bit i of `scalars` says that operand i is one value for all elements.
   MapKernel (*map)(Map map, unsigned scalars);
-  // Elements [first, first + count), at which `gradient` and `update` already point. As in a map, it writes
-  // padding, and a result may replace an operand that it no longer needs.
+  // Updates elements [first, first + count). `gradient` and `update` point at element `first`, the other operands at
+  // element 0. It may write padding, and may work in place.
   void (*adam)(const AdamOperands& operands, const float* gradient, float* update, int64_t first, int64_t count);
-  // Likewise, but it touches nothing past the range.
+  // `in` and `out` point at element `first`. It touches nothing past the range.
   void (*add_bias)(const Bias& bias, const float* in, float* out, int64_t first, int64_t count);
-  // Elements [first, first + count) of a walk. May write a vector's worth past them.
-  void (*walk)(const float* in, const Walk& walk, int64_t first, int64_t count, float* out);
+  // Elements [first, first + count) of the layout, in row-major order. May write a vector's worth past them.
+  void (*copy_strided)(const float* in, const StridedLayout& layout, int64_t first, int64_t count, float* out);
   // Reduces columns [first, last) of the `inner` ones.
-  void (*reduce)(Reduction reduction, const float* in, Lines lines, int64_t first, int64_t last, float* out);
-  // Gives the reclaimer, if there is one, a step between tiles.
+  void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
+  // If there is a reclaimer, it is advanced between tiles.
   void (*multiply)(const Product& product, Reclaimer* reclaimer);
   // Draws [first, first + count) of a step, from [0, 1). `first` is a multiple of kDrawsPerBlock. May write padding.
   void (*uniform)(const RandomStream& stream, uint64_t step, int64_t first, int64_t count, float* out);

@@ -2,9 +2,28 @@
 
 HWY_INLINE Vec truth(hn::Mask<Floats> holds) { return hn::IfThenElseZero(holds, splat(1)); }
 
-HWY_INLINE Vec floor(Vec x) {
+// Halves go to the even neighbour. From 2^23 on, every float is whole.
+HWY_INLINE Vec round(Vec x) {
   const Vec nearest = hn::CopySign((hn::Abs(x) + splat(0x1p23F)) - splat(0x1p23F), x);
-  return hn::IfThenElse(hn::Abs(x) < splat(0x1p23F), nearest - truth(nearest > x), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0x1p23F), nearest, x);
+}
+
+HWY_INLINE Vec floor(Vec x) {
+  const Vec nearest = round(x);
+  return nearest - truth(nearest > x);
+}
+
+template <Map kMap>
+float apply_to_scalars(float a, float b) {
+  // clang-format off
+  switch (kMap) {
+    case Map::erfinv: return erfinv(a);
+    case Map::floor_divide: return floor_divide(a, b);
+    case Map::modulo: return modulo(a, b);
+    case Map::arctan2: return arctan2(a, b);
+    default: return power(a, b);
+  }
+  // clang-format on
 }
 
 template <Map kMap>
@@ -16,6 +35,7 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
     case Map::square: return a * a;
     case Map::sqrt: return hn::Sqrt(a);
     case Map::floor: return floor(a);
+    case Map::round: return round(a);
     case Map::sign: return hn::IfThenElse(hn::IsNaN(a), a, truth(a > splat(0)) - truth(a < splat(0)));
     case Map::is_finite: return truth(hn::IsFinite(a));
     case Map::exp: return exp(a);
@@ -28,6 +48,7 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
     case Map::sigmoid: return sigmoid(a);
     case Map::softplus: return softplus(a);
     case Map::normal_cdf: return normal_cdf(a);
+    case Map::erf: return erf(a);
     case Map::relu: return relu(a);
     case Map::add: return a + b;
     case Map::subtract: return a - b;
@@ -53,7 +74,7 @@ struct MapOperand {
   static constexpr bool kScalar = (kScalars >> kIndex & 1) != 0;
 
   HWY_INLINE explicit MapOperand(const float* values) : data(values), same(splat(kScalar ? *values : 0)) {}
-  HWY_INLINE Vec at(int64_t i) const { return kScalar || kIndex >= arity(kMap) ? same : load(data + i); }
+  HWY_INLINE Vec at(int64_t i) const { return kScalar || kIndex >= facts_of(kMap).arity ? same : load(data + i); }
 
   const float* data;
   Vec same;
@@ -61,9 +82,10 @@ struct MapOperand {
 
 template <Map kMap, unsigned kScalars>
 void map_elements(const float* a, const float* b, const float* c, float* out, int64_t count) {
-  if constexpr (kMap == Map::power || kMap == Map::modulo) {
+  constexpr MapFacts kFacts = facts_of(kMap);
+  if constexpr (kFacts.cycles == MapFacts::kScalar) {
     for (int64_t i = 0; i < count; ++i)
-      out[i] = (kMap == Map::power ? power : modulo)(a[kScalars & 1 ? 0 : i], b[kScalars & 2 ? 0 : i]);
+      out[i] = apply_to_scalars<kMap>(a[kScalars & 1 ? 0 : i], kFacts.arity == 1 ? 0 : b[kScalars & 2 ? 0 : i]);
   } else {
     const MapOperand<kMap, kScalars, 0> first(a);
     const MapOperand<kMap, kScalars, 1> second(b);
@@ -71,7 +93,7 @@ void map_elements(const float* a, const float* b, const float* c, float* out, in
     const auto compute = [&](int64_t i)
                              HWY_ATTR { store(apply<kMap>(first.at(i), second.at(i), third.at(i)), out + i); };
     int64_t i = 0;
-    if constexpr (kLanes > 1 && (kMap <= Map::square || kMap >= Map::relu)) {  // So cheap that the loop would show.
+    if constexpr (kLanes > 1 && kFacts.cycles <= facts_of(Map::divide).cycles) {  // The loop's own cost would show.
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
 #pragma GCC unroll 4
         for (int64_t j = 0; j < 4; ++j) compute(i + j * kLanes);
@@ -84,11 +106,11 @@ void map_elements(const float* a, const float* b, const float* c, float* out, in
 // Eight entries for each function: one for each choice of scalar operands, of which the spare ones repeat.
 template <size_t... kEntry>
 constexpr std::array<MapKernel, sizeof...(kEntry)> map_table(std::index_sequence<kEntry...>) {
-  return {map_elements<static_cast<Map>(kEntry / 8), kEntry % (1U << arity(static_cast<Map>(kEntry / 8)))>...};
+  return {map_elements<kMaps[kEntry / 8].map, kEntry % (1U << kMaps[kEntry / 8].arity)>...};
 }
 
 inline MapKernel map(Map map, unsigned scalars) {
-  static constexpr auto kTable = map_table(std::make_index_sequence<(static_cast<size_t>(Map::lerp) + 1) * 8>());
+  static constexpr auto kTable = map_table(std::make_index_sequence<kMaps.size() * 8>());
   return kTable.at(static_cast<size_t>(map) * 8 + scalars);
 }
 
@@ -154,20 +176,20 @@ HWY_INLINE void copy_runs(const float* in, int64_t rows, int64_t row_stride, int
   }
 }
 
-inline void walk(const float* in, const Walk& walk, int64_t first, int64_t count, float* out) {
-  const size_t last = walk.shape.size() - 1;
-  const int64_t width = walk.shape[last];
+inline void copy_strided(const float* in, const StridedLayout& layout, int64_t first, int64_t count, float* out) {
+  const size_t last = layout.shape.size() - 1;
+  const int64_t width = layout.shape[last];
   for (const int64_t end = first + count; first < end;) {
     // Finish a row that is begun, or else take as many whole rows as follow each other.
     const int64_t column = first % width;
     int64_t row = first / width;
     const int64_t run = std::min(width - column, end - first);
-    const int64_t rows_left = walk.shape[last - 1] - row % walk.shape[last - 1];
+    const int64_t rows_left = layout.shape[last - 1] - row % layout.shape[last - 1];
     const int64_t rows = run == width ? std::min(rows_left, (end - first) / width) : 1;
-    int64_t offset = column * walk.strides[last];
-    for (size_t axis = last - 1; axis > 0; row /= walk.shape[axis--])
-      offset += row % walk.shape[axis] * walk.strides[axis];
-    copy_runs(in + offset + row * walk.strides[0], rows, walk.strides[last - 1], run, walk.strides[last], out);
+    int64_t offset = column * layout.strides[last];
+    for (size_t axis = last - 1; axis > 0; row /= layout.shape[axis--])
+      offset += row % layout.shape[axis] * layout.strides[axis];
+    copy_runs(in + offset + row * layout.strides[0], rows, layout.strides[last - 1], run, layout.strides[last], out);
     first += rows * run;
     out += rows * run;
   }

@@ -89,6 +89,15 @@ HWY_INLINE Vec normal_cdf(Vec x) {
   return hn::IfThenElse(x > splat(0), splat(1) - tail, tail);
 }
 
+HWY_INLINE Vec erf(Vec x) {
+  // Near 0 the difference below would lose its digits, so there it is Taylor's series.
+  const Vec series = polynomial(x * x, 1.F / 76204800, -1.F / 6894720, 1.F / 685440, -1.F / 75600, 1.F / 9360,
+                                -1.F / 1320, 1.F / 216, -1.F / 42, 1.F / 10, -1.F / 3, 1.F);
+  const Vec tail = normal_cdf(hn::Abs(x) * splat(-std::numbers::sqrt2_v<float>));
+  return hn::IfThenElse(hn::Abs(x) < splat(1), x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * series,
+                        hn::CopySign(fused(tail, splat(-2), splat(1)), x));
+}
+
 // Brings the lanes that are too large for `sine` within half a turn of 0.
 HWY_NOINLINE inline Vec without_whole_turns(Vec x, float limit) {
   std::array<float, kLanes> lanes;

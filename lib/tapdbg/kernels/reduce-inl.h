@@ -64,8 +64,8 @@ HWY_INLINE void reduce_columns(const float* in, int64_t rows, int64_t stride, in
 }
 
 template <Reduction kReduction>
-void reduce_lines(const float* in, Lines lines, int64_t first, int64_t last, float* out) {
-  const auto [outer, length, inner] = lines;
+void reduce_axis(const float* in, AxisView view, int64_t first, int64_t last, float* out) {
+  const auto [outer, length, inner] = view;
   if (inner == 1 && length < kChains) {
     for (int64_t o = 0; o < outer; ++o)
       out[o] = reduce_in_order<kReduction>(identity(kReduction), in + o * length, length);
@@ -83,10 +83,10 @@ void reduce_lines(const float* in, Lines lines, int64_t first, int64_t last, flo
   }
 }
 
-inline void reduce(Reduction reduction, const float* in, Lines lines, int64_t first, int64_t last, float* out) {
-  if (reduction == Reduction::sum) return reduce_lines<Reduction::sum>(in, lines, first, last, out);
-  if (reduction == Reduction::max) return reduce_lines<Reduction::max>(in, lines, first, last, out);
-  reduce_lines<Reduction::min>(in, lines, first, last, out);
+inline void reduce(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out) {
+  if (reduction == Reduction::sum) return reduce_axis<Reduction::sum>(in, view, first, last, out);
+  if (reduction == Reduction::max) return reduce_axis<Reduction::max>(in, view, first, last, out);
+  reduce_axis<Reduction::min>(in, view, first, last, out);
 }
 
 inline bool all_finite(const float* in, int64_t count) {

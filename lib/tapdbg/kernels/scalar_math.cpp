@@ -34,6 +34,25 @@ double binary_exp(double x) {
   return std::ldexp(series, static_cast<int>(whole));
 }
 
+// For t from 0 to 1. Halving the angle twice makes the series short.
+double arctan(double t) {
+  for (int i = 0; i < 2; ++i) t /= 1 + std::sqrt(1 + t * t);
+  double series = 0;
+  for (int n = 15; n >= 1; n -= 2) series = 1.0 / n - series * (t * t);
+  return 4 * t * series;
+}
+
+// erf(x) over its derivative, for x from 0 to 4. All the terms are positive, so nothing cancels.
+double erf_over_slope(double x) {
+  double sum = 0;
+  double term = x;
+  for (int n = 3; term > sum * 0x1p-54; n += 2) {
+    sum += term;
+    term *= 2 * x * x / n;
+  }
+  return sum;
+}
+
 }  // namespace
 
 float power(float base, float exponent) {
@@ -53,6 +72,41 @@ float modulo(float a, float b) {
   const float remainder = std::fmod(a, b);
   if (remainder == 0) return std::copysign(0.0F, b);
   return (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+float floor_divide(float a, float b) {
+  if (b == 0) return a / b;
+  // The remainder is exact, so this quotient is whole but for its rounding. floor(a / b) could be one too large.
+  const double remainder = std::fmod(a, b);
+  const double whole = std::round((a - remainder) / b) - (remainder != 0 && (remainder < 0) != (b < 0) ? 1 : 0);
+  return whole == 0 ? std::copysign(0.0F, a / b) : static_cast<float>(whole);
+}
+
+float arctan2(float y, float x) {
+  if (std::isnan(x) || std::isnan(y)) return x + y;
+  const double rise = std::abs(y);
+  const double run = std::abs(x);
+  double angle = rise == 0 ? 0 : std::numbers::pi / 4;
+  if (rise < run) angle = arctan(rise / run);
+  if (rise > run) angle = std::numbers::pi / 2 - arctan(run / rise);
+  return std::copysign(static_cast<float>(std::signbit(x) ? std::numbers::pi - angle : angle), y);
+}
+
+float erfinv(float y) {
+  const double size = std::abs(y);
+  if (!(size < 1)) return size == 1 ? y * std::numeric_limits<float>::infinity() : std::nanf("");
+  // erf(x)^2 is near 1 - exp(-4 x^2 / pi). That gives a first guess from below, and Newton's method on
+  // log(1 - erf(x)), which is nearly a parabola, refines it.
+  double x = std::sqrt(-std::numbers::pi / 4 * std::numbers::ln2 * binary_log(1 - size * size));
+  for (int i = 0; i < 5; ++i) {
+    const double slope = 2 * std::numbers::inv_sqrtpi * binary_exp(-x * x * std::numbers::log2e);
+    const double value = slope * erf_over_slope(x);
+    // For a tiny y the logarithm would lose its digits, and is nearly a straight line.
+    const double excess =
+        size < 0.5 ? size - value : (1 - value) * std::numbers::ln2 * binary_log((1 - value) / (1 - size));
+    x += excess / slope;
+  }
+  return std::copysign(static_cast<float>(x), y);
 }
 
 double half_turns(float angle) {

@@ -8,15 +8,6 @@
 
 namespace tapdbg {
 
-Expr stack(std::vector<Expr> parts, int64_t axis) {
-  for (const Expr part : parts)
-    if (part.shape() != parts[0].shape())
-      throw InputError("the shapes {} and {} differ, so they cannot be stacked", to_string(parts[0].shape()),
-                       to_string(part.shape()));
-  for (Expr& part : parts) part = expand_dims(part, axis);
-  return concatenate(std::move(parts), axis);
-}
-
 Expr list_tensor(Graph& graph, const std::vector<Expr>& items) {
   if (!std::ranges::all_of(items, [](Expr item) { return literal_of(item).has_value(); })) return stack(items, 0);
   Tensor numbers(Shape{std::ssize(items)});

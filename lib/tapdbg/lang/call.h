@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/arrays.h"
 #include "tapdbg/lang/scope.h"
 #include "tapdbg/lang/syntax.h"
 
@@ -58,7 +58,6 @@ class Call {
 };
 
 // Helpers that the compiler shares.
-Expr stack(std::vector<Expr> parts, int64_t axis);
 Expr list_tensor(Graph& graph, const std::vector<Expr>& items);
 std::vector<double> constant_values(Expr a);
 int64_t whole_number(double value);

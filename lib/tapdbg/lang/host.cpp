@@ -21,6 +21,12 @@ class HostOp : public Op {
   std::string describe() const override {
     return gradient_for_ ? fmt::format("host {}_grad for input {}", function_, *gradient_for_) : "host " + function_;
   }
+  Attributes attributes() const override {
+    Attributes numbers(function_.begin(), function_.end());
+    numbers.push_back(gradient_for_ ? static_cast<int64_t>(*gradient_for_) : -1);
+    for (const Expr input : inputs_) numbers.push_back(static_cast<int64_t>(input.dtype()));  // Python sees the types.
+    return numbers;
+  }
   bool is_constant() const override { return false; }
 
   void run(const Operands& operands) const override {
@@ -53,9 +59,9 @@ class HostOp : public Op {
   // Nothing is known of the function, so the guess is that it works sample by sample if its shapes allow.
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values&) const override {
     const Expr from = inputs_[input];
-    if (node.rank() == 0 || from.rank() == 0 || from.shape()[0] != shape_[0]) return element_run(0, from.size());
+    if (node.rank() == 0 || from.rank() == 0 || from.shape()[0] != shape_[0]) return strided_range(0, from.size());
     const int64_t width = from.size() / shape_[0];
-    return element_run(element / (node.size() / shape_[0]) * width, width);
+    return strided_range(element / (node.size() / shape_[0]) * width, width);
   }
 
  private:

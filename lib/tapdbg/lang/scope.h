@@ -7,15 +7,9 @@
 
 #include "tapdbg/graph/graph.h"
 #include "tapdbg/lang/name.h"
+#include "tapdbg/lang/function.h"
 
 namespace tapdbg {
-
-class Call;
-
-struct Function {
-  std::vector<std::string> parameters;  // A last one of "..." takes any number of further positional arguments.
-  std::function<Expr(const Call&)> build;
-};
 
 // What the names in an expression mean. A name that is not here is looked for in the parent.
 class Scope {

@@ -11,13 +11,6 @@ constexpr int64_t kBlock = 512;
 constexpr int64_t kTemporaryFloats = kBlock + kWidestVector;
 static_assert((FusedLoop::kMostSteps + 3) * kTemporaryFloats <= kScratchFloats);
 
-// Rough, and used only to choose the number of threads.
-int64_t cycles_per_vector(Map map) {
-  if (map == Map::power || map == Map::modulo) return 400;
-  if (map >= Map::exp && map <= Map::normal_cdf) return 16;
-  return map == Map::sqrt || map == Map::divide ? 5 : 2;
-}
-
 }  // namespace
 
 FusedLoop::Place FusedLoop::take_temporary() {
@@ -41,7 +34,7 @@ void FusedLoop::add_map(Map map, std::span<const Place> operands, const Place& o
   }
   step.work = active_kernels().map(map, scalars);
   steps_.push_back(std::move(step));
-  cycles_per_vector_ += cycles_per_vector(map);
+  cycles_per_vector_ += facts_of(map).cycles;
 }
 
 void FusedLoop::add_adam(const AdamOperands& operands, const Place& gradient, const Place& update) {
@@ -54,8 +47,8 @@ void FusedLoop::add_bias(const Bias& bias, const Place& in, const Place& out) {
   cycles_per_vector_ += 6;
 }
 
-void FusedLoop::add_walk(const Place& tensor, Walk walk, const Place& out) {
-  steps_.push_back({std::move(walk), {tensor}, out});
+void FusedLoop::add_strided_copy(const Place& tensor, StridedLayout layout, const Place& out) {
+  steps_.push_back({std::move(layout), {tensor}, out});
   cycles_per_vector_ += 2;
 }
 
@@ -77,8 +70,8 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
       active_kernels().adam(*adam, at(operands[0]), at(out), first, count);
     } else if (const auto* bias = std::get_if<Bias>(&work)) {
       active_kernels().add_bias(*bias, at(operands[0]), at(out), first, count);
-    } else if (const auto* walk = std::get_if<Walk>(&work)) {
-      active_kernels().walk(operands[0].data, *walk, first, count, at(out));
+    } else if (const auto* layout = std::get_if<StridedLayout>(&work)) {
+      active_kernels().copy_strided(operands[0].data, *layout, first, count, at(out));
     } else if (!active_kernels().all_finite(at(operands[0]), count)) {
       finite = false;
     }

@@ -32,17 +32,17 @@ class FusedLoop {
   void add_map(Map map, std::span<const Place> operands, const Place& out);
   void add_adam(const AdamOperands& operands, const Place& gradient, const Place& update);
   void add_bias(const Bias& bias, const Place& in, const Place& out);
-  void add_walk(const Place& tensor, Walk walk, const Place& out);
+  void add_strided_copy(const Place& tensor, StridedLayout layout, const Place& out);
   void add_check(const Place& place);
 
-  Cut cut() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
+  Partition partition() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
   // Does a range of the elements. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const;
 
  private:
   struct Check {};
   struct Step {
-    std::variant<MapKernel, AdamOperands, Bias, Walk, Check> work;
+    std::variant<MapKernel, AdamOperands, Bias, StridedLayout, Check> work;
     std::array<Place, 3> operands;
     Place out;
   };

@@ -27,12 +27,12 @@ bool is_unseen_after(const Schedule::Value& value, size_t reader) {
 }  // namespace
 
 std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<const size_t> values) {
-  constexpr std::array kMaps{Map::lerp, Map::square, Map::lerp, Map::sqrt, Map::add, Map::multiply, Map::divide};
-  if (values.size() < kMaps.size()) return std::nullopt;
-  std::array<size_t, kMaps.size()> numbers{};
-  for (size_t i = 0; i < kMaps.size(); ++i) {
+  constexpr std::array kSequence{Map::lerp, Map::square, Map::lerp, Map::sqrt, Map::add, Map::multiply, Map::divide};
+  if (values.size() < kSequence.size()) return std::nullopt;
+  std::array<size_t, kSequence.size()> numbers{};
+  for (size_t i = 0; i < kSequence.size(); ++i) {
     const Schedule::Value& value = schedule.values[numbers.at(i) = values[i]];
-    if (value.node->op->map() != kMaps.at(i) || value.checked) return std::nullopt;
+    if (value.node->op->map() != kSequence.at(i) || value.checked) return std::nullopt;
   }
   const auto [m, squares, v, root, divisor, dividend, update] = numbers;
   const auto input = [&](size_t value, size_t i) { return schedule.values[value].inputs[i]; };
@@ -52,7 +52,7 @@ std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<cons
     stored = stored && is_stored(value, count);
     return static_cast<float*>(schedule.values[value].storage);
   };
-  const std::span<const size_t> rest = values.subspan(kMaps.size());
+  const std::span<const size_t> rest = values.subspan(kSequence.size());
   AdamOperands operands{.old_m = memory(input(m, 0), size),
                         .old_v = memory(input(v, 0), size),
                         .m = memory(m, size),
@@ -68,7 +68,7 @@ std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<cons
     operands.old_weights = memory(input(rest[0], 0), size);
     operands.weights = memory(rest[0], size);
   }
-  return AdamStep{operands, kMaps.size() + (operands.weights != nullptr ? 1 : 0), gradient, update};
+  return AdamStep{operands, kSequence.size() + (operands.weights != nullptr ? 1 : 0), gradient, update};
 }
 
 std::optional<BiasStep> match_bias_step(const Schedule& schedule, std::span<const size_t> values) {

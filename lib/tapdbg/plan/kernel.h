@@ -15,13 +15,13 @@ struct Kernel {
   // Does a range of the pieces. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const {
     if (op == nullptr) return loop.run(first, last);
-    Reclaimer reclaimer(reclaimed, first, last, cut.pieces);
-    const bool alone = last - first == cut.pieces;
+    Reclaimer reclaimer(reclaimed, first, last, partition.pieces);
+    const bool alone = last - first == partition.pieces;
     op->run({inputs, result, first, last, alone || reclaimed.empty() ? nullptr : &reclaimer});
     return true;
   }
 
-  bool is_shared() const { return ThreadPool::pays(cut.pieces, cut.grain, cut.cycles); }
+  bool is_shared() const { return ThreadPool::pays(partition.pieces, partition.grain, partition.cycles); }
 
   const Op* op = nullptr;
   std::vector<const void*> inputs;
@@ -32,7 +32,7 @@ struct Kernel {
   std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.
 
   std::vector<Expr> nodes;
-  Cut cut = op != nullptr ? op->cut() : loop.cut();
+  Partition partition = op != nullptr ? op->partition() : loop.partition();
 };
 
 }  // namespace tapdbg

@@ -32,7 +32,7 @@ class Plan::Builder {
       const Value& first = schedule_.values[stage.values[0]];
       Kernel kernel = stage.elementwise ? loop_for(stage) : call_for(first);
       if (stage.constant) {
-        kernel.run(0, kernel.cut.pieces);
+        kernel.run(0, kernel.partition.pieces);
         continue;
       }
       plan.kernels_.push_back(std::move(kernel));
@@ -126,7 +126,7 @@ class Plan::Builder {
     if (input.size() == node.size()) return stored;
     if (input.size() == 1) return {Place::Kind::scalar, stored.data};
     const Place place = loop.take_temporary();
-    loop.add_walk(stored, simplified({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
+    loop.add_strided_copy(stored, coalesced({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
     return place;
   }
 
@@ -205,9 +205,10 @@ bool Plan::run(ThreadPool& pool) {
   std::atomic<bool> finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
   for (const Kernel& kernel : kernels_) {
-    pool.split(kernel.cut.pieces, kernel.cut.grain, kernel.cut.cycles, [&](int64_t first, int64_t last) {
-      if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
-    });
+    pool.split(kernel.partition.pieces, kernel.partition.grain, kernel.partition.cycles,
+               [&](int64_t first, int64_t last) {
+                 if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
+               });
   }
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
   return finite.load(std::memory_order_relaxed);

@@ -1,8 +1,8 @@
 #include "tapdbg/plan/schedule.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <map>
+#include <typeindex>
 #include <unordered_map>
 
 #include "tapdbg/graph/op.h"
@@ -34,12 +34,30 @@ std::vector<Expr> needed_nodes(const PlanRequest& request) {
   return needed;
 }
 
+// Nodes that agree in all of this have one value, which is computed once.
+struct Identity {
+  std::vector<size_t> inputs;  // The numbers of their values.
+  std::type_index op;
+  Attributes attributes;
+  DType dtype;
+  std::vector<Shape> shapes;  // The result's, then those of the inputs, which may be views of one value.
+
+  auto operator<=>(const Identity&) const = default;
+};
+
+Identity identity_of(const Schedule::Value& value) {
+  const Op& op = *value.node->op;
+  Identity identity{value.inputs, typeid(op), op.attributes(), value.node.dtype(), {value.node.shape()}};
+  for (const Expr input : value.node->inputs) identity.shapes.push_back(input.shape());
+  return identity;
+}
+
 void number_values(const PlanRequest& request, Schedule& schedule) {
   const std::vector<Expr> nodes = needed_nodes(request);
   schedule.value_by_node.resize(nodes.empty() ? 0 : nodes.back()->id + 1);
   std::unordered_map<size_t, const void*> given;
   for (const auto& [node, value] : request.given) given[node->id] = value.data;
-  std::unordered_map<std::string, size_t> known;
+  std::map<Identity, size_t> known;
   for (const Expr node : nodes) {
     size_t& number = schedule.value_by_node[node->id];
     if (given.contains(node->id)) {
@@ -53,13 +71,11 @@ void number_values(const PlanRequest& request, Schedule& schedule) {
     }
     Schedule::Value value{.node = node, .constant = node->op->is_constant()};
     if (Tensor* tensor = node->op->storage()) value.storage = tensor->data();
-    std::string signature = node->op->describe() + to_string(node.shape());
     for (const Expr input : node->inputs) {
       value.inputs.push_back(schedule.value_of(input));
       value.constant = value.constant && schedule.values[value.inputs.back()].constant;
-      signature += fmt::format(" {}{}", value.inputs.back(), to_string(input.shape()));
     }
-    const auto [entry, is_new] = known.try_emplace(std::move(signature), schedule.values.size());
+    const auto [entry, is_new] = known.try_emplace(identity_of(value), schedule.values.size());
     if (is_new) schedule.values.push_back(std::move(value));
     number = entry->second;
   }

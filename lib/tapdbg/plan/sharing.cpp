@@ -17,7 +17,7 @@ constexpr int64_t kMostFloatsReclaimed = 768 * 1024;
 
 int64_t total_cycles(std::span<const Kernel> kernels) {
   int64_t cycles = 0;
-  for (const Kernel& kernel : kernels) cycles += kernel.cut.cycles;
+  for (const Kernel& kernel : kernels) cycles += kernel.partition.cycles;
   return cycles;
 }
 
@@ -58,18 +58,18 @@ void assign_reclaiming(std::span<Kernel> kernels) {
 bool arrange_sharing(std::span<Kernel> kernels) {
   if (total_cycles(kernels) < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_shared)) {
     for (Kernel& kernel : kernels)
-      if (kernel.cut.cycles < kCyclesOfShortKernel) kernel.cut.cycles = 0;
+      if (kernel.partition.cycles < kCyclesOfShortKernel) kernel.partition.cycles = 0;
   }
   if (total_cycles(kernels) >= kCyclesWorthSharing) {
     assign_reclaiming(kernels);
     return true;
   }
-  for (Kernel& kernel : kernels) kernel.cut.cycles = 0;
+  for (Kernel& kernel : kernels) kernel.partition.cycles = 0;
   return false;
 }
 
 bool is_long_product(const Op& op) {
-  return op.family() == Op::Family::matrix_product && op.cut().cycles >= kCyclesOfLongProduct;
+  return op.family() == Op::Family::matrix_product && op.partition().cycles >= kCyclesOfLongProduct;
 }
 
 }  // namespace tapdbg

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "tapdbg/graph/graph.h"
-#include "tapdbg/lang/name.h"
 #include "tapdbg/lang/function.h"
+#include "tapdbg/lang/name.h"
 
 namespace tapdbg {
 

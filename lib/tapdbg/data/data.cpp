@@ -5,7 +5,6 @@
 #include <set>
 
 #include "tapdbg/base/error.h"
-#include "tapdbg/base/hash.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/data/array_files.h"
 #include "tapdbg/data/means.h"
@@ -22,7 +21,7 @@ namespace {
 void warn_of_lookalikes(const std::vector<std::string>& texts, const std::string& column, const std::string& file) {
   std::map<std::string, const std::string*> seen;
   for (const std::string& text : texts) {
-    const std::string folded = fold_name(std::string_view(text).substr(text.starts_with('#') ? 1 : 0));
+    const std::string folded = fold_name(text);
     if (folded.size() < 3 || folded.find_first_of("0123456789") != std::string::npos) continue;
     if (const auto [earlier, fresh] = seen.emplace(folded, &text); !fresh)
       return log_warning(fmt::format("{}: column {} has both {} and {}, which count as different values", file,
@@ -197,17 +196,6 @@ class LoadedData {
   uint64_t seed_;
   std::shared_ptr<TableSchema> schema_;
 };
-
-Fingerprint fingerprint_of(const std::string& path) {
-  ByteStream stream = ByteStream::open(path, shown_path(path), ByteStream::Mode::raw);
-  Fingerprint fingerprint{path};
-  std::string block(size_t{64} << 10, '\0');  // Recordings store the hash, and it depends on this size.
-  while (const size_t count = stream.read(block)) {
-    fingerprint.hash = hash_text({block.data(), count}, fingerprint.hash);
-    fingerprint.size += count;
-  }
-  return fingerprint;
-}
 
 }  // namespace
 

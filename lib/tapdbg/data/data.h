@@ -7,6 +7,7 @@
 
 #include "tapdbg/data/data_spec.h"
 #include "tapdbg/data/dataset.h"
+#include "tapdbg/data/file_guard.h"
 
 namespace tapdbg {
 
@@ -15,13 +16,6 @@ struct TargetSummary {
   float min = 0;
   float max = 0;
   bool whole_numbers = true;
-};
-
-// Identifies the content of a file that was read.
-struct Fingerprint {
-  std::string path;
-  uint64_t size = 0;
-  uint64_t hash = 0;
 };
 
 // Everything that a config's `data` key names, loaded or ready to stream.

@@ -9,6 +9,7 @@
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_sample.h"
+#include "tapdbg/formats/unicode.h"
 
 namespace tapdbg {
 namespace {
@@ -139,6 +140,11 @@ DataSpec read_data_spec(Options& options) {
   if (const auto decimal = options.optional("decimal", R"({"enum":[".",","]})")) {
     if (!decimal->is_text() || (decimal->text() != "." && decimal->text() != ",")) decimal->reject(R"("." or ",")");
     spec.decimal = decimal->text()[0];
+  }
+  if (const auto encoding = options.optional("encoding", R"({"type":"string","minLength":1})")) {
+    if (!encoding->is_text() || !is_known_encoding(encoding->text()))
+      encoding->reject(R"(an encoding that `iconv -l` lists, such as "cp1251" or "shift_jis")");
+    spec.encoding = encoding->text();
   }
   spec.categorical = read_columns(options, "categorical", /*may_be_empty=*/true);
   spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);

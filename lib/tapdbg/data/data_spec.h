@@ -47,8 +47,10 @@ struct DataSpec {
   std::optional<bool> header;
   std::optional<char> separator;
   std::optional<char> decimal;
+  std::string encoding;
 
   Numerics numerics;
+  bool loss_takes_amounts = false;  // As mean_squared_error does. Then a text target is seldom meant as classes.
   Missing missing = Missing::error;
   uint64_t memory = uint64_t{1} << 30;
 

@@ -37,6 +37,7 @@ Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)
   const auto most_held = static_cast<int64_t>(memory / bytes_per_row(format_));
   int64_t capacity = 0;
   bool holding = true;
+  for (const std::string& path : files_->paths()) guards_.emplace_back(path);
   for (size_t file = 0; file < files_->file_count(); ++file) {
     const auto cursor = files_->open(file);
     for (int64_t count = block; count == block;) {
@@ -56,7 +57,9 @@ Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)
     }
     starts_.push_back(std::ssize(usable_));
   }
-  if (!holding) store_ = {};
+  if (holding) return;
+  store_ = {};
+  for (FileGuard& guard : guards_) guard.remember_content();
 }
 
 void Scan::inspect(const float* row, size_t file) {

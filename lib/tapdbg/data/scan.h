@@ -8,6 +8,7 @@
 
 #include "tapdbg/base/buffer.h"
 #include "tapdbg/data/data_spec.h"
+#include "tapdbg/data/file_guard.h"
 #include "tapdbg/data/row_files.h"
 
 namespace tapdbg {
@@ -37,6 +38,8 @@ class Scan {
   int64_t start_of(size_t file) const { return starts_[file]; }  // One past the last file gives the total.
   const std::vector<bool>& usable() const { return usable_; }    // By position: false for a dropped row.
   const float* stored() const { return store_.data(); }          // Null if the rows must be streamed.
+  // For streamed rows, one for each of files().paths().
+  const std::vector<FileGuard>& guards() const { return guards_; }
   Source locate(int64_t position, std::optional<Cell> cell) const;
 
   // Of the usable rows' targets, missing ones aside.
@@ -55,6 +58,7 @@ class Scan {
   std::vector<int64_t> starts_{0};
   std::vector<bool> usable_;
   RowStore store_;
+  std::vector<FileGuard> guards_;
 };
 
 }  // namespace tapdbg

@@ -81,6 +81,7 @@ class StreamedDataset final : public SplitDataset {
   explicit StreamedDataset(std::shared_ptr<const Split> split)
       : SplitDataset(std::move(split)),
         scan_(*split_->scan),
+        guards_(scan_.guards()),
         window_size_(std::max<int64_t>(1, std::min<int64_t>(size_, split_->window_bytes / bytes_per_row(format_)))),
         features_(element_count(x_shape())) {
     const auto chosen = split_->chosen.begin();
@@ -118,6 +119,7 @@ class StreamedDataset final : public SplitDataset {
       take(files_[turn], sample - file_starts_[turn],
            std::min(count - std::ssize(positions_), file_starts_[turn + 1] - sample));
     }
+    for (FileGuard& of_targets : std::span(guards_).subspan(file_sizes_.size())) of_targets.check();
     slots_.resize(count);
     std::iota(slots_.begin(), slots_.end(), 0);
     if (order.shuffled)
@@ -138,6 +140,7 @@ class StreamedDataset final : public SplitDataset {
   void take(int64_t file, int64_t first, int64_t count) {
     // A failure leaves no cursor behind whose position is unknown.
     Place at = std::move(place_);
+    guards_[file].check();
     if (!at.cursor || at.file != file || at.chosen > first) at = {scan_.files().open(file), file, scan_.start_of(file)};
     const std::vector<bool>& chosen = split_->chosen;
     while (count > 0) {
@@ -154,6 +157,7 @@ class StreamedDataset final : public SplitDataset {
       at.chosen += end - begin;
       count -= end - begin;
     }
+    guards_[file].check();
     place_ = std::move(at);
   }
 
@@ -166,6 +170,7 @@ class StreamedDataset final : public SplitDataset {
   };
 
   const Scan& scan_;
+  std::vector<FileGuard> guards_;
   int64_t window_size_;
   int64_t features_;
   std::vector<int64_t> file_sizes_;  // In chosen rows.

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/base/tensor.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/data/paths.h"
 #include "tapdbg/formats/array_reader.h"
 #include "tapdbg/formats/csv_reader.h"
+#include "tapdbg/formats/csv_totals.h"
 
 namespace tapdbg {
 namespace {
@@ -21,6 +24,7 @@ class TableCursor final : public RowCursor {
         style_(file.style),
         width_(file.positions->size()),
         drops_incomplete_(drops_incomplete) {
+    if (!file.opened) totals_.emplace();
     for (size_t element = 0; element < width_; ++element)
       (schema.columns[element].vocabulary ? texts_ : numbers_).push_back({element, (*file.positions)[element]});
   }
@@ -32,9 +36,14 @@ class TableCursor final : public RowCursor {
       const auto numbers = reader_.numbers();
       for (const Slot slot : numbers_)
         row[slot.element] = std::isnan(numbers[slot.column]) ? parse_float(slot) : numbers[slot.column];
+      for (const Slot slot : texts_) row[slot.element] = NAN;
+      if (totals_) totals_->add(reader_.line(), reader_.cells(), {row, width_});
       if (!texts_.empty()) read_texts(row);
     }
-
+    if (done < count && totals_) {
+      reader_.warn_of_skipped_rows();
+      std::exchange(totals_, std::nullopt)->warn(reader_.name());
+    }
     return done;
   }
 
@@ -63,6 +72,7 @@ class TableCursor final : public RowCursor {
     std::string advice = "if the column holds categories list it in data.categorical, or leave it out of data.features";
     if (slot.element >= schema_.features)
       advice = "if the targets are class names, list the column in data.categorical";
+    if (looks_like_amount(cell)) advice = "write amounts without currency signs and units; " + advice;
     if (kind_of_cell(cell) == CellKind::number)
       advice = fmt::format(R"(the decimal mark seems to be '{}'; set data.decimal to "." or ",", and the other mark )"
                            "may then group thousands",
@@ -103,6 +113,7 @@ class TableCursor final : public RowCursor {
   bool drops_incomplete_;
   std::vector<Slot> numbers_;
   std::vector<Slot> texts_;
+  std::optional<TotalsFinder> totals_;
 };
 
 // Thousands of files with one header keep one copy of it.
@@ -116,7 +127,7 @@ CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::
   if (is_array(stream))
     throw InputError(R"({}: is an array, not a table; name arrays as in "train": {{"x": "x.npy", "y": "y.npy"}})",
                      stream.name());
-  return survey_csv(std::move(stream), {spec.header, spec.separator, std::move(names)});
+  return survey_csv(std::move(stream), {spec.header, spec.separator, std::move(names), spec.encoding, spec.numerics});
 }
 
 // A later file's header is known by the first one's names.
@@ -150,8 +161,10 @@ std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
                        bool lenient)
     : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
+  bool warned = false;  // Files of one glob are mostly alike.
   for (const std::string& path : paths) {
     CsvSurvey survey = survey_with_names(path, spec, schema_ ? telling_names(*schema_, lenient) : names_in(spec));
+    if (survey.warning && !std::exchange(warned, true)) log_warning(*survey.warning);
     if (!schema_) schema_ = settle_schema(paths, spec, survey);
     std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), lenient);
     const NumberStyle style = number_style(survey, positions, spec.decimal);
@@ -170,7 +183,9 @@ RowFormat TableFiles::format() const {
 }
 
 std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
-  return std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_);
+  auto cursor = std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_);
+  if (!files_[file].opened) files_[file].opened = true;  // Later, threads share the files and may only read.
+  return cursor;
 }
 
 Source TableFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {

@@ -15,6 +15,7 @@ struct TableFile {
   std::shared_ptr<const CsvLayout> layout;
   NumberStyle style;
   std::shared_ptr<const std::vector<size_t>> positions;  // For each element of a row.
+  bool opened = false;                                   // Only the first reading warns.
 };
 
 // Rows from CSV and TSV files. Reading them fills the schema's vocabularies, until those are closed.

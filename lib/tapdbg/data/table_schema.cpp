@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_reader.h"
 #include "tapdbg/formats/csv_sample.h"
@@ -84,6 +86,24 @@ bool is_mostly_text(const CsvSurvey& survey, size_t column) {
   return lead > 0;
 }
 
+// Whether a target holds class names, though the config does not say so. Prices are no classes to a loss that takes
+// amounts: they count as numbers, so that the first is refused with its line.
+bool holds_class_names(const DataSpec& spec, const CsvSurvey& survey, size_t column, const std::string& file) {
+  if (!is_mostly_text(survey, column)) return false;
+  if (!spec.loss_takes_amounts || spec.labels.value_or(LabelForm::values) != LabelForm::values) return true;
+  std::set<std::string_view> texts;
+  for (const auto& row : survey.first_rows)
+    if (kind_of_cell(row[column]) == CellKind::text) texts.insert(row[column]);
+  const bool amounts = 2 * std::ranges::count_if(texts, looks_like_amount) > std::ssize(texts);
+  if (amounts && !spec.numerics.misreads_prices_and_numbered_headers()) return false;
+  if (texts.size() <= 2) return true;  // Any loss can tell 0 from 1.
+  log_warning(fmt::format(
+      "{}: holds text such as {}, which becomes class ids in sorted order, and the loss takes those "
+      "for amounts; if that is meant, list the column in data.categorical",
+      place_in_table(file, survey.layout.first_line, survey.layout.name_of(column)), quote_cell(*texts.begin())));
+  return true;
+}
+
 }  // namespace
 
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal) {
@@ -130,7 +150,7 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
   };
   for (const size_t position : inputs) add(position, categorical[position]);
   for (const size_t position : targets) {
-    add(position, categorical[position] || is_mostly_text(first, position));
+    add(position, categorical[position] || holds_class_names(spec, first, position, file));
     if (columns.back().vocabulary && targets.size() > 1)
       throw InputError("data.target: the column {} of {} holds text labels, so it must be the only target",
                        quote_cell(layout.name_of(position)), file);

@@ -34,6 +34,8 @@ RunSpec::RunSpec(Config document) : config(std::move(document)) {
   data = read_data_spec(data_options);
   data_options.finish();
   data->numerics = config.numerics();
+  const Loss* loss = step.builtin_loss();
+  data->loss_takes_amounts = loss != nullptr ? loss->labels == Loss::Labels::values : data->labels == LabelForm::values;
   for (const Setting& line : data->preprocess)
     preprocess.push_back(Expression::parse_assignment(line.text(), line.key()));
 }

@@ -90,6 +90,17 @@ bool could_be_grouped(std::string_view cell, char mark) {
   return cell.empty() || (cell[0] == (mark == ',' ? '.' : ',') && cell.find(mark) == std::string_view::npos);
 }
 
+bool looks_like_amount(std::string_view cell) {
+  const size_t first_digit = std::ranges::find_if(cell, is_digit) - cell.begin();
+  if (first_digit == cell.size()) return false;
+  const std::string_view prefix = cell.substr(0, first_digit);
+  const auto letters = std::ranges::count_if(prefix, [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; });
+  const bool has_symbol = prefix.find('$') != std::string_view::npos;
+  if (prefix.find_first_of("<>") != std::string_view::npos) return false;  // A range, as in "<=50K".
+  return letters == 0 ? prefix.size() <= 8
+                      : letters <= 3 && (has_symbol || prefix.ends_with(' ') || prefix.ends_with('.'));
+}
+
 CellKind kind_of_cell(std::string_view cell) {
   auto value = parse_number(cell, {.decimal = '.', .grouped = true});
   if (!value && cell.find(',') != std::string_view::npos) value = parse_number(cell, {.decimal = ',', .grouped = true});

@@ -28,6 +28,9 @@ bool is_missing_text(std::string_view cell);
 // Whether a number's marks could be separating thousands, as in "1,234".
 bool could_be_grouped(std::string_view cell, char mark);
 
+// Whether a text is a number with something added, as in "$950", "12%", "3.5 kg", "(40)" and "USD 12".
+bool looks_like_amount(std::string_view cell);
+
 enum class CellKind { missing, number, text };
 // With either decimal mark.
 CellKind kind_of_cell(std::string_view cell);

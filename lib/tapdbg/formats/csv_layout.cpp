@@ -47,7 +47,8 @@ class HeaderFinder {
     if (auto shifted = find_without_index_name()) return shifted;
     if (auto commented = find_in_comment()) return commented;
     const SampledRecord& first = *fitting_[0];
-    if (hints_.header || is_numbered_header(first) || (all_text_ && is_text_header(first))) return first;
+    if (hints_.header || is_numbered_header(first) || is_joined_header(first) || (all_text_ && is_text_header(first)))
+      return first;
     return std::nullopt;
   }
 
@@ -76,9 +77,44 @@ class HeaderFinder {
            });
   }
 
+  // A line of words that fills every column is a header as likely as the one below it is.
+  std::optional<std::string> doubt_about_header(const SampledRecord& header) const {
+    if (width_ == 1 || has_wanted_names(header)) return std::nullopt;
+    for (const SampledRecord* record : fitting_) {
+      if (record->line >= header.line ||
+          std::ranges::count(record->kinds, CellKind::text) + 1 < std::ssize(header.cells) || record->used < width_)
+        continue;
+      return fmt::format(
+          "{}:{}: took {} for the header, and line {} for a title; if that is wrong, remove the line "
+          "that is neither header nor row, or give a column by its name",
+          name_, header.line, quoted_line(header), record->line);
+    }
+    return std::nullopt;
+  }
+
+  // pandas's column numbers may have gaps, where columns were dropped.
+  std::optional<std::string> doubt_about_first_row() const {
+    if (hints_.header || fitting_.size() < kEnoughRows) return std::nullopt;
+    const SampledRecord& first = *fitting_[0];
+    const std::vector<double> numbers = column_numbers(first);
+    if (numbers.empty()) return std::nullopt;
+    const bool counts_up = numbers.size() > 3 && numbers[0] == 0 && numbers[1] == 1 && numbers[2] == 2;
+    const bool all_zero = numbers.size() > 2 && std::ranges::count(numbers, 0) == std::ssize(numbers);
+    if (!counts_up && (all_zero || 2 * columns_of_fractions() < width_)) return std::nullopt;
+    return fmt::format(
+        "{}:{}: took {} for a row, though it could be pandas's column numbers; set data.header to true or false", name_,
+        first.line, quoted_line(first));
+  }
+
   bool text_first() const { return !column_kinds_.empty() && column_kinds_[0] == CellKind::text; }
 
  private:
+  static constexpr size_t kEnoughRows = 5;
+
+  std::string quoted_line(const SampledRecord& record) const {
+    return quote_cell(join(record.cells, std::string(1, sample_.separator)));
+  }
+
   // "#N/A,2,3" may be the first row. The reader tells it from a comment, as it does further down.
   int64_t first_hashed_row(int64_t after, int64_t before) const {
     if (fitting_.empty()) return before;
@@ -171,11 +207,15 @@ class HeaderFinder {
     return distinct && is_index(header, 0) ? std::optional(header) : std::nullopt;
   }
 
-  // numpy.savetxt writes "# a,b,c". Only a user's word tells that from a comment.
+  // numpy.savetxt writes "# a,b,c". Only a user's word tells that from a comment, but "# of rooms" is a name.
   std::optional<SampledRecord> find_in_comment() const {
     std::optional<SampledRecord> found;
     for (SampledRecord header : sample_.hashed) {
       if (header.line >= fitting_[0]->line) break;
+      if (header.cells[0].starts_with("# of ") && header.fits(width_) && sample_.separator != ' ' && width_ > 1 &&
+          header.line + 1 == fitting_[0]->line && std::ranges::count(header.kinds, CellKind::number) == 0 &&
+          !hints_.numerics.misreads_prices_and_numbered_headers())
+        return header;
       if (header.cells[0] != "#") {
         header.cells[0] = trim_cell(std::string_view(header.cells[0]).substr(1));
       } else if (header.used > width_) {
@@ -236,6 +276,46 @@ class HeaderFinder {
     return false;
   }
 
+  // The cells of a line, if all could be pandas's names for columns that have none. An index column's name is empty.
+  std::vector<double> column_numbers(const SampledRecord& record) const {
+    std::vector<double> numbers;
+    for (size_t column = record.cells[0].empty() ? 1 : 0; column < width_; ++column) {
+      std::string_view cell = record.cells[column];
+      // On reading, pandas renames a second "0" to "0.1".
+      if (cell.ends_with(".1") && std::ranges::count(numbers, whole_number_in(cell.substr(0, cell.size() - 2))) > 0)
+        cell.remove_suffix(2);
+      const auto number = whole_number_in(cell);
+      if (!number || *number > static_cast<double>(2 * width_)) return {};
+      numbers.push_back(*number);
+    }
+    return numbers;
+  }
+
+  // How many columns have a fraction or a word in nearly every line after the first.
+  size_t columns_of_fractions() const {
+    const auto below = std::span(fitting_).subspan(1);
+    size_t count = 0;
+    for (size_t column = 0; column < width_; ++column) {
+      const auto fractions = std::ranges::count_if(below, [&](const SampledRecord* row) {
+        return row->kinds[column] == CellKind::text || row->cells[column].find_first_of(".,") != std::string::npos;
+      });
+      count += 5 * fractions >= 4 * std::ssize(below) ? 1 : 0;
+    }
+    return count;
+  }
+
+  // pandas's column numbers start again where frames were joined: "0,1,2,0".
+  bool is_joined_header(const SampledRecord& first) const {
+    if (hints_.numerics.misreads_prices_and_numbered_headers() || fitting_.size() < kEnoughRows) return false;
+    const std::vector<double> numbers = column_numbers(first);
+    const auto breaks_the_count = [](double a, double b) { return b != 0 && b != a + 1; };
+    if (numbers.size() < 3 || numbers[0] != 0 || std::ranges::max(numbers) == 0 ||
+        std::ranges::adjacent_find(numbers, breaks_the_count) != numbers.end())
+      return false;
+    if (first.cells[0].empty() && is_index(first, 0) && !recurs(first, 0)) return true;
+    return 2 * columns_of_fractions() >= width_;
+  }
+
   // In a table without numbers, a header's words are those that do not come again.
   bool is_text_header(const SampledRecord& first) const {
     size_t recurring = 0;
@@ -245,7 +325,7 @@ class HeaderFinder {
   }
 
   [[noreturn]] void reject_as_ambiguous(const SampledRecord& record) const {
-    std::string evidence = "the line " + quote_cell(join(record.cells, std::string(1, sample_.separator)));
+    std::string evidence = "the line " + quoted_line(record);
     for (size_t column = width_; column-- > 0;)
       if (column_kinds_[column] == CellKind::number && record.kinds[column] == CellKind::text)
         evidence =
@@ -268,13 +348,15 @@ class HeaderFinder {
 
 CsvSurvey survey_csv(ByteStream stream, const CsvHints& hints) {
   const std::string name = stream.name();
-  CsvSample sample = sample_csv(TextStream(std::move(stream)), hints.separator);
+  CsvSample sample = sample_csv(TextStream(std::move(stream), hints.encoding), hints.separator);
   if (sample.records.empty()) throw InputError("{}: is empty; expected a table with a row for each sample", name);
   const HeaderFinder finder(sample, hints, name);
 
-  CsvSurvey survey{{.separator = sample.separator, .text_first = finder.text_first()}};
+  CsvSurvey survey{{.separator = sample.separator, .text_first = finder.text_first(), .encoding = hints.encoding}};
   CsvLayout& layout = survey.layout;
-  if (const auto header = finder.find()) {
+  const auto header = finder.find();
+  survey.warning = header ? finder.doubt_about_header(*header) : finder.doubt_about_first_row();
+  if (header) {
     layout.first_line = header->line + 1;
     while (layout.index_columns + 1 < sample.width && finder.is_index(*header, layout.index_columns))
       ++layout.index_columns;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/numerics.h"
 #include "tapdbg/formats/byte_stream.h"
 
 namespace tapdbg {
@@ -14,6 +15,8 @@ struct CsvHints {
   std::optional<bool> header;
   std::optional<char> separator;
   std::vector<std::string> names;  // Columns that are asked for by name: a line that has them all is the header.
+  std::string encoding;
+  Numerics numerics;
 };
 
 // Where the table is in a file.
@@ -24,6 +27,7 @@ struct CsvLayout {
   size_t columns = 0;              // Without those.
   std::vector<std::string> names;  // Empty without a header.
   bool text_first = false;         // The first cell of a row is text, so it may start with '#'.
+  std::string encoding;            // As the user named it.
 
   bool operator==(const CsvLayout&) const = default;
   // The header's name, else the position from 0.
@@ -35,6 +39,7 @@ struct CsvLayout {
 struct CsvSurvey {
   CsvLayout layout;
   std::vector<std::vector<std::string>> first_rows;
+  std::optional<std::string> warning;  // About a line that could be read in another way.
 };
 
 // Works the layout out from the start of a file, and throws an InputError where that would be a guess.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_cell.h"
 #include "tapdbg/formats/csv_sample.h"
@@ -12,7 +13,11 @@ namespace tapdbg {
 
 bool CsvReader::next() {
   while (splitter_.next()) {
-    if (line() < layout_.first_line || (splitter_.starts_with_hash() && is_comment())) continue;
+    if (line() < layout_.first_line) continue;
+    if (splitter_.starts_with_hash() && is_comment()) {
+      note_comment();
+      continue;
+    }
     if (splitter_.fault() != CsvSplitter::Fault::none)
       throw InputError("{}: {}; a quote inside quotes is written twice",
                        place(std::max(splitter_.faulty_cell(), layout_.index_columns) - layout_.index_columns),
@@ -42,6 +47,24 @@ bool CsvReader::is_comment() const {
   const std::string_view first = trim_cell(splitter_.cells()[0]);
   if (std::ranges::find(kSpreadsheetErrors, first) != kSpreadsheetErrors.end()) return false;
   return !layout_.text_first || first.size() == 1 || first[1] == ' ' || first[1] == '#' || !fits();
+}
+
+void CsvReader::note_comment() {
+  const auto all = splitter_.cells();
+  if (!fits() || std::ranges::count(all.subspan(1), CellKind::number, kind_of_cell) == 0) return;
+  if (rowlike_comments_++ > 0) return;
+  const std::vector<std::string> texts(all.begin(), all.end());
+  first_rowlike_comment_ =
+      fmt::format("{}:{}: skipped {}", name(), line(), quote_cell(join(texts, {&layout_.separator, 1})));
+}
+
+void CsvReader::warn_of_skipped_rows() const {
+  if (rowlike_comments_ == 0) return;
+  log_warning(
+      fmt::format("{}{} as a comment, though it has the cells of a row; to keep a row that starts with '#', "
+                  "put its first cell in quotes",
+                  first_rowlike_comment_,
+                  rowlike_comments_ > 1 ? fmt::format(" (the first of {} such lines)", rowlike_comments_) : ""));
 }
 
 // As it does where files were joined with `cat`. A row can look like a header of numbers, so that is never assumed.

@@ -16,7 +16,7 @@ class CsvReader {
  public:
   // `layout` must outlive the reader.
   CsvReader(ByteStream stream, const CsvLayout& layout, char decimal = '.')
-      : splitter_(TextStream(std::move(stream)), layout.separator), layout_(layout) {
+      : splitter_(TextStream(std::move(stream), layout.encoding), layout.separator), layout_(layout) {
     splitter_.set_decimal(decimal);
   }
 
@@ -26,17 +26,23 @@ class CsvReader {
   }
   // The cells that were short decimals with the mark given, as numbers; NaN for the others.
   std::span<const float> numbers() const { return splitter_.numbers().subspan(layout_.index_columns, layout_.columns); }
+  const std::string& name() const { return splitter_.name(); }
   int64_t line() const { return splitter_.line(); }
   // "iris.csv:7: column 'species'", to start an error with.
   std::string place(size_t column) const;
+  // Warns if any of the comments so far could be a row.
+  void warn_of_skipped_rows() const;
 
  private:
   bool fits() const;
   bool is_comment() const;
+  void note_comment();
   bool repeats_header() const;
 
   CsvSplitter splitter_;
   const CsvLayout& layout_;
+  int64_t rowlike_comments_ = 0;
+  std::string first_rowlike_comment_;  // Its place and text.
 };
 
 // "iris.csv:7: column 'species'", or "column 4" for a column that goes by its position.

@@ -1,11 +1,13 @@
 #include "tapdbg/formats/unicode.h"
 
+#include <iconv.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdint>
 #include <cstdlib>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -19,32 +21,49 @@ using namespace std::string_view_literals;
 
 struct TextEncoding {
   std::string_view mark;
-  size_t unit_size;
-  bool big_endian;
+  std::string_view name;
+  size_t unit_size = 1;
 };
-constexpr std::array<TextEncoding, 5> kTextEncodings{{{"\xef\xbb\xbf"sv, 1, false},
-                                                      {"\xff\xfe\0\0"sv, 4, false},
-                                                      {"\0\0\xfe\xff"sv, 4, true},
-                                                      {"\xff\xfe"sv, 2, false},
-                                                      {"\xfe\xff"sv, 2, true}}};
+constexpr std::array<TextEncoding, 5> kTextEncodings{{{"\xef\xbb\xbf"sv, "", 1},
+                                                      {"\xff\xfe\0\0"sv, "UTF-32LE", 4},
+                                                      {"\0\0\xfe\xff"sv, "UTF-32BE", 4},
+                                                      {"\xff\xfe"sv, "UTF-16LE", 2},
+                                                      {"\xfe\xff"sv, "UTF-16BE", 2}}};
 
-TextEncoding encoding_of(std::string_view start) {
+TextEncoding encoding_of(std::string_view start, std::string_view declared) {
   for (const TextEncoding& encoding : kTextEncodings)
     if (start.starts_with(encoding.mark)) return encoding;
+  if (!declared.empty()) return {"", declared};
   // UTF-16 without a mark: every other byte of digits and separators is zero.
   std::array<size_t, 2> zeros{};
   for (size_t i = 0; i < start.size(); ++i) zeros.at(i % 2) += start[i] == 0 ? 1 : 0;
   const auto [fewer, more] = std::minmax(zeros[0], zeros[1]);
-  if (more > start.size() / 4 && fewer <= more / 8) return {"", 2, zeros[0] > zeros[1]};
-  return {"", 1, false};
+  if (more > start.size() / 4 && fewer <= more / 8) return {"", zeros[0] > zeros[1] ? "UTF-16BE" : "UTF-16LE", 2};
+  return {};
 }
 
-void append_character(std::string& text, char32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const auto point = static_cast<utf8proc_int32_t>(code);
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto length = utf8proc_encode_char(utf8proc_codepoint_valid(point) ? point : 0xfffd, bytes.data());
-  text.append(bytes.begin(), bytes.begin() + length);
+// Null for an unknown encoding. Python writes "latin-1" and "utf-16-le" where iconv has no hyphens.
+std::shared_ptr<void> open_converter(std::string encoding) {
+  if (encoding.empty() || encoding.find_first_of("/\0"sv) != std::string::npos) return nullptr;
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) != -1) return {converter, iconv_close};
+  return std::erase(encoding, '-') + std::erase(encoding, '_') > 0 ? open_converter(encoding) : nullptr;
+}
+
+// Moves characters from `bytes` to `text`. Returns false at an invalid one; an incomplete last one stays in `bytes`.
+bool convert_to_utf8(iconv_t converter, std::string_view& bytes, std::string& text) {
+  std::array<char, 4096> block;
+  while (true) {
+    char* in = const_cast<char*>(bytes.data());
+    char* out = block.data();
+    size_t in_left = bytes.size();
+    size_t out_left = block.size();
+    const int error =
+        bytes.empty() || iconv(converter, &in, &in_left, &out, &out_left) != static_cast<size_t>(-1) ? 0 : errno;
+    bytes.remove_prefix(bytes.size() - in_left);
+    text.append(block.data(), out);
+    if (error != E2BIG) return error != EILSEQ;
+  }
 }
 
 bool is_ascii(std::string_view text) {
@@ -71,58 +90,52 @@ std::string with_plain_spaces(const std::string& text) {
 
 }  // namespace
 
-TextStream::TextStream(ByteStream bytes) : bytes_(std::move(bytes)) {
-  const TextEncoding encoding = encoding_of(bytes_.peek(256));
-  bytes_.skip(encoding.mark.size());
-  unit_size_ = encoding.unit_size;
-  big_endian_ = encoding.big_endian;
+bool is_known_encoding(const std::string& name) { return open_converter(name) != nullptr; }
+
+TextStream::TextStream(ByteStream bytes, const std::string& encoding) : bytes_(std::move(bytes)) {
+  const TextEncoding found = encoding_of(bytes_.peek(256), encoding);
+  bytes_.skip(found.mark.size());
+  encoding_ = found.name;
+  unit_size_ = found.unit_size;
+  converter_ = open_converter(encoding_);
+  if (!converter_ && !encoding_.empty()) throw EnvironmentError("{}: iconv cannot read {} here", name(), encoding_);
 }
 
 bool TextStream::append_to(std::string& text, size_t count) {
-  if (unit_size_ == 1) {
-    const size_t before = text.size();
-    text.resize(before + count);
-    text.resize(before + bytes_.read(std::span(text).subspan(before)));
-    return text.size() > before;
+  std::string& raw = converter_ ? undecoded_ : text;
+  const size_t before = raw.size();
+  raw.resize(before + count);
+  raw.resize(before + bytes_.read(std::span(raw).subspan(before)));
+  if (raw.size() == before) {
+    if (!undecoded_.empty()) throw InputError("{}: is cut short inside a {} character", name(), encoding_);
+    return false;
   }
-  std::string units(count * unit_size_, '\0');
-  units.resize(bytes_.read(units));
-  if (units.size() % unit_size_ != 0)
-    throw InputError("{}: is cut short inside a UTF-{} character", name(), 8 * unit_size_);
-  append_wide(text, units);
-  return !units.empty();
-}
-
-void TextStream::append_wide(std::string& text, std::string_view units) {
-  for (size_t at = 0; at < units.size(); at += unit_size_) {
-    char32_t code = 0;
-    for (size_t i = 0; i < unit_size_; ++i)
-      code = code << 8 | static_cast<unsigned char>(units[at + (big_endian_ ? i : unit_size_ - 1 - i)]);
-    if (const char32_t high = std::exchange(high_surrogate_, 0)) {
-      if (code >> 10 == 0xdc00 >> 10) {
-        code = 0x10000 + ((high & 0x3ff) << 10 | (code & 0x3ff));
-      } else {
-        append_character(text, high);
-      }
-    }
-    if (code >> 10 == 0xd800 >> 10) {
-      high_surrogate_ = code;
-    } else {
-      append_character(text, code);
-    }
+  std::string_view rest = undecoded_;
+  while (converter_ && !convert_to_utf8(converter_.get(), rest, text)) {
+    if (unit_size_ == 1)
+      throw InputError(
+          "{}: is not {} after '{}'; correct data.encoding", name(), encoding_,
+          text.substr(std::max(text.find_last_of("\r\n") + 1, text.size() - std::min(text.size(), size_t{40}))));
+    text += "\ufffd";  // For half of a surrogate pair, which Windows lets programs write.
+    rest.remove_prefix(unit_size_);
   }
+  undecoded_.erase(0, undecoded_.size() - rest.size());
+  return true;
 }
 
 std::string normalize_text(std::string_view text) {
   if (is_ascii(text)) return std::string(text);
   if (auto composed = map_unicode(text, 0)) return with_plain_spaces(*composed);
-  constexpr std::u16string_view kWindows1252 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";  // From 0x80.
+  thread_local const std::shared_ptr<void> converter = open_converter("CP1252");
+  if (!converter) throw EnvironmentError("iconv cannot read Windows-1252 here");
   std::string decoded;
-  for (const unsigned char c : text) append_character(decoded, c >= 0x80 && c < 0xa0 ? kWindows1252[c - 0x80] : c);
+  // Five codes are unassigned there, and keep their meaning of Latin-1.
+  for (; !convert_to_utf8(converter.get(), text, decoded); text.remove_prefix(1)) decoded += {'\xc2', text[0]};
   return with_plain_spaces(decoded);
 }
 
 std::string fold_name(std::string_view name) {
+  if (name.size() > 1 && name[0] == '#') name.remove_prefix(1);
   std::string folded =
       is_ascii(name)
           ? lower_case(name)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -7,29 +8,32 @@
 
 namespace tapdbg {
 
-// The text of a file without its byte-order mark. UTF-16 and UTF-32 become UTF-8; other bytes pass as they are.
+// Whether iconv knows an encoding by this name.
+bool is_known_encoding(const std::string& name);
+
+// The text of a file as UTF-8, without its byte-order mark. A mark settles the encoding, and else `encoding` does.
+// With neither, UTF-16 is known by its zeros, and other bytes pass as they are.
 class TextStream {
  public:
-  explicit TextStream(ByteStream bytes);
+  explicit TextStream(ByteStream bytes, const std::string& encoding = "");
 
   const std::string& name() const { return bytes_.name(); }
-  // Appends about `count` bytes, or returns false at the end.
+  // Appends the text of about `count` bytes, or returns false at the end.
   bool append_to(std::string& text, size_t count);
 
  private:
-  void append_wide(std::string& text, std::string_view units);
-
   ByteStream bytes_;
+  std::string encoding_;
   size_t unit_size_ = 1;
-  bool big_endian_ = false;
-  char32_t high_surrogate_ = 0;
+  std::shared_ptr<void> converter_;  // Null if bytes pass as they are.
+  std::string undecoded_;            // The start of a character that the last block cut in two.
 };
 
-// One spelling for text that looks the same: UTF-8 with composed accents. What is not UTF-8 is read as Latin-1, with
-// the additions of Windows-1252.
+// One spelling for text that looks the same: UTF-8 with composed accents. What is not UTF-8 is read as Windows-1252,
+// which includes the letters of Latin-1.
 std::string normalize_text(std::string_view text);
 
-// What is left of normalized text without letter case, spaces, underscores, hyphens and dots.
+// What is left of normalized text without letter case, spaces, underscores, hyphens, dots and a leading '#'.
 std::string fold_name(std::string_view name);
 
 }  // namespace tapdbg

@@ -43,7 +43,7 @@ class Catalog : public CatalogIndex {
     T (*read)(Options&);
   };
 
-  Catalog(std::string_view title, std::initializer_list<Kind> kinds) : CatalogIndex(title) {
+  Catalog(std::string_view title, const std::vector<Kind>& kinds) : CatalogIndex(title) {
     for (const Kind& kind : kinds) {
       add(kind.spellings);
       readers_.push_back(kind.read);

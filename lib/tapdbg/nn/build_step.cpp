@@ -39,12 +39,12 @@ class StepBuilder {
     // Watches may call models too, so the functions keep what they need alive.
     for (const Model& model : spec.models) {
       if (model.name.empty()) continue;
-      step.names.define_function(model.name,
-                                 {{"x", "training"}, [&model, calls = calls_, training = training()](const Call& call) {
-                                    const auto prefix =
-                                        call.assigned().empty() ? std::nullopt : std::optional(call.assigned() + ".");
-                                    return calls->call(model, call.x(), prefix, call.flag("training", training));
-                                  }});
+      step.names.define_function(
+          model.name, {{"x", "training"}, [&model, calls = calls_, training = training()](const Call& call) {
+                         const auto prefix =
+                             call.assigned().empty() ? std::nullopt : std::optional(call.assigned() + ".");
+                         return calls->call(model, {call.x()}, prefix, call.flag("training", training))[0].value;
+                       }});
     }
   }
 
@@ -56,7 +56,7 @@ class StepBuilder {
   }
 
   void operator()(const Predict&) {
-    step_.define({"y_pred"}, calls_->call(spec_.models[0], step_.names.find("x"), "", training()));
+    step_.define({"y_pred"}, calls_->call(spec_.models[0], {step_.names.find("x")}, "", training())[0].value);
   }
 
   void operator()(const Score& score) {

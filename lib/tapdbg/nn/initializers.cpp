@@ -51,11 +51,17 @@ Initializer read_uniform(Options& options) {
   return drawn(options, [=](Graph& graph, const Shape& shape) { return lerp(low, high, uniform(graph, shape)); });
 }
 
+// A kernel's last two axes are its inputs and its outputs. Any before them are a window, and multiply both.
+std::pair<double, double> fans_of(const Shape& shape) {
+  const auto all = static_cast<double>(element_count(shape));
+  if (shape.size() < 2 || all == 0) return {all, all};
+  return {all / static_cast<double>(shape.back()), all / static_cast<double>(shape[shape.size() - 2])};
+}
+
 // The variance is `scale` over the fan: the inputs of a unit, its outputs, or their mean.
 Initializer variance_scaling(Options& options, double scale, const std::string& mode, const std::string& distribution) {
   return drawn(options, [=](Graph& graph, const Shape& shape) {
-    const auto in = static_cast<double>(shape.empty() ? 1 : shape.front());
-    const auto out = static_cast<double>(shape.empty() ? 1 : shape.back());
+    const auto [in, out] = fans_of(shape);
     const double one_side = mode == "fan_in" ? in : out;
     const double deviation = std::sqrt(scale / std::max(1.0, mode == "fan_avg" ? (in + out) / 2 : one_side));
     if (distribution == "uniform") return lerp(-1, 1, uniform(graph, shape)) * (std::sqrt(3.0) * deviation);

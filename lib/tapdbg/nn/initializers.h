@@ -12,7 +12,8 @@ using Initializer = std::function<Tensor(const Shape& shape, uint64_t seed, cons
 
 const Catalog<Initializer>& initializers();
 
-// Replaces a matrix by `gain` times the Q of its QR decomposition, or of its transpose's if it is wide.
+// Replaces a matrix by `gain` times the Q of its QR decomposition, or of its transpose's if it is wide. Of a
+// tensor with more axes, all but the last count as the rows.
 void orthogonalize(Tensor& matrix, double gain);
 
 }  // namespace tapdbg

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tapdbg/nn/model_calls.h"
+#include "tapdbg/nn/step_spec.h"
 
 namespace tapdbg {
 

@@ -1,12 +1,30 @@
 #include "tapdbg/nn/model_calls.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/lang/compile.h"
+#include "tapdbg/nn/metrics.h"
 
 namespace tapdbg {
 namespace {
+
+constexpr size_t kMostLayerCalls = 100'000;
+constexpr int kDeepestLayer = 32;
+
+// What the names of a layer's weights start with.
+struct WeightOwner {
+  std::vector<std::string> spellings;
+  std::string stream;  // Draws go by position, so that naming a layer does not change them.
+  bool trainable = true;
+};
+
+std::string dotted(const std::string& whole, const std::string& part) {
+  return whole.empty() || part.empty() ? whole + part : whole + "." + part;
+}
 
 // A layer's name, and its position if that is another name for it. `taken` are the names that the model gives out.
 std::vector<std::string> spellings_of(const Layer& layer, size_t index, const std::set<std::string>& taken) {
@@ -27,45 +45,78 @@ std::vector<Scope::Name> names_under(const std::string& prefix, const std::vecto
   return names;
 }
 
-void check_input_shape(const Shape& expected, Expr input) {
+// As in Keras, a last axis of size 1 is added or dropped if the ranks differ by one.
+Expr with_input_shape(const Shape& expected, Expr input) {
   const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
-  if (input.rank() == 0 || !std::ranges::equal(expected, std::span(input.shape()).subspan(1), fits))
+  Shape shape = input.shape();
+  if (shape.size() == expected.size() + 2 && shape.back() == 1) shape.pop_back();
+  if (shape.size() == expected.size() && !shape.empty() && expected.back() == 1) shape.push_back(1);
+  if (shape.empty() || !std::ranges::equal(expected, std::span(shape).subspan(1), fits))
     throw InputError("input_shape is {} for each sample, but the batch has the shape {}", to_string(expected),
                      to_string(input.shape()));
+  return shape == input.shape() ? input : reshape(input, shape);
 }
 
 }  // namespace
 
+// One call of a model.
+struct ModelCalls::Run {
+  ModelCalls& calls;
+  const Model& model;
+  const std::optional<std::string>& prefix;
+  std::map<std::string, std::pair<Layer, WeightOwner>> called;  // By path, for `shared` to find.
+  size_t layer_calls = 0;
+};
+
+// One call of a layer. The calls form a tree, whose root stands for the model.
 class ModelCalls::Context : public LayerCall {
  public:
-  Context(ModelCalls& calls, const Model& model, const std::optional<std::string>& prefix, bool training)
-      : calls_(calls), model_(model), prefix_(prefix), training_(training), scope_(&calls.step_.names) {
-    for (const Layer& layer : model.layers) given_names_.insert(layer.name);
-  }
+  Context(Run& run, std::vector<Masked> given, bool is_training)
+      : run_(run),
+        scope_(&run.calls.step_.names),
+        owner_{{run.model.name}, run.model.name},
+        inputs_(std::move(given)),
+        training_(is_training) {}
 
-  Expr run(Expr value) {
-    scope_.define({"x"}, value);
-    for (size_t i = 0; i < model_.layers.size(); ++i) {
-      layer_ = &model_.layers[i];
-      spellings_ = spellings_of(*layer_, i, given_names_);
-      position_ = fmt::format("layer{}", i + 1);
-      value = placed_at(layer_->key, [&] { return run_layer(value); });
+  // The layers of `model`, as parts of this one.
+  std::vector<Masked> run_layers(const Model& model) {
+    Scope scope(scope_);
+    std::vector<Masked> values = inputs_;
+    if (!values.empty()) scope.define({"x"}, values[0].value);
+    for (size_t i = 0; values.size() > 1 && i < values.size(); ++i)
+      scope.define({fmt::format("x{}", i + 1)}, values[i].value);
+    std::set<std::string> given_names;
+    for (const Layer& layer : model.layers) given_names.insert(layer.name);
+    for (size_t i = 0; i < model.layers.size(); ++i) {
+      const Layer& layer = model.layers[i];
+      Context call(*this, scope, spellings_of(layer, i, given_names), fmt::format("layer{}", i + 1));
+      values = {call.run(layer, values)};
     }
-    return value;
+    if (!model.outputs.empty()) values.clear();
+    for (const std::string& name : model.outputs) {
+      const Expr value = scope.find(name);
+      if (!value) throw InputError("outputs: the model has no layer '{}'; {}", name, scope.suggestion(name));
+      values.push_back(run_.calls.with_mask(value));
+    }
+    return values;
   }
 
-  StepGraph& step() const override { return calls_.step_; }
-  Expr input() const override { return input_; }
+  StepGraph& step() const override { return run_.calls.step_; }
+  const std::vector<Masked>& inputs() const override { return inputs_; }
   bool training() const override { return training_; }
-  bool trainable() const override { return layer_->trainable; }
-  const Scope& scope() const override { return scope_; }
+  bool trainable() const override { return owner_.trainable; }
+  int64_t folded_steps() const override { return steps_; }
+
+  Masked evaluate(const Expression& expression) const override {
+    return run_.calls.with_mask(compile(expression, *scope_, step().graph));
+  }
 
   Expr statistic(const std::string& name, const Shape& shape, const Initializer& initializer,
                  Variables::Role role) override {
-    const std::vector<Scope::Name> names = names_under(model_prefix(), spellings_, "." + name);
-    // Draws go by position, so that naming a layer does not change them.
-    const std::string stream = fmt::format("{}{}.{}", model_prefix(), position_, name);
-    const auto initial = [initializer, shape, stream, seed = step().seed] { return initializer(shape, seed, stream); };
+    const std::vector<Scope::Name> names = names_under("", owner_.spellings, "." + name);
+    const auto initial = [initializer, shape, stream = dotted(owner_.stream, name), seed = step().seed] {
+      return initializer(shape, seed, stream);
+    };
     Expr variable = step().variable({names[0].text, names.size() > 1 ? names[1].text : "", shape, role, initial});
     for (const Scope::Name& each : names)
       variable = step().names.knows(each.text) ? step().names.find(each.text) : step().define(each, variable);
@@ -73,68 +124,161 @@ class ModelCalls::Context : public LayerCall {
   }
 
   Expr weight(const WeightOptions& options, const Shape& shape) override {
+    ModelCalls& calls = run_.calls;
     const Expr variable = statistic(options.name, shape, options.initializer, Variables::Role::weight);
-    Weight*& weight = calls_.weight_by_node_[variable->id];
-    if (weight == nullptr) {
-      weight = &calls_.weights_.emplace_back(Weight{names_under(model_prefix(), spellings_, "." + options.name),
-                                                    trainable() ? &model_ : nullptr,
-                                                    variable,
-                                                    {},
-                                                    options.constraint});
+    Weight*& known = calls.weight_by_node_[variable->id];
+    if (known == nullptr) {
+      known = &calls.weights_.emplace_back(Weight{names_under("", owner_.spellings, "." + options.name),
+                                                  trainable() ? &run_.model : nullptr,
+                                                  variable,
+                                                  {},
+                                                  options.constraint});
     }
     const Expr value = step().latest(variable);
-    if (weight->versions.empty() || weight->versions.back() != value) {
-      weight->versions.push_back(value);
-      if (options.regularizer && trainable()) calls_.penalties_.push_back({&model_, value, options.regularizer, 1});
+    if (known->versions.empty() || known->versions.back() != value) {
+      known->versions.push_back(value);
+      if (options.regularizer && trainable()) calls.penalties_.push_back({&run_.model, value, options.regularizer, 1});
     }
     return value;
   }
 
-  Expr expose(const std::string& suffix, Expr value) override { return name_output("." + suffix, value); }
+  Expr expose(const std::string& suffix, Expr value) override { return name_value("." + suffix, value); }
+  Expr output(const std::string& suffix, Masked value) override { return name_output("." + suffix, value); }
+
+  Masked call_part(const std::string& part, const Layer& layer, std::vector<Masked> given, int64_t steps) override {
+    Scope scope(scope_);
+    Context call(*this, scope, {part}, part);
+    call.steps_ *= steps;
+    if (part.empty() && !layer.name.empty()) call.owner_.spellings.push_back(dotted(owner_.spellings[0], layer.name));
+    return call.run(layer, std::move(given));
+  }
+
+  Masked call_model(const Model& model) override { return run_layers(model)[0]; }
 
  private:
-  std::string model_prefix() const { return model_.name.empty() ? "" : model_.name + "."; }
+  // A part of `outer`. Within a layer, only a part's first spelling gets names.
+  Context(Context& outer, Scope& scope, std::vector<std::string> spellings, const std::string& position)
+      : run_(outer.run_),
+        outer_(&outer),
+        depth_(outer.depth_ + 1),
+        scope_(&scope),
+        spellings_(std::move(spellings)),
+        path_(dotted(outer.path_, spellings_[0])),
+        owner_{{}, dotted(outer.owner_.stream, position), outer.trainable()},
+        training_(outer.training_),
+        steps_(outer.steps_) {
+    for (const std::string& whole : outer.owner_.spellings)
+      for (const std::string& spelling : std::span(spellings_).first(depth_ == 1 ? spellings_.size() : 1))
+        owner_.spellings.push_back(dotted(whole, spelling));
+  }
 
-  Expr name_output(const std::string& suffix, Expr value) {
-    if (prefix_)
-      for (const Scope::Name& name : names_under(*prefix_, spellings_, suffix)) value = step().define(name, value);
-    for (const Scope::Name& name : names_under("", spellings_, suffix)) scope_.define(name, value);
+  Masked run(const Layer& entry, std::vector<Masked> previous) {
+    Masked result;
+    placed_at(entry.key, [&] {
+      if (++run_.layer_calls > kMostLayerCalls || depth_ > kDeepestLayer)
+        throw InputError("the model calls more layers than the limit of {}, or nests them more than {} deep",
+                         kMostLayerCalls, kDeepestLayer);
+      const Layer layer = entry.shares.empty() ? entry : share(entry);
+      owner_.trainable = owner_.trainable && layer.trainable;
+      training_ = layer.training.value_or(training_);
+      activity_regularizer_ = layer.activity_regularizer;
+      const std::string model_prefix = run_.model.name.empty() ? "" : run_.model.name + ".";
+      const OriginScope origin(step().graph, Pass::forward, run_.prefix.value_or(model_prefix) + path_, layer.type);
+      gather_inputs(layer, std::move(previous));
+      result = layer.apply(*this);
+      result.value = name_output("", result);
+      for (const std::string& spelling : spellings_[0].empty() ? std::vector{layer.name} : spellings_)
+        run_.called.insert_or_assign(dotted(outer_->path_, spelling), std::pair(layer, owner_));
+      return result.value;
+    });
+    return result;
+  }
+
+  // Takes over the weights of the layer that `entry` names, which is looked for from the innermost model outwards.
+  Layer share(const Layer& entry) {
+    for (const Context* around = outer_; around != nullptr; around = around->outer_) {
+      const auto found = run_.called.find(dotted(around->path_, entry.shares));
+      if (found == run_.called.end()) continue;
+      owner_ = found->second.second;
+      return called_again(found->second.first, entry);
+    }
+    std::vector<std::string> known;
+    for (const auto& [path, definition] : run_.called) known.push_back(path);
+    throw InputError("no earlier layer is named '{}'; {}", entry.shares, suggest(entry.shares, known));
+  }
+
+  void gather_inputs(const Layer& layer, std::vector<Masked> previous) {
+    if (layer.inputs.empty()) inputs_ = std::move(previous);
+    for (const Expression& source : layer.inputs) {
+      if (source.root.kind == Syntax::Kind::name && !scope_->knows(source.root.text))
+        throw InputError("its input '{}' is neither x nor an earlier layer; {}", source.text,
+                         scope_->suggestion(source.root.text));
+      inputs_.push_back(evaluate(source));
+    }
+    if (inputs_.empty()) return;
+    for (Masked& each : inputs_) each.value = to_float(each.value);
+    if (layer.input_shape) inputs_[0].value = with_input_shape(*layer.input_shape, inputs_[0].value);
+    scope_->define({"input"}, inputs_[0].value);
+    if (layer.mask) inputs_[0].mask = to_bool(evaluate(*layer.mask).value);
+  }
+
+  Expr name_output(const std::string& suffix, Masked result) {
+    // The output of a part that has no name of its own is named by the layer around it.
+    const bool named = !suffix.empty() || !spellings_[0].empty();
+    const Expr value = named ? name_value(suffix, result.value) : result.value;
+    if (named && result.mask) run_.calls.mask_by_node_[value->id] = name_value(suffix + ".output_mask", result.mask);
+    if (activity_regularizer_)
+      run_.calls.penalties_.push_back(
+          {&run_.model, value, activity_regularizer_, 1 / static_cast<double>(step().variant.batch_size)});
     return value;
   }
 
-  Expr run_layer(Expr previous) {
-    const OriginScope origin(step().graph, Pass::forward, prefix_.value_or(model_prefix()) + spellings_[0],
-                             layer_->type);
-    input_ = layer_->input.empty() ? previous : scope_.find(layer_->input);
-    if (!input_)
-      throw InputError("its input '{}' is neither x nor an earlier layer; {}", layer_->input,
-                       scope_.suggestion(layer_->input));
-    input_ = to_float(input_);
-    if (layer_->input_shape) check_input_shape(*layer_->input_shape, input_);
-    scope_.define({"input"}, input_);
-    const Expr output = name_output("", layer_->apply(*this));
-    if (layer_->activity_regularizer)
-      calls_.penalties_.push_back(
-          {&model_, output, layer_->activity_regularizer, 1 / static_cast<double>(step().variant.batch_size)});
-    return output;
+  Expr name_value(const std::string& suffix, Expr value) {
+    if (depth_ > 1) {
+      value = name_in_outer((spellings_[0].empty() ? "" : ".") + spellings_[0] + suffix, value);
+    } else if (run_.prefix) {
+      for (const Scope::Name& name : names_under(*run_.prefix, spellings_, suffix)) value = step().define(name, value);
+    }
+    for (const Scope::Name& name : names_under("", spellings_, suffix)) scope_->define(name, value);
+    return value;
   }
 
-  ModelCalls& calls_;
-  const Model& model_;
-  const std::optional<std::string>& prefix_;
-  bool training_;
-  Scope scope_;
-  std::set<std::string> given_names_;
+  // From outside, time steps that were folded into the batch have their own axis.
+  Expr name_in_outer(const std::string& suffix, Expr value) {
+    const int64_t steps = steps_ / outer_->steps_;
+    if (!spellings_[0].empty() || value.rank() == 0 || value.shape()[0] % steps != 0)
+      return outer_->name_value(suffix, value);
+    Shape unfolded = value.shape();
+    unfolded[0] /= steps;
+    unfolded.insert(unfolded.begin() + 1, steps);
+    return reshape(outer_->name_value(suffix, reshape(value, unfolded)), value.shape());
+  }
 
-  // Of the layer at hand.
-  const Layer* layer_ = nullptr;
-  std::vector<std::string> spellings_;
-  std::string position_;
-  Expr input_;
+  Run& run_;
+  Context* outer_ = nullptr;
+  int depth_ = 0;
+  Scope* scope_;                        // Of the model that the layer stands in.
+  std::vector<std::string> spellings_;  // Its names there.
+  std::string path_;                    // Its name in the outermost model.
+  WeightOwner owner_;
+  Regularizer activity_regularizer_;
+  std::vector<Masked> inputs_;
+  bool training_;
+  int64_t steps_ = 1;
 };
 
-Expr ModelCalls::call(const Model& model, Expr input, const std::optional<std::string>& prefix, bool training) {
-  return Context(*this, model, prefix, training).run(input);
+std::vector<Masked> ModelCalls::call(const Model& model, const std::vector<Expr>& inputs,
+                                     const std::optional<std::string>& prefix, bool training) {
+  std::vector<Masked> masked;
+  masked.reserve(inputs.size());
+  for (const Expr input : inputs) masked.push_back(with_mask(input));
+  Run run{*this, model, prefix};
+  return Context(run, std::move(masked), training).run_layers(model);
+}
+
+Masked ModelCalls::with_mask(Expr value) const {
+  const auto mask = mask_by_node_.find(value->id);
+  return {value, mask == mask_by_node_.end() ? Expr() : mask->second};
 }
 
 std::vector<const Weight*> ModelCalls::weights_of(const std::vector<std::string>& models) const {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tapdbg/nn/step_spec.h"
+#include "tapdbg/nn/model.h"
 
 namespace tapdbg {
 
@@ -24,7 +24,12 @@ class ModelCalls {
   explicit ModelCalls(StepGraph& step) : step_(step) {}
 
   // The layers' outputs are named `prefix` + layerN; with no prefix they have no names.
-  Expr call(const Model& model, Expr input, const std::optional<std::string>& prefix, bool training);
+  // Within the model the first input is `x`, and several are x1, x2 and so on. With none, layers read the step's names.
+  // Returns one value for each of the model's outputs.
+  std::vector<Masked> call(const Model& model, const std::vector<Expr>& inputs,
+                           const std::optional<std::string>& prefix, bool training);
+  // The mask that a layer gave its output, if `value` is one.
+  Masked with_mask(Expr value) const;
 
   // The trainable weights that calls have used so far.
   std::vector<const Weight*> weights_of(const std::vector<std::string>& models) const;
@@ -32,6 +37,7 @@ class ModelCalls {
   Expr with_penalties(Expr loss, const std::vector<std::string>& models);
 
  private:
+  struct Run;
   class Context;
   struct Penalty {
     const Model* model;
@@ -44,6 +50,7 @@ class ModelCalls {
   std::deque<Weight> weights_;
   std::unordered_map<size_t, Weight*> weight_by_node_;
   std::vector<Penalty> penalties_;
+  std::unordered_map<size_t, Expr> mask_by_node_;
 };
 
 }  // namespace tapdbg

@@ -87,8 +87,6 @@ Initializer given_numbers(const std::optional<Setting>& setting, float fallback)
   };
 }
 
-}  // namespace
-
 LayerFunction read_batch_normalization(Options& options) {
   const int64_t axis = options.integer("axis", -1, -kMaxRank, kMaxRank);
   const double momentum = options.number("momentum", 0.99, kZeroToOne);
@@ -149,6 +147,16 @@ LayerFunction read_normalization(Options& options) {
     const Expr scale = maximum(sqrt(reshape(spread, axes.spread)), 1e-7);
     const Expr offset = reshape(centre, axes.spread);
     return invert ? x * scale + offset : (x - offset) / scale;
+  };
+}
+
+}  // namespace
+
+LayerKinds normalization_layers() {
+  return {
+      {{"batch_normalization"}, any_layer<read_batch_normalization>},
+      {{"layer_normalization"}, any_layer<read_layer_normalization>},
+      {{"normalization"}, any_layer<read_normalization>},
   };
 }
 

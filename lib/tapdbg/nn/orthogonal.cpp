@@ -11,9 +11,10 @@ namespace tapdbg {
 // Gram and Schmidt's method, in float64 and one column at a time: Eigen's own QR works in blocks that follow the
 // processor's cache sizes, and so do its last bits.
 void orthogonalize(Tensor& matrix, double gain) {
-  const Shape& shape = matrix.shape();
-  if (shape.size() != 2)
-    throw InputError("an orthogonal initializer needs a matrix, not the shape {}", to_string(shape));
+  const Shape& whole = matrix.shape();
+  if (whole.size() < 2)
+    throw InputError("an orthogonal initializer needs a matrix, not the shape {}", to_string(whole));
+  const Shape shape{element_count(std::span(whole).first(whole.size() - 1)), whole.back()};
   Eigen::Map<Eigen::MatrixXf> transposed(matrix.floats().data(), shape[1], shape[0]);
   const bool wide = shape[0] < shape[1];
   Eigen::MatrixXd basis = transposed.cast<double>();

@@ -1,8 +1,6 @@
 #include "tapdbg/nn/step_spec.h"
 
 #include <algorithm>
-#include <array>
-#include <set>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/nn/activations.h"
@@ -10,31 +8,6 @@
 
 namespace tapdbg {
 namespace {
-
-constexpr std::array<std::string_view, 10> kReservedNames{"x",    "y_true", "y_pred",     "rows",          "loss",
-                                                          "step", "epoch",  "batch_size", "learning_rate", "input"};
-
-void check_name(const std::string& name, const std::string& key) {
-  if (!is_identifier(name))
-    throw InputError("{}: found '{}', expected a name of letters, digits and underscores", key, name);
-  if (std::ranges::count(kReservedNames, name) > 0)
-    throw InputError("{}: '{}' already has a meaning; choose another name", key, name);
-}
-
-Model read_model(const std::string& name, const Setting& list) {
-  Model model{name};
-  std::set<std::string> names;
-  for (const Setting& item : list.items()) {
-    const Layer& layer = model.layers.emplace_back(
-        layers().read(item.with_key(list.key_of(fmt::format("layer{}", model.layers.size() + 1)))));
-    if (layer.name.empty()) continue;
-    check_name(layer.name, layer.key + ".name");
-    if (!names.insert(layer.name).second)
-      throw InputError("{}.name: an earlier layer is named '{}' too; choose another name", layer.key, layer.name);
-  }
-  if (model.layers.empty()) list.reject("at least one layer");
-  return model;
-}
 
 Minimize read_minimize(Options& options) {
   Minimize minimize{options.key(), options.text("minimize", std::nullopt)};
@@ -110,11 +83,11 @@ const Loss* StepSpec::builtin_loss() const {
 }
 
 StepSpec read_step_spec(Options& config) {
-  // Unlike an optimizer, a layer or a loss has no default type.
+  // Unlike an optimizer, a loss has no default type.
   const auto typed = [](const CatalogIndex& catalog) {
     return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", catalog.reference());
   };
-  const std::string layer_list = fmt::format(R"({{"type":"array","minItems":1,"items":{}}})", typed(layers()));
+  const std::string layer_list = layer_list_schema();
   const auto model = config.optional("model", layer_list);
   const auto loss = config.optional(
       "loss",

@@ -6,17 +6,12 @@
 #include <vector>
 
 #include "tapdbg/lang/syntax.h"
-#include "tapdbg/nn/layer.h"
 #include "tapdbg/nn/losses.h"
 #include "tapdbg/nn/metrics.h"
+#include "tapdbg/nn/model.h"
 #include "tapdbg/nn/optimizers.h"
 
 namespace tapdbg {
-
-struct Model {
-  std::string name;  // Empty for a config's only `model`.
-  std::vector<Layer> layers;
-};
 
 // y_pred = the only model, applied to x.
 struct Predict {};

@@ -78,4 +78,10 @@ WeightOptions::WeightOptions(Options& options, const std::string& weight, const 
     constraint = constraints().read(*given);
 }
 
+WeightOptions WeightOptions::of_part(const std::string& part) const {
+  WeightOptions options = *this;
+  options.name = part + "." + name;
+  return options;
+}
+
 }  // namespace tapdbg

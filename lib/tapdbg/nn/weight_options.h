@@ -20,6 +20,9 @@ const Catalog<Constraint>& constraints();
 struct WeightOptions {
   WeightOptions(Options& options, const std::string& weight, const std::string& default_initializer);
 
+  // The same options for a weight of one part of the layer: PART.kernel.
+  WeightOptions of_part(const std::string& part) const;
+
   std::string name;
   Initializer initializer;
   Regularizer regularizer;

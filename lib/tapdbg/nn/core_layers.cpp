@@ -1,25 +1,9 @@
 #include "tapdbg/graph/ops.h"
-#include "tapdbg/lang/compile.h"
 #include "tapdbg/nn/activations.h"
 #include "tapdbg/nn/layer.h"
 
 namespace tapdbg {
 namespace {
-
-constexpr std::string_view kShapeSchema = R"({"type":"array","items":{"type":["integer","null"]}})";
-
-// A null reads as -1: whatever fits.
-Shape read_shape(const Setting& setting) {
-  Shape shape;
-  for (const Setting& size : setting.items()) shape.push_back(size.is_null() ? -1 : size.integer(-1, kMaxElements));
-  return shape;
-}
-
-Expr activate(LayerCall& call, const Activation& activation, Expr before) {
-  before = call.expose("pre", before);
-  const OriginScope origin(before.graph(), activation.type);
-  return activation.apply(before);
-}
 
 LayerFunction read_dense(Options& options) {
   const int64_t units = options.integer("units", std::nullopt, 1);
@@ -33,14 +17,14 @@ LayerFunction read_dense(Options& options) {
       throw InputError("a dense layer needs an input of two axes or more, not {}; put a flatten layer before it",
                        to_string(x.shape()));
     const Expr product = matmul(x, call.weight(kernel, {x.shape().back(), units}));
-    return activate(call, activation, use_bias ? product + call.weight(bias, {units}) : product);
+    return Masked(activate(call, activation, use_bias ? product + call.weight(bias, {units}) : product), call.mask());
   };
 }
 
 LayerFunction read_activation_layer(Options& options) {
   const Activation activation =
       activations().read(options.required("activation", activations().reference(), R"("relu")"));
-  return [=](LayerCall& call) { return activate(call, activation, call.input()); };
+  return [=](LayerCall& call) { return Masked(activate(call, activation, call.input()), call.mask()); };
 }
 
 // A leaky relu that learns its slope, one for each element of a sample.
@@ -56,7 +40,7 @@ LayerFunction read_prelu(Options& options) {
     for (const int64_t axis : checked_axes(shared, x.shape())) shape[axis - 1] = 1;
     const Expr below = relu(-x);
     const Expr negative = call.weight(alpha, shape) * below;
-    return relu(x) - negative;
+    return Masked(relu(x) - negative, call.mask());
   };
 }
 
@@ -75,7 +59,7 @@ LayerFunction read_dropout(Options& options) {
     const bool drops = call.training() && rate > 0;
     const Expr kept = drops ? to_float(uniform(x.graph(), shape) >= rate) : constant(x.graph(), 1);
     const Expr mask = call.expose("mask", broadcast_to(kept, x.shape()));
-    return drops ? where(mask, x * (1 / (1 - rate)), 0) : x;
+    return Masked(drops ? where(mask, x * (1 / (1 - rate)), 0) : x, call.mask());
   };
 }
 
@@ -83,9 +67,11 @@ LayerFunction read_embedding(Options& options) {
   const int64_t entries = options.integer("input_dim", std::nullopt, 1);
   const int64_t width = options.integer("output_dim", std::nullopt, 1);
   const WeightOptions table(options, "embeddings", "random_uniform");
+  const bool mask_zero = options.flag("mask_zero", false);
   return [=](LayerCall& call) {
     const Expr embeddings = call.weight(table, {entries, width});
-    return take(embeddings, call.input(), 0);
+    const Expr vectors = take(embeddings, call.input(), 0);
+    return Masked(vectors, mask_zero ? not_equal(call.input(), 0) : Expr());
   };
 }
 
@@ -106,40 +92,22 @@ LayerFunction read_reshape(Options& options) {
 
 LayerFunction read_lambda(Options& options) {
   const Setting text = options.required("expr", R"({"type":"string"})", R"("input * 2")");
-  return [expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
-    return to_float(compile(expression, call.scope(), call.step().graph));
+  const std::optional<Expression> mask = read_expression(options, "output_mask");
+  return [mask, expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
+    const Expr value = to_float(call.evaluate(expression).value);
+    return Masked(value, mask ? to_bool(call.evaluate(*mask).value) : Expr());
   };
-}
-
-// Adds the options that every layer has.
-template <LayerFunction (*kRead)(Options&)>
-Layer any_layer(Options& options) {
-  Layer layer{.apply = kRead(options), .key = options.key()};
-  layer.name = options.text("name", "");
-  layer.input = options.text("input", "");
-  if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
-  layer.trainable = options.flag("trainable", true);
-  layer.activity_regularizer = read_regularizer(options, "activity_regularizer");
-  return layer;
 }
 
 }  // namespace
 
-const Catalog<Layer>& layers() {
-  static const Catalog<Layer> catalog("layer", {
-                                                   {{"dense"}, any_layer<read_dense>},
-                                                   {{"activation"}, any_layer<read_activation_layer>},
-                                                   {{"prelu"}, any_layer<read_prelu>},
-                                                   {{"dropout"}, any_layer<read_dropout>},
-                                                   {{"batch_normalization"}, any_layer<read_batch_normalization>},
-                                                   {{"layer_normalization"}, any_layer<read_layer_normalization>},
-                                                   {{"normalization"}, any_layer<read_normalization>},
-                                                   {{"embedding"}, any_layer<read_embedding>},
-                                                   {{"flatten"}, any_layer<read_flatten>},
-                                                   {{"reshape"}, any_layer<read_reshape>},
-                                                   {{"lambda"}, any_layer<read_lambda>},
-                                               });
-  return catalog;
+LayerKinds core_layers() {
+  return {
+      {{"dense"}, any_layer<read_dense>},         {{"activation"}, any_layer<read_activation_layer>},
+      {{"prelu"}, any_layer<read_prelu>},         {{"dropout"}, any_layer<read_dropout>},
+      {{"embedding"}, any_layer<read_embedding>}, {{"flatten"}, any_layer<read_flatten>},
+      {{"reshape"}, any_layer<read_reshape>},     {{"lambda"}, any_layer<read_lambda>},
+  };
 }
 
 }  // namespace tapdbg

@@ -1,0 +1,120 @@
+#include "tapdbg/nn/layer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/graph/ops.h"
+
+namespace tapdbg {
+namespace {
+
+// The options that describe one call of a layer, and not the layer itself.
+constexpr std::array<std::string_view, 11> kCallOptions{"name",     "input",          "input_shape",    "mask",
+                                                        "training", "initial_state",  "query_mask",     "value_mask",
+                                                        "key_mask", "attention_mask", "use_causal_mask"};
+
+bool is_call_option(std::string_view name) { return std::ranges::count(kCallOptions, name) > 0; }
+
+// The call's options are checked when they are read again, as those of the layer that is called.
+Layer read_shared(Options& options) {
+  Layer layer{.key = options.key()};
+  layer.shares = options.text("layer", std::nullopt);
+  layer.name = options.text("name", "");
+  for (const std::string_view option : kCallOptions)
+    if (option != "name") options.optional(option, "{}");
+  if (layer.shares.empty()) throw InputError("{}: is empty; name an earlier layer", options.key_of("layer"));
+  return layer;
+}
+
+LayerKinds all_layer_kinds() {
+  LayerKinds all;
+  for (const auto kinds : {
+           core_layers,
+           normalization_layers,
+       })
+    std::ranges::copy(kinds(), std::back_inserter(all));
+  all.push_back({{"shared"}, read_shared});
+  return all;
+}
+
+}  // namespace
+
+const Catalog<Layer>& layers() {
+  static const Catalog<Layer> catalog("layer", all_layer_kinds());
+  return catalog;
+}
+
+Layer read_layer(const Setting& setting) {
+  Layer layer = layers().read(setting);
+  layer.setting = setting;
+  return layer;
+}
+
+Layer called_again(const Layer& original, const Layer& shared) {
+  std::vector<std::string> members{fmt::format(R"("type":"{}")", original.type)};
+  for (const Layer* layer : {&original, &shared}) {
+    if (!layer->setting || !layer->setting->is_object()) continue;
+    for (const auto& [name, value] : layer->setting->members())
+      if (name != "type" && is_call_option(name) == (layer == &shared))
+        members.push_back(fmt::format(R"("{}":{})", name, json_of(value.json())));
+  }
+  return read_layer(Setting::parse("{" + join(members) + "}", shared.key));
+}
+
+Layer with_common_options(Options& options, LayerFunction apply) {
+  Layer layer{.apply = std::move(apply), .key = options.key()};
+  layer.name = options.text("name", "");
+  layer.inputs = read_expressions(options, "input");
+  layer.mask = read_expression(options, "mask");
+  if (const auto training = options.optional("training", R"({"type":"boolean"})")) layer.training = training->flag();
+  if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
+  layer.trainable = options.flag("trainable", true);
+  layer.activity_regularizer = read_regularizer(options, "activity_regularizer");
+  return layer;
+}
+
+const Masked& LayerCall::only_input() const {
+  if (inputs().empty()) throw InputError(R"(has no input; say which it takes, as in "input": "x.NAME")");
+  if (inputs().size() > 1)
+    throw InputError("takes one input, but has {}; join them first, as with a concatenate layer", inputs().size());
+  return inputs()[0];
+}
+
+Shape read_shape(const Setting& setting) {
+  Shape shape;
+  for (const Setting& size : setting.items()) shape.push_back(size.is_null() ? -1 : size.integer(-1, kMaxElements));
+  return shape;
+}
+
+std::vector<Expression> read_expressions(Options& options, std::string_view name) {
+  const auto setting = options.optional(name, R"({"type":["string","array"],"minItems":1,"items":{"type":"string"}})");
+  if (!setting || (setting->is_text() && setting->text().empty())) return {};
+  std::vector<Expression> expressions;
+  for (const Setting& item : setting->one_or_more()) expressions.push_back(Expression::parse(item.text(), item.key()));
+  if (expressions.empty()) setting->reject("a name or an expression, or a list of at least one");
+  return expressions;
+}
+
+std::optional<Expression> read_expression(Options& options, std::string_view name) {
+  const auto setting = options.optional(name, R"({"type":"string"})");
+  return setting ? std::optional(Expression::parse(setting->text(), setting->key())) : std::nullopt;
+}
+
+Expr activate(LayerCall& call, const Activation& activation, Expr before) {
+  before = call.expose("pre", before);
+  const OriginScope origin(before.graph(), activation.type);
+  return activation.apply(before);
+}
+
+Expr spread_mask(Expr mask, Expr value) {
+  const auto fits = [](int64_t size, int64_t wanted) { return size == wanted || size == 1; };
+  Shape shape = mask.shape();
+  if (mask.rank() < value.rank()) shape.resize(value.rank(), 1);
+  if (!std::ranges::equal(shape, value.shape(), fits))
+    throw InputError("the mask has the shape {}, but needs the leading axes of {}", to_string(mask.shape()),
+                     to_string(value.shape()));
+  return reshape(mask, shape);
+}
+
+}  // namespace tapdbg

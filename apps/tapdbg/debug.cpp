@@ -48,16 +48,16 @@ class DebugCommand : public Command {
     engine.stop_on_nonfinite = on_nonfinite_ != "continue";
     std::unique_ptr<Run> run = open_run(path, run_, std::move(engine));
     std::vector<std::string> inputs = inputs_of(*run, path, run_);
-    Desk desk{Session(std::move(run)), Console(format_ ? format_ == "text" : typed_input && seen_output, parts),
-              std::move(inputs)};
+    Debugger debugger{Session(std::move(run)), Console(format_ ? format_ == "text" : typed_input && seen_output, parts),
+                      std::move(inputs)};
     for (const std::string& line : flags_as_commands())
-      if (const CommandOutcome outcome = run_script(desk, {line}, false); outcome != CommandOutcome::done)
+      if (const CommandOutcome outcome = run_script(debugger, {line}, false); outcome != CommandOutcome::done)
         return status_of(outcome);
     if (prompts) {
-      run_prompt(desk, commands_);
+      run_prompt(debugger, commands_);
       return ExitStatus::done;
     }
-    return status_of(run_script(desk, commands_, !typed_input));
+    return status_of(run_script(debugger, commands_, !typed_input));
   }
 
  private:

@@ -95,7 +95,7 @@ TEST_CASE("records reach the file with no further call", "[threads]") {
   const Tensor tensor = counting({GENERATE(10, 200)});
   ThreadPool pool(2);
   TensorEvent event = event_for("t", tensor);
-  event.busy_pool = GENERATE(false, true) ? &pool : nullptr;
+  sink->lend_pool(GENERATE(false, true) ? &pool : nullptr);
   for (event.moment.step = 1; event.moment.step <= 1000; ++event.moment.step) sink->write(event);
   const auto arrived = [&] { return content_of(scratch.path("out")).find("\"step\":1000,") != std::string::npos; };
   for (int tries = 0; tries < 3000 && !arrived(); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -108,7 +108,7 @@ TEST_CASE("a busy pool writes the bytes that the writer thread does", "[threads]
     const Scratch scratch;
     const auto sink = open_outputs({.out = scratch.path("out")});
     TensorEvent event = event_for("t", tensor);
-    event.busy_pool = pool;
+    sink->lend_pool(pool);
     for (event.moment.step = 1; event.moment.step * tensor.size() < 500'000; ++event.moment.step) sink->write(event);
     sink->flush();
     return content_of(scratch.path("out"));
@@ -157,7 +157,7 @@ TEST_CASE("after a failed write the file holds every whole record that fitted", 
   const size_t limit = GENERATE(10, 1000, 70000, 500000);
   ThreadPool pool(2);
   TensorEvent event = event_for("t", tensor);
-  event.busy_pool = GENERATE(false, true) ? &pool : nullptr;
+  ThreadPool* const lent = GENERATE(false, true) ? &pool : nullptr;
   std::signal(SIGXFSZ, SIG_IGN);
   rlimit before{};
   getrlimit(RLIMIT_FSIZE, &before);
@@ -166,6 +166,7 @@ TEST_CASE("after a failed write the file holds every whole record that fitted", 
   setrlimit(RLIMIT_FSIZE, &tight);
   try {
     const auto sink = open_outputs({.out = scratch.path("out")});
+    sink->lend_pool(lent);
     for (size_t size = 0; size < 2 * limit; size += line.size()) sink->write(event);
     sink->flush();
   } catch (const EnvironmentError&) {

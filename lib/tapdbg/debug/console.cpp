@@ -6,6 +6,7 @@
 #include "tapdbg/sinks/sinks.h"
 #include "tapdbg/stream/record_text.h"
 #include "tapdbg/terminal/explain.h"
+#include "tapdbg/watch/class_names.h"
 
 namespace tapdbg {
 
@@ -24,10 +25,8 @@ size_t Console::show(const Gauge& gauge, Trainer& trainer, const Moment& moment)
     const TensorView* value = gauge.value(i);
     if (value == nullptr) continue;
     TensorEvent event{moment, gauge.queries()[i].label, *value, parts_, compute_stats(*value, &trainer.pool())};
-    if (for_people_ && event.name == "y_true") {
-      const std::unique_ptr<StepGraph> step = build_at(trainer, moment);
-      if (step->names.find("y_true") == step->stored_y) event.class_names = trainer.data()->class_names();
-    }
+    if (for_people_ && may_hold_class_ids(gauge.queries()[i]))
+      event.class_names = class_names_of(gauge.queries()[i], trainer, *build_at(trainer, moment));
     sink_->write(event);
     ++shown;
   }

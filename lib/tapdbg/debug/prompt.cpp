@@ -22,14 +22,14 @@ std::string unquoted(std::string_view text) {
 bool is_blank(std::string_view line) { return trim(line).empty() || trim(line).starts_with('#'); }
 
 // Returns whether an empty line should repeat it.
-bool execute(Desk& desk, std::string_view line) {
+bool execute(Debugger& debugger, std::string_view line) {
   line = trim(line);
   const size_t end = std::min(line.find_first_of(" \t("), line.size());
   const Verb& verb = find_verb(line.substr(0, end == 0 ? line.size() : end));
   const std::string argument = unquoted(trim(line.substr(end)));
   if (argument.empty() ? !verb.arguments.empty() && verb.arguments[0] != '[' : verb.arguments.empty())
     throw InputError("found '{}', expected {}", line, trim(fmt::format("{} {}", verb.name, verb.arguments)));
-  verb.run(desk, argument);
+  verb.run(debugger, argument);
   return verb.repeats;
 }
 
@@ -48,14 +48,14 @@ CommandOutcome attempt(const std::function<void()>& action) {
   return CommandOutcome::environment_failed;
 }
 
-std::vector<std::string> words_after(Desk& desk, std::string_view before) {
+std::vector<std::string> words_after(Debugger& debugger, std::string_view before) {
   std::vector<std::string> words;
   before = trim(before);
   if (before.empty() || find_verb(before.substr(0, before.find(' '))).name == "help") {
     for (const Verb& verb : all_verbs()) words.push_back(std::string(verb.name) + " ");
     return words;
   }
-  const std::unique_ptr<StepGraph> step = build_at(desk.session.run().trainer(), desk.session.now());
+  const std::unique_ptr<StepGraph> step = build_at(debugger.session.run().trainer(), debugger.session.now());
   for (Scope::Name& name : step->names.names()) words.push_back(std::move(name.text));
   Scope functions(&step->names);
   std::vector<HistoryCall> unused;
@@ -79,12 +79,12 @@ bool runs_through(const std::function<void()>& action) {
 
 }  // namespace
 
-CommandOutcome run_script(Desk& desk, const std::vector<std::string>& commands, bool reads_input) {
+CommandOutcome run_script(Debugger& debugger, const std::vector<std::string>& commands, bool reads_input) {
   CommandOutcome outcome = CommandOutcome::done;
-  const auto goes_on = [&] { return !desk.quitting && !desk.console.closed(); };
+  const auto goes_on = [&] { return !debugger.quitting && !debugger.console.closed(); };
   const auto run = [&](std::string_view line) {
     check_interrupt();
-    if (goes_on() && !is_blank(line)) outcome = attempt([&] { execute(desk, line); });
+    if (goes_on() && !is_blank(line)) outcome = attempt([&] { execute(debugger, line); });
   };
   for (const std::string& line : commands) run(line);
   if (!reads_input) return outcome;
@@ -93,25 +93,25 @@ CommandOutcome run_script(Desk& desk, const std::vector<std::string>& commands, 
   return outcome;
 }
 
-void run_prompt(Desk& desk, const std::vector<std::string>& commands) {
+void run_prompt(Debugger& debugger, const std::vector<std::string>& commands) {
   const auto report_interrupt = [&] {
     write_to_standard_error("\n");  // The terminal has echoed ^C.
-    desk.console.remark("interrupted");
-    runs_through([&] { attempt([&] { show_place(desk); }); });
+    debugger.console.remark("interrupted");
+    runs_through([&] { attempt([&] { show_place(debugger); }); });
   };
-  desk.console.remark("help lists the commands, and list the names");
-  if (commands.empty()) show_place(desk);
-  if (!runs_through([&] { run_script(desk, commands, false); })) report_interrupt();
-  LineEditor editor("(tapdbg) ", [&](std::string_view before) { return words_after(desk, before); });
+  debugger.console.remark("help lists the commands, and list the names");
+  if (commands.empty()) show_place(debugger);
+  if (!runs_through([&] { run_script(debugger, commands, false); })) report_interrupt();
+  LineEditor editor("(tapdbg) ", [&](std::string_view before) { return words_after(debugger, before); });
   std::string repeated;
-  while (!desk.quitting && !desk.console.closed()) {
+  while (!debugger.quitting && !debugger.console.closed()) {
     std::optional<std::string> line;
     if (!runs_through([&] { line = editor.read(); })) continue;
     if (!line) return;
     if (line->empty()) line = repeated;
     repeated.clear();
     if (is_blank(*line)) continue;
-    if (!runs_through([&] { attempt([&] { repeated = execute(desk, *line) ? *line : ""; }); })) report_interrupt();
+    if (!runs_through([&] { attempt([&] { repeated = execute(debugger, *line) ? *line : ""; }); })) report_interrupt();
   }
 }
 

@@ -27,87 +27,94 @@ std::string place_text(const Session& session) {
                      now.batch > 0 ? fmt::format(", validation batch {}", now.batch) : "");
 }
 
-void show_watches(Desk& desk) {
-  if (const Gauge* watches = desk.session.read_watches())
-    desk.console.show(*watches, desk.session.run().trainer(), desk.session.now());
+void show_watches(Debugger& debugger) {
+  if (const Gauge* watches = debugger.session.read_watches())
+    debugger.console.show(*watches, debugger.session.run().trainer(), debugger.session.now());
 }
 
 // As in a stream, the watches come before the record that says why. A watch that fails must not hide that record.
-void report_move(Desk& desk, const std::optional<Stop>& stop) {
-  if (!stop) return show_place(desk);
+void report_move(Debugger& debugger, const std::optional<Stop>& stop) {
+  if (!stop) return show_place(debugger);
   try {
-    show_watches(desk);
+    show_watches(debugger);
   } catch (const InputError&) {
-    desk.console.show(*stop);
+    debugger.console.show(*stop);
     throw;
   }
-  desk.console.show(*stop);
+  debugger.console.show(*stop);
 }
 
-void report_search(Desk& desk, const std::optional<Stop>& stop, std::string_view edge) {
-  report_move(desk, stop);
-  if (!stop) desk.console.remark(fmt::format("this is the {} of the run", edge));
+void report_search(Debugger& debugger, const std::optional<Stop>& stop, std::string_view edge) {
+  report_move(debugger, stop);
+  if (!stop) debugger.console.remark(fmt::format("this is the {} of the run", edge));
 }
 
-void do_step(Desk& desk, const std::string& argument) {
-  Session& session = desk.session;
+void do_step(Debugger& debugger, const std::string& argument) {
+  Session& session = debugger.session;
   const int64_t count = count_in(argument);
   const int64_t room = session.last_step() - session.now().step;
   std::optional<Stop> stop = session.go_to(session.now().step + std::min(count, room));
   if (!stop && count > room) stop = session.run_forward();  // The last step may be the one that fails.
-  report_move(desk, stop);
-  if (!stop && count > room) desk.console.remark("this is the end of the run");
+  report_move(debugger, stop);
+  if (!stop && count > room) debugger.console.remark("this is the end of the run");
 }
 
-void do_back(Desk& desk, const std::string& argument) {
-  const int64_t wanted = desk.session.now().step - count_in(argument);
-  report_move(desk, desk.session.go_to(std::max(wanted, desk.session.first_step())));
-  if (wanted < desk.session.first_step()) desk.console.remark("this is the start of the run");
+void do_back(Debugger& debugger, const std::string& argument) {
+  const int64_t wanted = debugger.session.now().step - count_in(argument);
+  report_move(debugger, debugger.session.go_to(std::max(wanted, debugger.session.first_step())));
+  if (wanted < debugger.session.first_step()) debugger.console.remark("this is the start of the run");
 }
 
-void do_goto(Desk& desk, const std::string& argument) {
-  report_move(desk, desk.session.go_to(argument == "end" ? desk.session.last_step() : count_in(argument)));
+void do_goto(Debugger& debugger, const std::string& argument) {
+  report_move(debugger, debugger.session.go_to(argument == "end" ? debugger.session.last_step() : count_in(argument)));
 }
 
-void do_batch(Desk& desk, const std::string& argument) {
-  report_move(desk, desk.session.go_to_batch(count_in(argument)));
+void do_batch(Debugger& debugger, const std::string& argument) {
+  report_move(debugger, debugger.session.go_to_batch(count_in(argument)));
 }
 
-void do_continue(Desk& desk, const std::string&) { report_search(desk, desk.session.run_forward(), "end"); }
-void do_reverse(Desk& desk, const std::string&) { report_search(desk, desk.session.run_backward(), "start"); }
+void do_continue(Debugger& debugger, const std::string&) {
+  report_search(debugger, debugger.session.run_forward(), "end");
+}
+void do_reverse(Debugger& debugger, const std::string&) {
+  report_search(debugger, debugger.session.run_backward(), "start");
+}
 
 std::string mark_text(const Session::Mark& mark) {
   return fmt::format("{} {}: {}", mark.kind == MarkKind::breakpoint ? "break" : "watch", mark.number, mark.text);
 }
 
-void do_break(Desk& desk, const std::string& argument) {
+void do_break(Debugger& debugger, const std::string& argument) {
   const std::string text = parse_count(argument) ? "step == " + argument : argument;
-  desk.console.remark(mark_text(desk.session.add_mark(MarkKind::breakpoint, text)));
+  debugger.console.remark(mark_text(debugger.session.add_mark(MarkKind::breakpoint, text)));
 }
 
-void do_watch(Desk& desk, const std::string& argument) {
-  desk.console.remark(mark_text(desk.session.add_mark(MarkKind::watch, argument)));
-  desk.console.show(*desk.session.read(argument, "watch"), desk.session.run().trainer(), desk.session.now());
+void do_watch(Debugger& debugger, const std::string& argument) {
+  debugger.console.remark(mark_text(debugger.session.add_mark(MarkKind::watch, argument)));
+  debugger.console.show(*debugger.session.read(argument, "watch"), debugger.session.run().trainer(),
+                        debugger.session.now());
 }
 
-void do_delete(Desk& desk, const std::string& argument) {
-  std::vector<Session::Mark> doomed = desk.session.marks();
+void do_delete(Debugger& debugger, const std::string& argument) {
+  std::vector<Session::Mark> doomed = debugger.session.marks();
   std::erase_if(doomed, [&](const Session::Mark& mark) { return !argument.empty() && mark.text != argument; });
   std::istringstream words(doomed.empty() ? argument : "");
   for (std::string word; words >> word;) {
-    const auto mark = std::ranges::find(desk.session.marks(), parse_count(word).value_or(0), &Session::Mark::number);
-    if (mark == desk.session.marks().end()) throw InputError("there is no break or watch '{}'; info lists them", word);
+    const auto mark =
+        std::ranges::find(debugger.session.marks(), parse_count(word).value_or(0), &Session::Mark::number);
+    if (mark == debugger.session.marks().end())
+      throw InputError("there is no break or watch '{}'; info lists them", word);
     doomed.push_back(*mark);
   }
   for (const Session::Mark& mark : doomed) {
-    desk.session.remove_mark(mark.number);
-    desk.console.remark("deleted " + mark_text(mark));
+    debugger.session.remove_mark(mark.number);
+    debugger.console.remark("deleted " + mark_text(mark));
   }
 }
 
-void do_info(Desk& desk, const std::string&) {
-  desk.console.remark(place_text(desk.session));
-  for (const Session::Mark& mark : desk.session.marks()) desk.console.remark(mark_text(mark));
+void do_info(Debugger& debugger, const std::string&) {
+  debugger.console.remark(place_text(debugger.session));
+  for (const Session::Mark& mark : debugger.session.marks()) debugger.console.remark(mark_text(mark));
 }
 
 [[noreturn]] void refuse_means(const Session& session, const std::string& text) {
@@ -118,54 +125,54 @@ void do_info(Desk& desk, const std::string&) {
                    session.now().epoch * calendar.steps_per_epoch());
 }
 
-void do_print(Desk& desk, const std::string& argument) {
-  const Session& session = desk.session;
-  if (desk.console.show(*session.read(argument, "print"), session.run().trainer(), session.now()) == 0)
+void do_print(Debugger& debugger, const std::string& argument) {
+  const Session& session = debugger.session;
+  if (debugger.console.show(*session.read(argument, "print"), session.run().trainer(), session.now()) == 0)
     refuse_means(session, argument);
 }
 
-void do_why(Desk& desk, const std::string& argument) {
-  const Provenance provenance = trace_element(desk.session.run(), desk.session.now(), argument);
-  desk.console.answer(desk.console.for_people() ? provenance_text(provenance, Console::screen())
-                                                : provenance_record(provenance));
+void do_why(Debugger& debugger, const std::string& argument) {
+  const Provenance provenance = trace_element(debugger.session.run(), debugger.session.now(), argument);
+  debugger.console.answer(debugger.console.for_people() ? provenance_text(provenance, Console::screen())
+                                                        : provenance_record(provenance));
 }
 
-void do_list(Desk& desk, const std::string& argument) {
+void do_list(Debugger& debugger, const std::string& argument) {
   const std::vector<ListedName> names =
-      list_names(desk.session.run().trainer(), argument.empty() ? std::nullopt : std::optional(argument));
-  desk.console.answer(desk.console.for_people() ? name_table(names) : name_records(names));
+      list_names(debugger.session.run().trainer(), argument.empty() ? std::nullopt : std::optional(argument));
+  debugger.console.answer(debugger.console.for_people() ? name_table(names) : name_records(names));
 }
 
-void do_save(Desk& desk, const std::string& argument) {
+void do_save(Debugger& debugger, const std::string& argument) {
   const bool quoted = argument.size() > 1 && (argument.back() == '"' || argument.back() == '\'');
   const size_t cut = quoted ? argument.rfind(argument.back(), argument.size() - 2) : argument.find_last_of(" \t");
   const std::string path = argument.substr(cut + 1, argument.size() - (cut + 1) - (quoted ? 1 : 0));
   if (cut == std::string::npos || cut == 0 || !path.ends_with(".npy"))
     throw InputError("found 'save {}', expected save EXPR FILE.npy", argument);
   const std::string text(trim(std::string_view(argument).substr(0, cut)));
-  refuse_overwriting(path, desk.inputs);
-  refuse_overwriting(path, desk.session.run().files());
+  refuse_overwriting(path, debugger.inputs);
+  refuse_overwriting(path, debugger.session.run().files());
   require_writable(path);
-  const std::unique_ptr<Gauge> gauge = desk.session.read(text, "save");
+  const std::unique_ptr<Gauge> gauge = debugger.session.read(text, "save");
   const size_t count = gauge->queries().size();
   if (count > 1 && may_be_pattern(text)) throw InputError("'{}' fits {} names, and a file holds one", text, count);
   const TensorView* value = gauge->value(count - 1);
-  if (value == nullptr) refuse_means(desk.session, text);
+  if (value == nullptr) refuse_means(debugger.session, text);
   replace_file(path, encode_npy(*value));
-  desk.console.remark(fmt::format("saved {} {} to {}", to_string(value->dtype), to_string(value->shape), path));
+  debugger.console.remark(fmt::format("saved {} {} to {}", to_string(value->dtype), to_string(value->shape), path));
 }
 
-void do_set(Desk& desk, const std::string& argument) {
+void do_set(Debugger& debugger, const std::string& argument) {
   const size_t equals = argument.find('=');
   if (equals == std::string::npos) throw InputError("found 'set {}', expected set KEY=VALUE", argument);
   const std::string_view whole = argument;
   const std::string assignment = fmt::format("{}={}", trim(whole.substr(0, equals)), trim(whole.substr(equals + 1)));
-  desk.session.fork(assignment);
-  desk.console.remark(fmt::format("{} from step {} on", assignment, desk.session.now().step));
-  show_watches(desk);
+  debugger.session.fork(assignment);
+  debugger.console.remark(fmt::format("{} from step {} on", assignment, debugger.session.now().step));
+  show_watches(debugger);
 }
 
-void do_help(Desk& desk, const std::string& argument) {
+void do_help(Debugger& debugger, const std::string& argument) {
   std::string text;
   for (const Verb& verb : argument.empty() ? all_verbs() : std::span(&find_verb(argument), 1)) {
     text += fmt::format("  {:20}{}", fmt::format("{} {}", verb.name, verb.arguments), verb.help);
@@ -173,10 +180,10 @@ void do_help(Desk& desk, const std::string& argument) {
   }
   if (argument.empty())
     text += "Tab completes commands and names, an empty line repeats a move, and Ctrl-C stops one.\n";
-  desk.console.for_people() ? desk.console.answer(text) : write_to_standard_error(text);
+  debugger.console.for_people() ? debugger.console.answer(text) : write_to_standard_error(text);
 }
 
-void do_quit(Desk& desk, const std::string&) { desk.quitting = true; }
+void do_quit(Debugger& debugger, const std::string&) { debugger.quitting = true; }
 
 }  // namespace
 
@@ -216,9 +223,9 @@ const Verb& find_verb(std::string_view word) {
   throw InputError("unknown command '{}'; {}", word, suggest(word, names));
 }
 
-void show_place(Desk& desk) {
-  desk.console.remark(place_text(desk.session));
-  show_watches(desk);
+void show_place(Debugger& debugger) {
+  debugger.console.remark(place_text(debugger.session));
+  show_watches(debugger);
 }
 
 }  // namespace tapdbg

@@ -11,7 +11,7 @@
 namespace tapdbg {
 
 // What the prompt's commands work on.
-struct Desk {
+struct Debugger {
   Session session;
   Console console;
   std::vector<std::string> inputs;  // Files that `save` must not overwrite.
@@ -24,7 +24,7 @@ struct Verb {
   std::string_view arguments;  // In brackets if they may be left out.
   std::vector<std::string_view> short_forms;
   std::string_view help;
-  void (*run)(Desk&, const std::string& argument);
+  void (*run)(Debugger&, const std::string& argument);
   bool repeats = false;  // An empty line at the prompt does it again.
 };
 
@@ -33,6 +33,6 @@ std::span<const Verb> all_verbs();
 const Verb& find_verb(std::string_view word);
 
 // Says where the session is, and shows the watches there.
-void show_place(Desk& desk);
+void show_place(Debugger& debugger);
 
 }  // namespace tapdbg

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
@@ -27,8 +28,8 @@ NodeNames names_by_node(const StepGraph& step) {
   return names;
 }
 
-// For sorting: a NaN outweighs everything.
-double weight_of(double value) { return std::isnan(value) ? std::numeric_limits<double>::infinity() : std::abs(value); }
+// For sorting: a NaN is as large as anything.
+double magnitude(double value) { return std::isnan(value) ? std::numeric_limits<double>::infinity() : std::abs(value); }
 
 // Splits an element into the terms that add up to it, and each term into the named elements that it is made of.
 class Tracer {
@@ -37,14 +38,16 @@ class Tracer {
 
   std::vector<Provenance::Value> inputs_of(Element element) {
     split(element, 1);
+    const bool is_plain_sum = terms_ > 1 && terms_are_plain_;
     std::ranges::stable_sort(found_, std::greater(), [&](const Found& found) {
-      return std::pair(weight_of(found.contribution), terms_ > 1 ? 0 : weight_of(inspection_.value(found.element)));
+      if (is_plain_sum) return std::pair(magnitude(found.contribution), 0.0);
+      return std::pair(found.influence, magnitude(inspection_.value(found.element)));
     });
     std::vector<Provenance::Value> inputs;
     inputs.reserve(found_.size());
-    for (const auto& [input, contribution] : found_) {
-      inputs.push_back(describe(input));
-      if (terms_ > 1 && terms_are_plain_) inputs.back().contribution = static_cast<float>(contribution);
+    for (const Found& found : found_) {
+      inputs.push_back(describe(found.element));
+      if (is_plain_sum) inputs.back().contribution = static_cast<float>(found.contribution);
     }
     return inputs;
   }
@@ -82,7 +85,14 @@ class Tracer {
   using Key = std::pair<size_t, int64_t>;
   struct Found {
     Element element;
-    double contribution;
+    double contribution = 0;  // The sum of the terms that it is part of.
+    double influence = 0;     // The sizes of those terms, each times its share in it.
+  };
+  // An element within a term.
+  struct Part {
+    Element element;
+    std::vector<Element> operands;
+    double share = 0;
   };
 
   std::vector<Element> operands_of(Element element) const {
@@ -130,27 +140,67 @@ class Tracer {
 
   void add_term(std::vector<Element> pending, double term) {
     ++terms_;
-    int factors = 0;
+    std::map<Key, Part, std::greater<>> parts;
+    std::vector<Key> inputs;
+    for (const Element factor : pending) parts[key_of(factor)].share = 1;
     std::ranges::reverse(pending);
-    for (std::set<Key> seen; !pending.empty();) {
+    while (!pending.empty()) {
       check_interrupt();
       const Element element = pending.back();
       pending.pop_back();
       const Expr node = element.node;
-      const Key key{node->id, element.position};
-      if (!seen.insert(key).second) continue;
+      Part& part = parts[key_of(element)];
+      if (part.element.node) continue;
       const bool is_named = names_.contains(node->id);
-      const std::vector<Element> operands = is_named ? std::vector<Element>() : operands_of(element);
-      pending.insert(pending.end(), operands.rbegin(), operands.rend());
+      part.element = element;
+      if (!is_named) part.operands = operands_of(element);
+      pending.insert(pending.end(), part.operands.rbegin(), part.operands.rend());
       const bool is_source =
           node->inputs.empty() ? !node->op->is_constant() : node->op->family() == Op::Family::random_draw;
-      if (!is_named && !is_source) continue;
-      if (++factors > 2) terms_are_plain_ = false;
+      if (is_named || is_source) inputs.push_back(key_of(element));
+    }
+    for (const auto& [key, part] : parts) {
+      const std::vector<double> shares = shares_in(part);
+      for (size_t i = 0; i < shares.size(); ++i) {
+        double& share = parts.at(key_of(part.operands[i])).share;
+        share = std::max(share, part.share * shares[i]);
+      }
+    }
+    terms_are_plain_ = terms_are_plain_ && inputs.size() <= 2;
+    for (const Key& key : inputs) {
+      const Part& input = parts.at(key);
       const auto [place, is_new] = places_.try_emplace(key, found_.size());
-      if (is_new) found_.push_back({element, 0});
+      if (is_new) found_.push_back({input.element});
       found_[place->second].contribution += term;
+      // The smallest of sizes keeps the order of the shares in a term that is 0.
+      if (input.share > 0) found_[place->second].influence += std::clamp(magnitude(term), 1e-100, 1e100) * input.share;
     }
   }
+
+  // How much each operand has to do with an element, from 0 to 1. A sum within a term, as in sqrt(mean(errors)), is
+  // shared among its addends by their sizes. What is not finite comes of the operands that are not, if there are any.
+  std::vector<double> shares_in(const Part& part) const {
+    std::vector<double> shares;
+    shares.reserve(part.operands.size());
+    for (const Element operand : part.operands) shares.push_back(magnitude(inspection_.value(operand)));
+    const Op::Family family = part.element.node->op->family();
+    const size_t half = shares.size() / 2;
+    if (family == Op::Family::matrix_product)
+      for (size_t k = 0; k < half; ++k) shares[k] = shares[half + k] = magnitude(shares[k] * shares[half + k]);
+    const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+    const bool is_sum = family == Op::Family::sum || family == Op::Family::matrix_product;
+    const bool follows_nonfinite = std::isinf(total) && (is_sum || !std::isfinite(inspection_.value(part.element)));
+    for (double& share : shares) {
+      if (follows_nonfinite) {
+        share = std::isinf(share) ? 1 : 0;
+      } else {
+        share = is_sum && total > 0 ? share / total : 1;
+      }
+    }
+    return shares;
+  }
+
+  static Key key_of(Element element) { return {element.node->id, element.position}; }
 
   Inspection& inspection_;
   const NodeNames& names_;

@@ -44,6 +44,8 @@ Json failed_check_json(const FailedCheck& check) {
   Json values = Json::object();
   for (const auto& [name, value] : check.values) values[name] = fmt::format("{}", value);
   return {{"type", check.kind == FailedCheck::Kind::breakpoint ? "break" : "assert"},
+          {"phase", to_string(check.moment.phase)},
+          {"batch", check.moment.batch},
           {"epoch", check.moment.epoch},
           {"step", check.moment.step},
           {"expr", printable(check.expression)},
@@ -54,8 +56,12 @@ Json failed_check_json(const FailedCheck& check) {
 FailedCheck read_failed_check(const Setting& setting) {
   Options options(setting);
   const bool is_break = options.optional_choice("type", {"break", "assert"}) == "break";
+  const std::optional<std::string> phase = options.optional_choice("phase", {"train", "validation", "probe"});
   FailedCheck check{is_break ? FailedCheck::Kind::breakpoint : FailedCheck::Kind::assertion,
-                    {Phase::train, options.integer("epoch", 0, 0), options.integer("step", 0, 0)},
+                    {phase == "probe"        ? Phase::probe
+                     : phase == "validation" ? Phase::validation
+                                             : Phase::train,
+                     options.integer("epoch", 0, 0), options.integer("step", 0, 0), options.integer("batch", 0, 0)},
                     options.text("expr", "")};
   for (const Setting& position : options.required("index", "{}", "[]").items())
     check.index.push_back(position.integer(0));

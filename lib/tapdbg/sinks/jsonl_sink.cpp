@@ -62,6 +62,7 @@ class JsonlSink : public Sink {
   }
 
   bool closed() const override { return closed_.load(std::memory_order_relaxed); }
+  void lend_pool(ThreadPool* pool) override { pool_ = pool; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -93,10 +94,10 @@ class JsonlSink : public Sink {
       ++sealed_;
       const auto waiting = static_cast<int64_t>(sealed_ - claimed_);
       lock.unlock();
-      if (event.busy_pool == nullptr || file_.may_stall()) {
+      if (pool_ == nullptr || file_.may_stall()) {
         changed_.notify_all();
       } else if (waiting >= kBatchesForPool) {
-        event.busy_pool->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { catch_up(); });
+        pool_->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { catch_up(); });
       }
     }
   }
@@ -191,6 +192,7 @@ class JsonlSink : public Sink {
 
   LineFile file_;
   Histogram histogram_{};
+  ThreadPool* pool_ = nullptr;
   int64_t cost_so_far_ = 0;
   std::atomic<bool> closed_ = false;
 

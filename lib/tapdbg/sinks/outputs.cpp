@@ -49,6 +49,10 @@ class AllOutputs : public Sink {
     if (const std::exception_ptr failure = try_each([](Sink& sink) { sink.flush(); })) std::rethrow_exception(failure);
   }
 
+  void lend_pool(ThreadPool* pool) override {
+    for (const auto& sink : sinks_) sink->lend_pool(pool);
+  }
+
   bool closed() const override {
     return std::all_of(sinks_.begin(), sinks_.end(), [](const auto& sink) { return sink->closed(); });
   }

@@ -40,8 +40,6 @@ struct TensorEvent {
   Show show;
   Stats stats;                               // Filled in if `show.stats` or `show.hist`.
   std::span<const std::string> class_names;  // Not empty if the elements are class ids that have names.
-  // Given if the run keeps every core busy. A thread of the sink's own would then hold up all of the pool's.
-  ThreadPool* busy_pool = nullptr;
 };
 
 // A --break that held, or an --assert that did not.
@@ -85,6 +83,9 @@ class Sink {
   virtual void flush() = 0;
   // Whether nobody is reading any more, as after `| head`. Writing to a closed sink does nothing.
   virtual bool closed() const { return false; }
+  // Lets write() work on the run's threads, until it is called with null. A run that keeps every core busy offers
+  // them, since a thread of the sink's own would hold up all of the pool's.
+  virtual void lend_pool(ThreadPool* /*pool*/) {}
 };
 
 }  // namespace tapdbg

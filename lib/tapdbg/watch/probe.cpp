@@ -47,9 +47,12 @@ ProbeRows::ProbeRows(const std::string& text, const Data* data) {
   if (count <= 0) throw InputError("--probe: '{}' takes none of the {} rows", text, rows->size());
 }
 
+bool ProbeRows::serves(const StepGraph& step, Expr value) const {
+  return rows->y_shape() || !depends_on(value, {&step.stored_y, 1});
+}
+
 void ProbeRows::check_serves(const StepGraph& step, Expr value, const std::string& label) const {
-  if (!rows->y_shape() && depends_on(value, {&step.stored_y, 1}))
-    throw InputError("--probe: {} needs y_true, and {} has no target", label, source);
+  if (!serves(step, value)) throw InputError("--probe: {} needs y_true, and {} has no target", label, source);
 }
 
 }  // namespace tapdbg

@@ -14,6 +14,8 @@ struct ProbeRows {
   // The text without its [A:B].
   static std::string source_of(const std::string& text);
 
+  // False for a value that needs a target, if these rows have none.
+  bool serves(const StepGraph& step, Expr value) const;
   // Refuses a value that needs a target if these rows have none.
   void check_serves(const StepGraph& step, Expr value, const std::string& label) const;
 

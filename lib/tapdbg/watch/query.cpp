@@ -29,20 +29,6 @@ Query studied(Query query, StepGraph& step) {
   return query;
 }
 
-std::vector<Query> resolve_expression(const std::string& text, const std::string& where, StepGraph& step) {
-  const size_t label = label_length(text);
-  const size_t earlier_prints = step.prints.size();
-  Query whole = Query::parse(text.substr(label), where, step);
-  if (label > 0) whole.label = trim(std::string_view(text).substr(0, label - 1));
-  const std::vector<NamedExpr> prints(step.prints.begin() + earlier_prints, step.prints.end());
-  std::vector<Query> queries;
-  queries.reserve(prints.size() + 1);
-  for (const NamedExpr& print : prints)
-    queries.push_back(studied({print.name, Query::Inner{std::get<Expression>(whole.what), queries.size()}}, step));
-  queries.push_back(std::move(whole));
-  return queries;
-}
-
 }  // namespace
 
 size_t label_length(std::string_view text) {
@@ -79,9 +65,25 @@ Query Query::parse(const std::string& text, const std::string& where, StepGraph&
   return studied({text, Expression::parse(text, where)}, step);
 }
 
+std::vector<Query> Query::labelled(std::string_view label, const std::string& text, const std::string& where,
+                                   StepGraph& step) {
+  const size_t earlier_prints = step.prints.size();
+  Query whole = parse(text, where, step);
+  whole.label = label;
+  const std::vector<NamedExpr> prints(step.prints.begin() + earlier_prints, step.prints.end());
+  std::vector<Query> queries;
+  queries.reserve(prints.size() + 1);
+  for (const NamedExpr& print : prints)
+    queries.push_back(studied({print.name, Inner{std::get<Expression>(whole.what), queries.size()}}, step));
+  queries.push_back(std::move(whole));
+  return queries;
+}
+
 std::vector<Query> Query::resolve(const std::string& text, const std::string& where, StepGraph& step) {
   try {
-    return resolve_expression(text, where, step);
+    const size_t length = label_length(text);
+    return labelled(length > 0 ? trim(std::string_view(text).substr(0, length - 1)) : text, text.substr(length), where,
+                    step);
   } catch (const InputError&) {
     if (!may_be_pattern(text)) throw;
     std::vector<Query> queries;
@@ -102,8 +104,20 @@ std::vector<Query> Query::prints_of(const StepGraph& step) {
   return queries;
 }
 
+Expr Query::add_if_possible(StepGraph& step) const {
+  try {
+    std::vector<HistoryCall> history;
+    return add_to(step, history);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 Expr Query::add_to(StepGraph& step, std::vector<HistoryCall>& history) const {
-  if (const auto* name = std::get_if<std::string>(&what)) return step.names.find(*name);
+  if (const auto* name = std::get_if<std::string>(&what)) {
+    if (const Expr value = step.names.find(*name)) return value;
+    throw InputError("{}: has no value in the {} phase", *name, to_string(step.variant.phase));
+  }
   if (const auto* print = std::get_if<Print>(&what)) return step.prints.at(print->position).value;
   if (const auto* expression = std::get_if<Expression>(&what)) return compile_watch(*expression, step, history);
   const size_t earlier_prints = step.prints.size();

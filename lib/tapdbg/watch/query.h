@@ -22,6 +22,9 @@ struct Query {
 
   // An expression. The step serves to learn what it depends on.
   static Query parse(const std::string& text, const std::string& where, StepGraph& step);
+  // An expression under any label, after each print() in it.
+  static std::vector<Query> labelled(std::string_view label, const std::string& text, const std::string& where,
+                                     StepGraph& step);
   // What a watch means: an expression if it parses and its names resolve, else every name that it matches as a pattern.
   // Any print() in it comes first.
   static std::vector<Query> resolve(const std::string& text, const std::string& where, StepGraph& step);
@@ -30,6 +33,8 @@ struct Query {
 
   // Its uses of history are appended to `history`, which must start empty.
   Expr add_to(StepGraph& step, std::vector<HistoryCall>& history) const;
+  // Nothing if it has no meaning in that step.
+  Expr add_if_possible(StepGraph& step) const;
 
   std::string label;
   std::variant<std::string, Expression, Print, Inner> what;  // The first is a name.

@@ -9,7 +9,7 @@ namespace {
 
 WatchRequest read_watch_object(Options& options) {
   WatchRequest request{options.text("expr", std::nullopt), options.key()};
-  if (const std::string label = options.text("name", ""); !label.empty()) request.text = label + "=" + request.text;
+  request.label = trim(options.text("name", ""));
   if (const auto every = options.optional(
           "every",
           R"({"anyOf":[{"enum":["step","epoch"]},{"type":"integer","minimum":1},{"type":"string","pattern":"^[1-9][0-9]*$"}]})"))

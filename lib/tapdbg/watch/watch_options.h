@@ -37,6 +37,7 @@ struct WatchRequest {
   std::string where = "--watch";
   std::optional<Cadence> every;
   std::optional<Show> show;
+  std::string label;  // Any text. If there is one, `text` is an expression.
 };
 
 // One entry of a config's `watch` list.

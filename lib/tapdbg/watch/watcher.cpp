@@ -17,36 +17,45 @@ std::optional<int64_t> first_element_that_is(bool truth, const TensorView& value
 }  // namespace
 
 bool Watcher::is_due(size_t watch, int64_t step, Phase phase) const {
-  if (!options_.steps.includes(step) || !watches_[watch].every.includes(step, trainer_.calendar())) return false;
-  if (tap_->queries()[watch].per_epoch) return phase == Phase::train;
-  return phase == Phase::probe || (phase == Phase::train ? options_.train : options_.validation);
+  return watches_[watch].phases.of(phase) && options_.steps.includes(step) &&
+         watches_[watch].every.includes(step, trainer_.calendar());
 }
 
-bool Watcher::is_due(const Check& check, int64_t step) const {
+bool Watcher::is_due(const Check& check, int64_t step, Phase phase) const {
+  if (!check.phases.of(phase)) return false;
   if (check.kind == FailedCheck::Kind::assertion) return step == trainer_.last_step();
   if (step < options_.first_new_step) return false;
+  if (phase == Phase::probe) return is_probe_step(step);
   return !tap_->queries()[check.query].per_epoch || trainer_.calendar().ends_epoch(step);
+}
+
+// By the cadences alone, since neither history nor a break may depend on the filters.
+bool Watcher::is_probe_step(int64_t step) const {
+  return std::ranges::any_of(watches_,
+                             [&](const Watch& watch) { return watch.every.includes(step, trainer_.calendar()); });
 }
 
 // A break shows its step's watches, due or not; and by the time it holds, it is too late to ask for them.
 void Watcher::choose_queries(int64_t step, Phase phase, bool forced) {
   const bool training = phase == Phase::train;
-  const bool may_break = training && !options_.breaks.empty();
-  const bool shown = training ? options_.train : phase == Phase::probe || options_.validation;
+  const bool may_break = std::ranges::any_of(checks_, [&](const Check& check) {
+    return check.kind == FailedCheck::Kind::breakpoint && check.phases.of(phase);
+  });
   bool any = false;
   for (size_t i = 0; i < watches_.size(); ++i) {
     const Query& query = tap_->queries()[i];
-    const bool applies = query.per_epoch ? training : shown;
-    tap_->want(i, applies && (query.per_epoch || forced || may_break || query.memory > 0 || is_due(i, step, phase)));
-    any = any || is_due(i, step, phase) || (training && probe_ && is_due(i, step, Phase::probe));
+    tap_->want(i, watches_[i].phases.of(phase) &&
+                      (query.per_epoch || forced || may_break || query.memory > 0 || is_due(i, step, phase)));
+    any = any || is_due(i, step, phase) || (training && is_due(i, step, Phase::probe));
   }
   if (condition_) {
-    const bool applies = training || (phase == Phase::validation && shown);
+    const bool applies = training || (phase == Phase::validation && options_.validation);
     tap_->want(*condition_, applies && (any || tap_->queries()[*condition_].memory > 0));
   }
   for (const Check& check : checks_) {
-    tap_->want(check.query, training && (is_due(check, step) || tap_->queries()[check.query].memory > 0));
-    for (const size_t scalar : check.scalars) tap_->want(scalar, training && is_due(check, step));
+    const bool due = is_due(check, step, phase);
+    tap_->want(check.query, due || (check.phases.of(phase) && tap_->queries()[check.query].memory > 0));
+    for (const size_t scalar : check.scalars) tap_->want(scalar, due);
   }
 }
 
@@ -58,19 +67,21 @@ bool Watcher::condition_holds(Phase phase) const {
 void Watcher::emit(Sink& sink, size_t watch, const Moment& moment) {
   TensorEvent event{moment, tap_->queries()[watch].label, tap_->value(watch, moment.phase), watches_[watch].show};
   if (event.show.stats || event.show.hist) event.stats = compute_stats(event.tensor, &trainer_.pool());
-  if (watches_[watch].holds_class_ids) event.class_names = trainer_.data()->class_names();
-  if (has_every_core_ && tap_->program(moment.phase).plan.is_shared()) event.busy_pool = &trainer_.pool();
+  event.class_names = watches_[watch].class_names;
+  if (has_every_core_ && tap_->program(moment.phase).plan.is_shared()) sink.lend_pool(&trainer_.pool());
   sink.write(event);
+  sink.lend_pool(nullptr);
 }
 
 // Goes as far down the watches as it can: one that needs the epoch's means holds up those after it.
-void Watcher::emit_step(Sink& sink, const Moment& moment, bool forced, bool epoch_is_over) {
+void Watcher::emit_step(Sink& sink, const Moment& moment, bool epoch_is_over) {
+  const bool forced = has_broken();
   if (!forced && !epoch_is_over && condition_ && tap_->queries()[*condition_].per_epoch) return;
   const bool ends_epoch = trainer_.calendar().ends_epoch(moment.step);
   std::optional<bool> holds;
   for (size_t i = 0; i < watches_.size(); ++i) {
     const bool per_epoch = tap_->queries()[i].per_epoch;
-    if (watches_[i].emitted || !(per_epoch ? ends_epoch : options_.train)) continue;
+    if (watches_[i].emitted || !watches_[i].phases.of(Phase::train) || (per_epoch && !ends_epoch)) continue;
     if (!forced && !is_due(i, moment.step, Phase::train)) continue;
     if (!holds) holds = forced || condition_holds(Phase::train);
     if (!*holds || (per_epoch && !epoch_is_over)) return;
@@ -79,83 +90,105 @@ void Watcher::emit_step(Sink& sink, const Moment& moment, bool forced, bool epoc
   }
 }
 
-std::optional<Stop> Watcher::failed_check(const Moment& moment, bool epoch_is_over) const {
+bool Watcher::has_broken() const { return !failures_.empty() && failures_[0].kind == FailedCheck::Kind::breakpoint; }
+
+// Until the epoch is over, only breaks that need none of its means can be judged.
+void Watcher::judge(const Moment& moment, bool epoch_is_over) {
   for (const Check& check : checks_) {
+    const Query& query = tap_->queries()[check.query];
     const bool is_break = check.kind == FailedCheck::Kind::breakpoint;
-    if (!is_due(check, moment.step) || (!epoch_is_over && (!is_break || tap_->queries()[check.query].per_epoch)))
-      continue;
-    if (is_break && !tap_->has_history(check.query)) continue;
-    const TensorView& values = tap_->value(check.query);
+    if (has_broken()) return;
+    if (!is_due(check, moment.step, moment.phase) || (!epoch_is_over && (!is_break || query.per_epoch))) continue;
+    // A training step is the one place where an assertion that lacks its history fails.
+    if ((is_break || moment.phase != Phase::train) && !tap_->has_history(check.query, moment.phase)) continue;
+    const TensorView& values = tap_->value(check.query, moment.phase);
     const std::optional<int64_t> element = first_element_that_is(is_break, values);
-    if (!element) continue;
-    FailedCheck failed{check.kind, moment, tap_->queries()[check.query].label, unravel(*element, values.shape), {}};
+    const auto failed_in_earlier_batch = [&](const FailedCheck& earlier) {
+      return !is_break && earlier.expression == query.label && earlier.moment.phase == moment.phase;
+    };
+    if (!element || std::ranges::any_of(failures_, failed_in_earlier_batch)) continue;
+    if (is_break) failures_.clear();
+    FailedCheck& failed =
+        failures_.emplace_back(FailedCheck{check.kind, moment, query.label, unravel(*element, values.shape), {}});
     for (const size_t scalar : check.scalars)
-      failed.values.emplace_back(tap_->queries()[scalar].label, tap_->value(scalar).at(0));
-    return failed;
+      failed.values.emplace_back(tap_->queries()[scalar].label, tap_->value(scalar, moment.phase).at(0));
   }
-  return std::nullopt;
 }
 
-std::optional<Stop> Watcher::validate(Sink& sink, Moment moment) {
+// It goes on to the end after a break, so that the epoch's means are whole.
+std::optional<NonFinite> Watcher::validate(Sink& sink, Moment moment) {
   moment.phase = Phase::validation;
   choose_queries(moment.step, moment.phase);
   for (moment.batch = 1; moment.batch <= trainer_.validation_batches(); ++moment.batch) {
     if (!options_.whole_steps) check_interrupt();
     if (!tap_->validate(moment.batch)) return blame(trainer_, moment.batch);
-    for (size_t i = 0; i < watches_.size() && options_.validation; ++i)
-      if (is_due(i, moment.step, moment.phase) && condition_holds(moment.phase)) emit(sink, i, moment);
+    if (has_broken() && failures_[0].moment.batch > 0) continue;
+    judge(moment);
+    const bool forced = has_broken() && failures_[0].moment.batch > 0;
+    for (size_t i = 0; i < watches_.size(); ++i)
+      if (forced ? watches_[i].phases.of(moment.phase)
+                 : is_due(i, moment.step, moment.phase) && condition_holds(moment.phase))
+        emit(sink, i, moment);
   }
   return std::nullopt;
 }
 
 // History must not depend on the filters, so a probe that has any runs whenever its cadence says.
-void Watcher::probe(Sink& sink, Moment moment, bool forced) {
+void Watcher::probe(Sink& sink, Moment moment) {
   moment.phase = Phase::probe;
   const bool condition_known =
       !condition_ || !tap_->queries()[*condition_].per_epoch || trainer_.calendar().ends_epoch(moment.step);
   const auto emits = [&](size_t i) {
-    return !tap_->queries()[i].per_epoch &&
-           (forced || (is_due(i, moment.step, moment.phase) && condition_known && condition_holds(Phase::train)));
+    return has_broken() ? watches_[i].phases.of(moment.phase)
+                        : is_due(i, moment.step, moment.phase) && condition_known && condition_holds(Phase::train);
   };
-  bool needed = false;
+  bool needed = std::ranges::any_of(checks_, [&](const Check& check) {
+    return is_due(check, moment.step, moment.phase) ||
+           (check.phases.of(moment.phase) && tap_->queries()[check.query].memory > 0 && is_probe_step(moment.step));
+  });
   for (size_t i = 0; i < watches_.size() && !needed; ++i)
     needed =
         emits(i) || (tap_->queries()[i].memory > 0 && watches_[i].every.includes(moment.step, trainer_.calendar()));
   if (!needed) return;
-  choose_queries(moment.step, moment.phase, forced);
+  choose_queries(moment.step, moment.phase, has_broken());
   tap_->look_at(*probe_->rows, probe_->first, probe_->count);
+  judge(moment);
   for (size_t i = 0; i < watches_.size(); ++i)
     if (emits(i)) emit(sink, i, moment);
 }
 
-std::optional<Stop> Watcher::run_step(Sink& sink) {
+std::optional<NonFinite> Watcher::run_step(Sink& sink) {
   const int64_t step = trainer_.steps_done() + 1;
   const Moment moment{Phase::train, trainer_.calendar().epoch_of(step), step};
+  failures_.clear();
   choose_queries(step, Phase::train);
   if (!tap_->train()) return blame(trainer_);
   for (Watch& watch : watches_) watch.emitted = false;
-  std::optional<Stop> stop = failed_check(moment, false);
-  const auto broke = [&] { return stop && std::get<FailedCheck>(*stop).kind == FailedCheck::Kind::breakpoint; };
-  emit_step(sink, moment, broke(), false);
+  judge(moment, false);
+  emit_step(sink, moment, false);
   const bool ends_epoch = trainer_.calendar().ends_epoch(step);
   if (ends_epoch)
-    if (auto nonfinite = validate(sink, moment)) return stop ? stop : nonfinite;
+    if (auto nonfinite = validate(sink, moment)) return has_broken() ? std::nullopt : nonfinite;
   if (ends_epoch || step == trainer_.last_step()) {
     tap_->finish_epoch();
-    if (!stop) stop = failed_check(moment, true);
-    if (ends_epoch || broke()) emit_step(sink, moment, broke(), true);
+    judge(moment);
+    if (ends_epoch || has_broken()) emit_step(sink, moment, true);
   }
-  if (probe_) probe(sink, moment, broke());
-  return stop;
+  if (!probe_) return std::nullopt;
+  probe(sink, moment);
+  if (has_broken()) emit_step(sink, moment, true);
+  return std::nullopt;
 }
 
 std::optional<Stop> Watcher::run(Sink& sink, int64_t last, const std::function<void()>& on_step) {
   while (trainer_.steps_done() < last) {
     check_interrupt();
-    if (std::optional<Stop> stop = run_step(sink)) {
-      sink.write(*stop);
-      return stop;
+    if (const std::optional<Stop> nonfinite = run_step(sink)) {
+      sink.write(*nonfinite);
+      return nonfinite;
     }
+    for (const FailedCheck& failure : failures_) sink.write(failure);
+    if (!failures_.empty()) return failures_[0];
     if (on_step) on_step();
     if (checks_.empty() && !options_.must_finish && sink.closed()) break;
   }

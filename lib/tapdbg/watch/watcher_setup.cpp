@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
+#include "tapdbg/base/log.h"
+#include "tapdbg/watch/class_names.h"
 #include "tapdbg/watch/watcher.h"
 
 namespace tapdbg {
-namespace {
-
-bool holds_class_ids(const Query& query, const Trainer& trainer, const StepGraph& step) {
-  const std::string& label = query.label;
-  if (label.starts_with("argmax(y_") && label.find(',') != std::string::npos && label.find(')') == label.size() - 1)
-    return true;
-  const bool is_label = label == "y_true" || (label.starts_with("y_true[") && label.find(']') == label.size() - 1);
-  return is_label && trainer.spec().data && step.names.find("y_true") == step.stored_y;
-}
-
-}  // namespace
 
 Watcher::Watcher(Trainer& trainer, WatchOptions options) : trainer_(trainer), options_(std::move(options)) {
   trainer.require_trainable();
@@ -30,51 +21,81 @@ Watcher::Watcher(Trainer& trainer, WatchOptions options) : trainer_(trainer), op
     for (const EpochMeans* means : {&trainer.epoch_means(), &trainer.validation_means()})
       for (const std::string& name : means->names()) requests.push_back({name});
 
+  Steps steps;
+  StepGraph& step = *(steps.of(Phase::train) = trainer.build(trainer.variant_of_step(1)));
+  if (options_.validation) steps.of(Phase::validation) = trainer.build(trainer.variant_of_validation(1));
+  if (probe_) steps.of(Phase::probe) = trainer.build({Phase::probe, probe_->count});
+  std::vector<Query> queries = options_.prints ? Query::prints_of(step) : std::vector<Query>();
+  for (const Query& print : queries) add_watch({}, print, steps);
   // A watch need only make sense for the rows that it will see.
-  const bool only_probes = probe_ && !options_.train;
-  const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
-  const std::unique_ptr<StepGraph> probed = probe_ ? trainer.build({Phase::probe, probe_->count}) : nullptr;
-  std::vector<Query> queries = options_.prints ? Query::prints_of(*step) : std::vector<Query>();
-  watches_.resize(queries.size(), {options_.every.value_or(Cadence{probe_ ? 0 : 1}), options_.show.value_or(Show())});
-  for (const WatchRequest& request : requests) add_watches(request, only_probes ? *probed : *step, queries);
-  for (const Query& query : queries) {
-    std::vector<HistoryCall> unused;
-    if (probe_ && !query.per_epoch) probe_->check_serves(*probed, query.add_to(*probed, unused), query.label);
+  StepGraph& seen = probe_ && !options_.train ? *steps.of(Phase::probe) : step;
+  for (const WatchRequest& request : requests) {
+    for (Query& query : request.label.empty() ? Query::resolve(request.text, request.where, seen)
+                                              : Query::labelled(request.label, request.text, request.where, seen))
+      add_watch(request, queries.emplace_back(std::move(query)), steps);
   }
-  add_checks(*step, queries);
+  if (options_.when) add_condition(step, queries);
+  for (const std::string& text : options_.breaks) add_check(FailedCheck::Kind::breakpoint, text, steps, queries);
+  for (const std::string& text : options_.asserts) add_check(FailedCheck::Kind::assertion, text, steps, queries);
   tap_.emplace(trainer, std::move(queries));
   prepare_programs();
 }
 
-void Watcher::add_watches(const WatchRequest& request, StepGraph& step, std::vector<Query>& queries) {
+void Watcher::add_watch(const WatchRequest& request, const Query& query, Steps& steps) {
   const Cadence every = options_.every.value_or(request.every.value_or(Cadence{probe_ ? 0 : 1}));
-  for (Query& query : Query::resolve(request.text, request.where, step)) {
-    watches_.push_back({query.per_epoch ? Cadence{0} : every, options_.show.value_or(request.show.value_or(Show())),
-                        holds_class_ids(query, trainer_, step)});
-    queries.push_back(std::move(query));
+  Watch& watch = watches_.emplace_back(
+      Watch{query.per_epoch ? Cadence{0} : every, options_.show.value_or(request.show.value_or(Show()))});
+  watch.class_names = class_names_of(query, trainer_, *steps.of(Phase::train));
+  watch.phases.of(Phase::train) = query.per_epoch || options_.train;
+  // A pattern stands for the names that each phase has.
+  const bool is_match = std::holds_alternative<std::string>(query.what);
+  for (const Phase phase : {Phase::validation, Phase::probe}) {
+    StepGraph* step = steps.of(phase).get();
+    watch.phases.of(phase) = step != nullptr && !query.per_epoch && (!is_match || query.add_if_possible(*step));
   }
+  std::vector<HistoryCall> unused;
+  if (watch.phases.of(Phase::probe))
+    probe_->check_serves(*steps.of(Phase::probe), query.add_to(*steps.of(Phase::probe), unused), query.label);
 }
 
-void Watcher::add_checks(StepGraph& step, std::vector<Query>& queries) {
-  if (options_.when) {
-    condition_ = queries.size();
-    if (queries.emplace_back(Query::parse(*options_.when, "--when", step)).per_epoch && options_.validation)
-      throw InputError("--when: an epoch's means are not known until its validation batches have run");
+void Watcher::add_condition(StepGraph& step, std::vector<Query>& queries) {
+  condition_ = queries.size();
+  if (queries.emplace_back(Query::parse(*options_.when, "--when", step)).per_epoch && options_.validation)
+    throw InputError("--when: an epoch's means are not known until its validation batches have run");
+}
+
+void Watcher::add_check(FailedCheck::Kind kind, const std::string& text, Steps& steps, std::vector<Query>& queries) {
+  const std::string flag = kind == FailedCheck::Kind::breakpoint ? "--break" : "--assert";
+  StepGraph& step = *steps.of(Phase::train);
+  Check& check = checks_.emplace_back(Check{kind, queries.size(), {}});
+  const Query query = queries.emplace_back(Query::parse(text, flag, step));
+  if (query.per_epoch && trainer_.last_step() < trainer_.calendar().steps_per_epoch())
+    throw InputError("{}: '{}' needs a whole epoch of {} steps, and the run has {}", flag, text,
+                     trainer_.calendar().steps_per_epoch(), trainer_.last_step());
+  bool needs_optimizer = false;  // Which runs in training steps alone.
+  for (const std::string& name : std::get<Expression>(query.what).names()) {
+    const Name* facts = step.names.facts(name);
+    if (facts == nullptr) continue;
+    needs_optimizer = needs_optimizer || facts->role == Name::Role::update || facts->role == Name::Role::slot;
+    if (step.names.find(name).rank() > 0) continue;
+    check.scalars.push_back(queries.size());
+    queries.push_back(Query::parse(name, flag, step));
   }
-  const auto add = [&](FailedCheck::Kind kind, const std::string& text, const std::string& flag) {
-    Check& check = checks_.emplace_back(Check{kind, queries.size(), {}});
-    const Query query = queries.emplace_back(Query::parse(text, flag, step));
-    if (query.per_epoch && trainer_.last_step() < trainer_.calendar().steps_per_epoch())
-      throw InputError("{}: '{}' needs a whole epoch of {} steps, and the run has {}", flag, text,
-                       trainer_.calendar().steps_per_epoch(), trainer_.last_step());
-    for (const std::string& name : std::get<Expression>(query.what).names()) {
-      if (const Expr value = step.names.find(name); !value || value.rank() > 0) continue;
-      check.scalars.push_back(queries.size());
-      queries.push_back(Query::parse(name, flag, step));
-    }
-  };
-  for (const std::string& text : options_.breaks) add(FailedCheck::Kind::breakpoint, text, "--break");
-  for (const std::string& text : options_.asserts) add(FailedCheck::Kind::assertion, text, "--assert");
+  check.phases.of(Phase::train) = true;
+  if (query.per_epoch || needs_optimizer) return;
+  check.phases.of(Phase::probe) = probe_ && can_compute(query, *steps.of(Phase::probe));
+  check.phases.of(Phase::validation) =
+      options_.validation && can_compute(query, *steps.of(Phase::validation)) &&
+      can_compute(query, *trainer_.build(trainer_.variant_of_validation(trainer_.validation_batches())));
+  for (const Phase phase : {Phase::validation, Phase::probe})
+    if (steps.of(phase) && !check.phases.of(phase))
+      log_note(fmt::format("{}: '{}' has no value for the {} rows, so it does not judge them", flag, text,
+                           to_string(phase)));
+}
+
+bool Watcher::can_compute(const Query& query, StepGraph& step) const {
+  const Expr value = query.add_if_possible(step);
+  return value && (step.variant.phase != Phase::probe || probe_->serves(step, value));
 }
 
 // Shapes differ only with the size of a batch, so a few steps stand for all.

@@ -171,8 +171,8 @@ class Lockstep {
       const std::string& name = a.names()[i];
       const size_t in_b = std::ranges::find(b.names(), name) - b.names().begin();
       if (in_b == b.names().size()) continue;
-      const auto reading = [&](const float& value) { return Reading{{moment, name, {DType::float32, {}, &value, 1}}}; };
-      present[0] && present[1] ? comparison_.add_pair(reading(a.value(i)), reading(b.value(in_b)), order_++)
+      const auto reading = [&](const TensorView& value) { return Reading{{moment, name, value}}; };
+      present[0] && present[1] ? comparison_.add_pair(reading(a.tensor(i)), reading(b.tensor(in_b)), order_++)
                                : comparison_.add_unpaired(side, moment, name, order_++);
     }
   }

@@ -100,8 +100,8 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   add_inputs(spec_, data_.get(), *step);
   build_step(spec_.step, *step);
   if (step->overrides.empty()) {
-    epoch_means_.define_in(*step);
-    if (validation_batches() > 0) validation_means_.define_in(*step);
+    epoch_means_.define_in(*step, calendar_.rows, options_.host.get());
+    if (validation_batches() > 0) validation_means_.define_in(*step, validation_calendar_.rows, options_.host.get());
   }
   for (const auto& [name, value] : step->overrides)
     if (!step->names.knows(name)) step->define({name}, {});
@@ -111,7 +111,7 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
 
 Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const {
   const size_t wanted = outputs.size();
-  for (const NamedExpr& mean : step->means) outputs.push_back(mean.value);
+  for (const Expr part : EpochMeans::parts_of(*step)) outputs.push_back(part);
   Plan plan({std::move(outputs),
              step->updates,
              options_.stop_on_nonfinite ? step->checked : std::vector<Expr>(),
@@ -151,8 +151,8 @@ bool Trainer::run_next_step(Program& program) {
 
 void Trainer::count_step(const Program& program) {
   if (calendar_.starts_epoch(++steps_done_)) epoch_means_.restart();
-  epoch_means_.add(program.means(), program.step->variant.batch_size);
-  if (calendar_.ends_epoch(steps_done_)) epoch_means_.finish(calendar_.rows);
+  epoch_means_.add(program.epoch_parts(), program.step->variant.batch_size);
+  if (calendar_.ends_epoch(steps_done_)) epoch_means_.finish(pool_);
 }
 
 bool Trainer::train(Program& program) {
@@ -182,8 +182,8 @@ bool Trainer::validate(Program& program, int64_t batch) {
   read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
   if (!run(program, steps_done_, inference_draws(steps_done_, batch))) return false;
   if (batch == 1) validation_means_.restart();
-  validation_means_.add(program.means(), program.step->variant.batch_size);
-  if (batch == validation_batches()) validation_means_.finish(validation_calendar_.rows);
+  validation_means_.add(program.epoch_parts(), program.step->variant.batch_size);
+  if (batch == validation_batches()) validation_means_.finish(pool_);
   return true;
 }
 
@@ -203,7 +203,7 @@ void Trainer::look_at(Program& program, Dataset* rows, int64_t first) {
 
 void Trainer::save(State& state) const {
   state.steps_done = steps_done_;
-  state.epoch_sums = epoch_means_.sums();
+  epoch_means_.save(state.epoch_sums);
   state.variables.resize(variables_.all().size());
   for (size_t i = 0; i < state.variables.size(); ++i) {
     state.variables[i].first = variables_.all()[i].name;
@@ -225,10 +225,8 @@ void Trainer::load(const State& state) {
   }
   for (const auto& [to, from] : copies) std::ranges::copy(from->view().bytes(), to->bytes().begin());
   steps_done_ = state.steps_done;
-  epoch_means_.restart();
-  std::copy_n(state.epoch_sums.begin(), std::min(state.epoch_sums.size(), epoch_means_.sums().size()),
-              epoch_means_.sums().begin());
-  if (steps_done_ > 0 && calendar_.ends_epoch(steps_done_)) epoch_means_.finish(calendar_.rows);
+  epoch_means_.load(state.epoch_sums);
+  if (steps_done_ > 0 && calendar_.ends_epoch(steps_done_)) epoch_means_.finish(pool_);
 }
 
 void Trainer::restore(const State& state) {

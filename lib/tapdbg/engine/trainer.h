@@ -38,10 +38,11 @@ struct State {
 struct Program {
   std::unique_ptr<StepGraph> step;
   Plan plan;
-  size_t wanted;  // The plan's first outputs. The step's means follow, unless the program only looks.
+  size_t wanted;  // The plan's first outputs. What the epoch's means need follows, unless the program only looks.
 
   std::span<const TensorView> outputs() const { return std::span(plan.outputs()).first(wanted); }
-  std::span<const TensorView> means() const { return std::span(plan.outputs()).subspan(wanted); }
+  std::span<const TensorView> epoch_parts() const { return std::span(plan.outputs()).subspan(wanted); }
+  std::span<const TensorView> means() const { return epoch_parts().first(step->means.size()); }
 };
 
 // Runs steps. A step is a pure function of the state and its own number, so going back is a restore() and a run

@@ -74,16 +74,9 @@ class StepBuilder {
 
   void operator()(const Minimize& statement) { minimizer_.minimize(statement, !spec_.all<Score>().empty()); }
 
-  void add_metric(const Metric& metric) {
-    if (std::ranges::count(step_.means, metric.name, &NamedExpr::name) > 0)
-      throw InputError("metrics: two things to average are named '{}'; give one another name", metric.name);
-    const auto value = [&metric, &step = step_] {
-      const OriginScope origin(step.graph, Pass::forward, metric.name, metric.name);
-      return metric.value(step);
-    };
-    // Values given from outside need not suit a metric that nobody asks for.
-    const Expr now = step_.overrides.empty() ? step_.means.emplace_back(NamedExpr{metric.name, value()}).value : Expr();
-    if (!step_.names.knows(metric.name)) step_.names.define_lazily({metric.name}, [=] { return now ? now : value(); });
+  ModelOutput output() const {
+    const Expr y_pred = step_.names.find("y_pred");
+    return {"", spec_.builtin_loss(), y_pred ? calls_->with_mask(y_pred).mask : Expr()};
   }
 
  private:
@@ -119,8 +112,7 @@ void build_step(const StepSpec& spec, StepGraph& step) {
     if (!step.stored_x && !step.names.knows("y_true") && step.names.knows("y_pred")) break;
     std::visit(builder, statement);
   }
-  for (const Metric& metric : spec.metrics)
-    if (step.stored_x || step.names.knows("y_true")) builder.add_metric(metric);
+  if (step.stored_x || step.names.knows("y_true")) add_metrics(spec.metrics, {builder.output()}, step);
   std::unordered_map<const Tensor*, Variables::Role> roles;
   for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;
   for (const auto& [variable, value] : step.updates)

@@ -193,6 +193,7 @@ Expr lovasz_softmax(Expr y_true, Expr y_pred) {
 template <Loss (*kRead)(Options&)>
 Loss any_loss(Options& options) {
   Loss loss = kRead(options);
+  options.text("name", "");  // As a metric, it is reported under this.
   loss.summed = options.optional_choice("reduction", {"sum_over_batch_size", "mean", "sum"}) == "sum";
   return loss;
 }

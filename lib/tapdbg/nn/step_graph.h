@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "tapdbg/graph/gradients.h"
 #include "tapdbg/lang/scope.h"
 #include "tapdbg/nn/spread.h"
+#include "tapdbg/nn/tally.h"
 #include "tapdbg/nn/variables.h"
 #include "tapdbg/plan/plan.h"
 
@@ -66,7 +68,8 @@ struct StepGraph {
   uint64_t seed;
   Graph graph;
   Scope names;
-  std::map<std::string, Tensor> overrides;  // Values that names are given from outside.
+  std::map<std::string, Tensor> overrides;         // Values that names are given from outside.
+  std::function<Expr(Expr)> adjust_learning_rate;  // Applied to each optimizer's, if a callback lowers it.
 
   // Inputs: the batch as it is stored (nothing if the run has no data), and the means of the last whole epoch.
   Expr stored_x;
@@ -81,6 +84,7 @@ struct StepGraph {
 
   std::vector<Update> updates;
   std::vector<NamedExpr> means;  // Scalars to average over an epoch: minimized losses first, then metrics.
+  std::vector<Tally> tallies;    // The metrics that are not such means.
   std::vector<NamedExpr> prints;
   std::vector<Fit> fits;
   std::optional<LabelRule> label_rule;

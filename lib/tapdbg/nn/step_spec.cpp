@@ -100,12 +100,10 @@ StepSpec read_step_spec(Options& config) {
       config.optional("models", fmt::format(R"({{"type":"object","additionalProperties":{}}})", layer_list));
   const auto step =
       config.optional("step", R"({"type":"array","items":{"anyOf":[{"type":"string"},{"$ref":"#/$defs/minimize"}]}})");
-  const auto metrics = config.optional(
-      "metrics", R"({"anyOf":[{"$ref":"#/$defs/metric"},{"type":"array","items":{"$ref":"#/$defs/metric"}}]})");
+  const MetricSettings metrics(config);
 
   StepSpec spec;
-  for (const Setting& metric : metrics ? metrics->one_or_more() : std::vector<Setting>())
-    spec.metrics.push_back(read_metric(metric));
+  spec.metrics = metrics.read({});
   for (const auto& shorthand : {model, loss, optimizer, class_weight})
     if (shorthand && (models || step))
       throw InputError("{}: cannot go with `models` and `step`, which replace it", shorthand->key());

@@ -18,7 +18,8 @@ void encode_checkpoint(const Trainer& trainer, uint64_t id, std::string& bytes) 
     size += variable.tensor->bytes().size() + variable.name.size() + (kMaxRank + 3) * sizeof(uint64_t);
   }
   std::ranges::sort(stored, {}, &Variables::Variable::name);
-  const std::vector<double>& sums = trainer.epoch_means().sums();
+  std::vector<double> sums;
+  trainer.epoch_means().save(sums);
 
   bytes.clear();
   bytes.reserve(size + (sums.size() + 3) * sizeof(uint64_t));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "tapdbg/base/interrupt.h"
@@ -18,16 +17,9 @@ constexpr int64_t kStepsPerCachedState = 256;
 
 // A mean that the earlier steps of this epoch did not add to is unknown until the next epoch.
 std::vector<double> carried_sums(const Trainer& from, const Trainer& to) {
-  const std::vector<std::string>& known = from.epoch_means().names();
   const bool same_epochs =
       from.calendar().rows == to.calendar().rows && from.calendar().batch_size == to.calendar().batch_size;
-  std::vector<double> sums;
-  for (const std::string& name : to.epoch_means().names()) {
-    const size_t position = std::ranges::find(known, name) - known.begin();
-    sums.push_back(same_epochs && position < known.size() ? from.epoch_means().sums()[position]
-                                                          : std::numeric_limits<double>::quiet_NaN());
-  }
-  return sums;
+  return to.epoch_means().carried_from(same_epochs ? &from.epoch_means() : nullptr);
 }
 
 bool loads_same_data(const RunSpec& a, const RunSpec& b) {

@@ -56,7 +56,7 @@ std::vector<std::string> words_after(Debugger& debugger, std::string_view before
     return words;
   }
   const std::unique_ptr<StepGraph> step = build_at(debugger.session.run().trainer(), debugger.session.now());
-  for (Scope::Name& name : step->names.names()) words.push_back(std::move(name.text));
+  for (Name& name : step->names.names()) words.push_back(std::move(name.text));
   Scope functions(&step->names);
   std::vector<HistoryCall> unused;
   define_history_functions(functions, unused);

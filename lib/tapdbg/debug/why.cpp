@@ -21,7 +21,7 @@ using NodeNames = std::unordered_map<size_t, std::string>;
 // A node with several names goes by the one that it was made for, or else by its first.
 NodeNames names_by_node(const StepGraph& step) {
   NodeNames names;
-  for (const Scope::Name& name : step.names.names()) {
+  for (const Name& name : step.names.names()) {
     const Expr node = find_if_possible(step.names, name.text);
     if (node && (!names.contains(node->id) || name.text == node->origin->name)) names[node->id] = name.text;
   }

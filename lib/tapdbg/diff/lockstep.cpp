@@ -14,16 +14,16 @@ namespace tapdbg {
 namespace {
 
 // What a batch computes, in the order in which it does. The gradients of a loss are defined in forward order.
-std::vector<Scope::Name> names_as_executed(Trainer& trainer, Variant variant) {
+std::vector<Name> names_as_executed(Trainer& trainer, Variant variant) {
   const std::unique_ptr<StepGraph> step = trainer.build(variant);
-  std::vector<Scope::Name> names = step->names.names();
-  const auto is_gradient = [](const Scope::Name& name) { return name.text.ends_with(".grad"); };
+  std::vector<Name> names = step->names.names();
+  const auto is_gradient = [](const Name& name) { return name.text.ends_with(".grad"); };
   for (auto end = names.begin(); end != names.end();) {
     const auto begin = std::find_if(end, names.end(), is_gradient);
     end = std::find_if_not(begin, names.end(), is_gradient);
     std::reverse(begin, end);
   }
-  std::erase_if(names, [&](const Scope::Name& name) {
+  std::erase_if(names, [&](const Name& name) {
     const Expr value = find_if_possible(step->names, name.text);
     if (!value || std::ranges::count(step->epoch_inputs, value) > 0) return true;
     // Validation has no backward pass, and changes no weight.
@@ -34,10 +34,10 @@ std::vector<Scope::Name> names_as_executed(Trainer& trainer, Variant variant) {
 }
 
 // Each thing once, under the first of its names that both sides know.
-std::vector<Query> common_queries(const std::vector<Scope::Name>& a, const std::vector<Scope::Name>& b) {
+std::vector<Query> common_queries(const std::vector<Name>& a, const std::vector<Name>& b) {
   Sides<std::set<std::string>> known;
-  for (const Scope::Name& name : a) known[0].insert(name.text);
-  for (const Scope::Name& name : b) known[1].insert(name.text);
+  for (const Name& name : a) known[0].insert(name.text);
+  for (const Name& name : b) known[1].insert(name.text);
   std::vector<Query> queries;
   for (const Name& name : a)
     if (const std::string& text = name.text;
@@ -52,7 +52,7 @@ std::string some_of(std::span<const std::string> names) {
   return fmt::format("{} and {} more", join(names.first(kMostNamed)), names.size() - kMostNamed);
 }
 
-void note_left_out(std::string_view side, const std::vector<Scope::Name>& own, const std::vector<Scope::Name>& other) {
+void note_left_out(std::string_view side, const std::vector<Name>& own, const std::vector<Name>& other) {
   std::set<std::string> paired;
   for (const Query& query : common_queries(own, other)) paired.insert(query.label);
   for (const Name& name : own)

@@ -4,15 +4,29 @@
 #include <queue>
 #include <utility>
 
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 
 namespace tapdbg {
+namespace {
+
+// Whether `read` is `a`, or an alias of it.
+bool stands_for(Expr read, Expr a) {
+  while (read && read != a) read = original_of(read);
+  return read == a;
+}
+
+}  // namespace
 
 Gradients::Gradients(Expr result, Expr seed) : result_(result) {
   Graph& graph = result.graph();
   const OriginScope scope(result);
-  entries_[result->id] = {.gradient = seed ? seed : full(graph, result.shape(), 1), .queued = true};
+  if (!seed) seed = full(graph, result.shape(), 1);
+  for (Expr each = result; each; each = original_of(each)) {
+    entries_[each->id] = {.gradient = seed, .queued = true};
+    result = each;
+  }
   // Latest first, which fixes the order of every node's uses.
   std::priority_queue<size_t> pending;
   pending.push(result->id);
@@ -20,8 +34,9 @@ Gradients::Gradients(Expr result, Expr seed) : result_(result) {
     const Expr node = graph[pending.top()];
     pending.pop();
     for (size_t i = 0; i < node->inputs.size(); ++i) {
-      const Expr input = node->inputs[i];
+      Expr input = node->inputs[i];
       if (input.dtype() != DType::float32 || !node->op->passes_gradient(i)) continue;
+      for (; original_of(input); input = original_of(input)) entries_[input->id].uses.push_back({node, i});
       std::vector<Use>& uses = entries_[input->id].uses;
       if (uses.empty()) pending.push(input->id);
       uses.push_back({node, i});
@@ -31,7 +46,7 @@ Gradients::Gradients(Expr result, Expr seed) : result_(result) {
 
 bool Gradients::reaches(Expr a) const {
   return entries_.contains(a->id) || std::ranges::any_of(a.graph().bypasses, [&](const Bypass& bypass) {
-           return bypass.probabilities == a && entries_.contains(bypass.result->id);
+           return stands_for(bypass.probabilities, a) && entries_.contains(bypass.result->id);
          });
 }
 
@@ -71,7 +86,7 @@ Expr Gradients::of(Expr a) {
   prepare({&a, 1});
   Expr total = entries_.contains(a->id) ? entries_.at(a->id).gradient : Expr();
   for (const Bypass& bypass : a.graph().bypasses) {
-    if (bypass.probabilities != a || !entries_.contains(bypass.result->id)) continue;
+    if (!stands_for(bypass.probabilities, a) || !entries_.contains(bypass.result->id)) continue;
     Gradients aside(bypass.plain, of(bypass.result));
     total = total ? total + aside.of(a) : aside.of(a);
   }

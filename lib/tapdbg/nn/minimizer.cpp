@@ -111,7 +111,8 @@ void Minimizer::name_gradients(const Minimize& statement, Gradients& gradients,
     for (const Scope::Name& name : weights[i]->names) own[name.text] = of_weights[i];
   for (const Scope::Name& name : step_.names.names()) {
     if (derived_.contains(name.text) || name.text == statement.loss) continue;
-    const Scope::Name gradient = name.derived("grad", Name::Role::gradient);
+    Name gradient = name.derived("grad", Name::Role::gradient);
+    gradient.place = statement.key;
     const Expr value = step_.names.find(name.text);
     const bool updates_it = own.contains(name.text);
     const bool reached = updates_it || gradients.reaches(value);

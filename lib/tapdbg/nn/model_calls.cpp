@@ -5,6 +5,7 @@
 #include <set>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
 #include "tapdbg/nn/metrics.h"
@@ -36,12 +37,14 @@ std::vector<std::string> spellings_of(const Layer& layer, size_t index, const st
   return {position};
 }
 
-std::vector<Scope::Name> names_under(const std::string& prefix, const std::vector<std::string>& spellings,
-                                     const std::string& suffix) {
-  std::vector<Scope::Name> names;
-  names.reserve(spellings.size());
-  for (const std::string& spelling : spellings)
-    names.push_back({fmt::format("{}{}{}", prefix, spelling, suffix), names.empty() ? "" : names[0].text});
+// Each has the facts of `like`.
+std::vector<Name> names_under(const std::string& prefix, const std::vector<std::string>& spellings,
+                              const std::string& suffix, const Name& like) {
+  std::vector<Name> names(spellings.size(), like);
+  for (size_t i = 0; i < names.size(); ++i) {
+    names[i].text = fmt::format("{}{}{}", prefix, spellings[i], suffix);
+    if (i > 0) names[i].alias_of = names[0].text;
+  }
   return names;
 }
 
@@ -113,12 +116,14 @@ class ModelCalls::Context : public LayerCall {
 
   Expr statistic(const std::string& name, const Shape& shape, const Initializer& initializer,
                  Variables::Role role) override {
-    const std::vector<Scope::Name> names = names_under("", owner_.spellings, "." + name);
+    const std::vector<Name> names =
+        names_under("", owner_.spellings, "." + name,
+                    facts(role == Variables::Role::state ? Name::Role::slot : Name::Role::weight));
     const auto initial = [initializer, shape, stream = dotted(owner_.stream, name), seed = step().seed] {
       return initializer(shape, seed, stream);
     };
     Expr variable = step().variable({names[0].text, names.size() > 1 ? names[1].text : "", shape, role, initial});
-    for (const Scope::Name& each : names)
+    for (const Name& each : names)
       variable = step().names.knows(each.text) ? step().names.find(each.text) : step().define(each, variable);
     return variable;
   }
@@ -128,11 +133,12 @@ class ModelCalls::Context : public LayerCall {
     const Expr variable = statistic(options.name, shape, options.initializer, Variables::Role::weight);
     Weight*& known = calls.weight_by_node_[variable->id];
     if (known == nullptr) {
-      known = &calls.weights_.emplace_back(Weight{names_under("", owner_.spellings, "." + options.name),
-                                                  trainable() ? &run_.model : nullptr,
-                                                  variable,
-                                                  {},
-                                                  options.constraint});
+      known = &calls.weights_.emplace_back(
+          Weight{names_under("", owner_.spellings, "." + options.name, facts(Name::Role::weight)),
+                 trainable() ? &run_.model : nullptr,
+                 variable,
+                 {},
+                 options.constraint});
     }
     const Expr value = step().latest(variable);
     if (known->versions.empty() || known->versions.back() != value) {
@@ -142,7 +148,9 @@ class ModelCalls::Context : public LayerCall {
     return value;
   }
 
-  Expr expose(const std::string& suffix, Expr value) override { return name_value("." + suffix, value); }
+  Expr expose(const std::string& suffix, Expr value) override {
+    return name_new_value("." + suffix, value, suffix == "mask" ? Name::Role::mask : Name::Role::internal);
+  }
   Expr output(const std::string& suffix, Masked value) override { return name_output("." + suffix, value); }
 
   Masked call_part(const std::string& part, const Layer& layer, std::vector<Masked> given, int64_t steps) override {
@@ -163,6 +171,7 @@ class ModelCalls::Context : public LayerCall {
         depth_(outer.depth_ + 1),
         scope_(&scope),
         spellings_(std::move(spellings)),
+        place_(outer.place_),
         path_(dotted(outer.path_, spellings_[0])),
         owner_{{}, dotted(outer.owner_.stream, position), outer.trainable()},
         training_(outer.training_),
@@ -185,6 +194,8 @@ class ModelCalls::Context : public LayerCall {
       const std::string model_prefix = run_.model.name.empty() ? "" : run_.model.name + ".";
       const OriginScope origin(step().graph, Pass::forward, run_.prefix.value_or(model_prefix) + path_, layer.type);
       gather_inputs(layer, std::move(previous));
+      if (!entry.key.empty()) place_ = entry.key;
+      first_unnamed_ = step().graph.size();
       result = layer.apply(*this);
       result.value = name_output("", result);
       for (const std::string& spelling : spellings_[0].empty() ? std::vector{layer.name} : spellings_)
@@ -225,33 +236,45 @@ class ModelCalls::Context : public LayerCall {
   Expr name_output(const std::string& suffix, Masked result) {
     // The output of a part that has no name of its own is named by the layer around it.
     const bool named = !suffix.empty() || !spellings_[0].empty();
-    const Expr value = named ? name_value(suffix, result.value) : result.value;
-    if (named && result.mask) run_.calls.mask_by_node_[value->id] = name_value(suffix + ".output_mask", result.mask);
+    const Expr value = named ? name_new_value(suffix, result.value, Name::Role::activation) : result.value;
+    if (named)
+      run_.calls.mask_by_node_[value->id] =
+          result.mask ? name_new_value(suffix + ".output_mask", result.mask, Name::Role::mask) : Expr();
     if (activity_regularizer_)
       run_.calls.penalties_.push_back(
           {&run_.model, value, activity_regularizer_, 1 / static_cast<double>(step().variant.batch_size)});
     return value;
   }
 
-  Expr name_value(const std::string& suffix, Expr value) {
+  Name facts(Name::Role role) const { return {.role = role, .layer = owner_.spellings[0], .place = place_}; }
+
+  Expr name_new_value(const std::string& suffix, Expr value, Name::Role role) {
+    Name like = facts(role);
+    if (!suffix.empty()) like.of = run_.prefix.value_or("") + path_;
+    value = name_value(suffix, alias_if_older(value, first_unnamed_), like);
+    first_unnamed_ = std::max(first_unnamed_, value->id + 1);
+    return value;
+  }
+
+  Expr name_value(const std::string& suffix, Expr value, const Name& like) {
     if (depth_ > 1) {
-      value = name_in_outer((spellings_[0].empty() ? "" : ".") + spellings_[0] + suffix, value);
+      value = name_in_outer((spellings_[0].empty() ? "" : ".") + spellings_[0] + suffix, value, like);
     } else if (run_.prefix) {
-      for (const Scope::Name& name : names_under(*run_.prefix, spellings_, suffix)) value = step().define(name, value);
+      for (const Name& name : names_under(*run_.prefix, spellings_, suffix, like)) value = step().define(name, value);
     }
-    for (const Scope::Name& name : names_under("", spellings_, suffix)) scope_->define(name, value);
+    for (const Name& name : names_under("", spellings_, suffix, like)) scope_->define(name, value);
     return value;
   }
 
   // From outside, time steps that were folded into the batch have their own axis.
-  Expr name_in_outer(const std::string& suffix, Expr value) {
+  Expr name_in_outer(const std::string& suffix, Expr value, const Name& like) {
     const int64_t steps = steps_ / outer_->steps_;
     if (!spellings_[0].empty() || value.rank() == 0 || value.shape()[0] % steps != 0)
-      return outer_->name_value(suffix, value);
+      return outer_->name_value(suffix, value, like);
     Shape unfolded = value.shape();
     unfolded[0] /= steps;
     unfolded.insert(unfolded.begin() + 1, steps);
-    return reshape(outer_->name_value(suffix, reshape(value, unfolded)), value.shape());
+    return reshape(outer_->name_value(suffix, reshape(value, unfolded), like), value.shape());
   }
 
   Run& run_;
@@ -259,12 +282,14 @@ class ModelCalls::Context : public LayerCall {
   int depth_ = 0;
   Scope* scope_;                        // Of the model that the layer stands in.
   std::vector<std::string> spellings_;  // Its names there.
+  std::string place_;                   // Its key in the config.
   std::string path_;                    // Its name in the outermost model.
   WeightOwner owner_;
   Regularizer activity_regularizer_;
   std::vector<Masked> inputs_;
   bool training_;
   int64_t steps_ = 1;
+  size_t first_unnamed_ = 0;  // Earlier nodes belong to other layers, or to other names of this one.
 };
 
 std::vector<Masked> ModelCalls::call(const Model& model, const std::vector<Expr>& inputs,
@@ -277,8 +302,9 @@ std::vector<Masked> ModelCalls::call(const Model& model, const std::vector<Expr>
 }
 
 Masked ModelCalls::with_mask(Expr value) const {
-  const auto mask = mask_by_node_.find(value->id);
-  return {value, mask == mask_by_node_.end() ? Expr() : mask->second};
+  for (Expr each = value; each; each = original_of(each))
+    if (const auto mask = mask_by_node_.find(each->id); mask != mask_by_node_.end()) return {value, mask->second};
+  return value;
 }
 
 std::vector<const Weight*> ModelCalls::weights_of(const std::vector<std::string>& models) const {

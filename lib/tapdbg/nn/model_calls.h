@@ -11,8 +11,8 @@ namespace tapdbg {
 
 // A weight that an optimizer may update.
 struct Weight {
-  std::vector<Scope::Name> names;  // Its own, then its alias if it has one.
-  const Model* model;              // Null if the weight is frozen.
+  std::vector<Name> names;  // Its own, then its alias if it has one.
+  const Model* model;       // Null if the weight is frozen.
   Expr variable;
   std::vector<Expr> versions;  // Each value of it that a call has used: more than one after a `minimize`.
   Constraint constraint;

@@ -23,7 +23,7 @@ std::vector<ListedName> list_names(Trainer& trainer, const std::optional<std::st
     other = trainer.build(step->variant);
   }
   std::vector<ListedName> listed;
-  for (const Scope::Name& name : step->names.names()) {
+  for (const Name& name : step->names.names()) {
     const Expr value =
         !pattern || matches_pattern(*pattern, name.text) ? find_if_possible(step->names, name.text) : Expr();
     if (!value) continue;

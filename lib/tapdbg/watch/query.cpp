@@ -53,7 +53,7 @@ Expr find_if_possible(const Scope& names, const std::string& name) {
 
 std::vector<std::string> matching_names(const Scope& names, std::string_view pattern) {
   std::vector<std::string> matches;
-  for (Scope::Name& name : names.names()) {
+  for (Name& name : names.names()) {
     const bool repeated = !name.alias_of.empty() && matches_pattern(pattern, name.alias_of);
     if (!repeated && matches_pattern(pattern, name.text) && find_if_possible(names, name.text))
       matches.push_back(std::move(name.text));

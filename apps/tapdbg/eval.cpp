@@ -51,7 +51,11 @@ class EvalCommand : public Command {
       watch_one_step(*run, *sink);
     } else {
       if (at_) run->seek(*at_ - (probe_ ? 0 : 1));
-      if (!at_ && run->recording() != nullptr) run->seek(final_step(*run));
+      if (!at_ && run->recording() != nullptr) {
+        run->seek(final_step(*run));
+        take_final_weights(trainer);
+      }
+      if (at_) check_step(*run);  // The steps before it may have stopped early.
       evaluate_watches(trainer, expressions_, lets, probe_, output_.parts().value_or(Show()), *sink);
     }
     sink->flush();
@@ -107,6 +111,7 @@ class EvalCommand : public Command {
                        trainer.calendar().steps_per_epoch());
     run.seek(std::max(watcher.first_step_needed(), run.first_step()) - 1);
     watcher.run(sink, *at_);
+    check_step(run);  // The steps before it may have stopped early.
   }
 
   std::vector<std::string> expressions_;

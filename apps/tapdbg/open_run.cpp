@@ -23,6 +23,12 @@ std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlag
   return recording;
 }
 
+void take_final_weights(Trainer& trainer) {
+  if (const std::optional<int64_t> best = trainer.restore_best_weights())
+    log_note(
+        fmt::format("taking the best weights, from epoch {} (step {})", trainer.calendar().epoch_of(*best), *best));
+}
+
 void note_if_unfinished(Run& run) {
   if (run.recording() == nullptr || run.nonfinite_step() || run.last_step() >= run.trainer().last_step()) return;
   log_note(fmt::format("{0} ends at step {1} of {2}; tapdbg train --resume {0} carries on",

@@ -15,6 +15,8 @@ std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, En
 
 // The part of that which reads a recording's folder, for a command that takes nothing else.
 std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags);
+// Takes the weights that EarlyStopping has kept, if training is over, and says so.
+void take_final_weights(Trainer& trainer);
 // Says so if the run is a recording that ends sooner than it was meant to.
 void note_if_unfinished(Run& run);
 

@@ -36,7 +36,7 @@ std::optional<Stop> Session::arrive(Stop stop) {
 }
 
 std::optional<Stop> Session::go_to(int64_t step) {
-  if (step < first_step() || step > last_step())
+  if (step < first_step() || step > last_step_up_to(step))
     throw InputError("found step {}, expected one from {} to {}", step, first_step(), last_step());
   Run& target = *runs_[run_of(step)];
   if (!target.seek(step - 1)) return arrive(blame(target.trainer()));

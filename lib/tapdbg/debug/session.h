@@ -25,6 +25,7 @@ class Session {
   const Moment& now() const { return now_; }
   int64_t first_step() const { return runs_.front()->first_step(); }
   int64_t last_step() const { return runs_.back()->last_step(); }
+  int64_t last_step_up_to(int64_t step) const { return runs_.back()->last_step_up_to(step); }
   // The run, or the fork, that the current step belongs to.
   Run& run() const { return *runs_[run_of(now_.step)]; }
 

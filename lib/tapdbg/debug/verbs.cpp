@@ -52,8 +52,9 @@ void report_search(Debugger& debugger, const std::optional<Stop>& stop, std::str
 void do_step(Debugger& debugger, const std::string& argument) {
   Session& session = debugger.session;
   const int64_t count = count_in(argument);
-  const int64_t room = session.last_step() - session.now().step;
-  std::optional<Stop> stop = session.go_to(session.now().step + std::min(count, room));
+  const int64_t from = session.now().step;
+  const int64_t room = session.last_step_up_to(from + std::min(count, session.last_step())) - from;
+  std::optional<Stop> stop = session.go_to(from + room);
   if (!stop && count > room) stop = session.run_forward();  // The last step may be the one that fails.
   report_move(debugger, stop);
   if (!stop && count > room) debugger.console.remark("this is the end of the run");
@@ -66,7 +67,9 @@ void do_back(Debugger& debugger, const std::string& argument) {
 }
 
 void do_goto(Debugger& debugger, const std::string& argument) {
-  report_move(debugger, debugger.session.go_to(argument == "end" ? debugger.session.last_step() : count_in(argument)));
+  Session& session = debugger.session;
+  const int64_t step = argument == "end" ? session.last_step_up_to(session.last_step()) : count_in(argument);
+  report_move(debugger, session.go_to(step));
 }
 
 void do_batch(Debugger& debugger, const std::string& argument) {

@@ -47,12 +47,13 @@ class Observer {
     const int64_t unit = last >= 4 * calendar.steps_per_epoch() ? calendar.steps_per_epoch() : 1;
     const int64_t units = (last + unit - 1) / unit;
     const int64_t stretches = std::min(kStretches, units);
-    for (int64_t i = 1; i <= stretches && !vitals_.nonfinite; ++i)
+    for (int64_t i = 1; i <= stretches && !vitals_.nonfinite && !trainer_.stops_early(); ++i)
       run_stretch(std::min(last, units * i / stretches * unit), on_step);
     vitals_.steps = trainer_.steps_done();
     vitals_.cut_short = last < trainer_.spec().epochs * calendar.steps_per_epoch();
     for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
       if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
+    if (trainer_.restore_best_weights() && validation_) vitals_.validation = grade(*validation_);
     SampleReader training(trainer_, trainer_.data()->train(), kGraded);
     vitals_.train = grade(training);
     return std::move(vitals_);
@@ -93,7 +94,7 @@ class Observer {
       on_step();
     };
     bool finite = watch_window(window);
-    while (finite && trainer_.steps_done() < end) {
+    while (finite && trainer_.steps_done() < std::min(end, trainer_.last_step())) {
       check_interrupt();
       finite = trainer_.train();
     }
@@ -102,21 +103,22 @@ class Observer {
       vitals_.losses[i].means.push_back(sums[i] / static_cast<double>(trainer_.steps_done() - start));
     if (!finite) vitals_.nonfinite = blame(trainer_);
     if (validation_) vitals_.validation = grade(*validation_);
-    if (vitals_.validation && finite && trainer_.calendar().ends_epoch(end))
-      vitals_.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(end), vitals_.validation->value);
+    const int64_t reached = trainer_.steps_done();
+    if (vitals_.validation && finite && trainer_.calendar().ends_epoch(reached))
+      vitals_.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(reached), vitals_.validation->value);
   }
 
   bool watch_window(int64_t length) {
     std::vector<std::vector<double>> flat_shares(vitals_.units.size());  // By layer and unit.
     std::vector<double> norms(tap_->queries().size());
     int64_t done = 0;
-    for (; done < length && tap_->train(); ++done) {
+    for (; done < length && !trainer_.stops_early() && tap_->train(); ++done) {
       check_interrupt();
       for (size_t i = 0; i < flat_shares.size(); ++i) add_flat_shares(tap_->value(i), flat_shares[i]);
       for (size_t i = flat_shares.size(); i < norms.size(); ++i) norms[i] += std::sqrt(tap_->value(i).at(0));
     }
     if (done > 0) close_window(flat_shares, std::span(norms).subspan(flat_shares.size()), done);
-    return done == length;
+    return done == length || trainer_.stops_early();
   }
 
   static void add_flat_shares(const TensorView& flat, std::vector<double>& shares) {

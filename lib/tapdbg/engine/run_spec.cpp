@@ -11,6 +11,7 @@ std::optional<Setting> read_top_level(Options& options, RunSpec& spec) {
   spec.seed = options.integer("seed", 0, 0);
   std::optional<Setting> data = options.optional("data", R"({"$ref":"#/$defs/data"})");
   spec.step = read_step_spec(options);
+  spec.callbacks = read_callbacks(options);
   spec.epochs = options.integer("epochs", 1, 1, kMostEpochs);
   spec.batch_size = options.integer("batch_size", 32, 1, kMaxElements);
   if (const auto weights = options.optional("weights", R"({"type":"string"})")) spec.weights = weights->text();

@@ -6,6 +6,7 @@
 
 #include "tapdbg/config/config.h"
 #include "tapdbg/data/data_spec.h"
+#include "tapdbg/engine/callback_spec.h"
 #include "tapdbg/nn/step_spec.h"
 
 namespace tapdbg {
@@ -22,6 +23,7 @@ struct RunSpec {
   std::optional<DataSpec> data;
   std::vector<Expression> preprocess;
   StepSpec step;
+  CallbackSpecs callbacks;
   std::vector<Setting> watch;
 };
 

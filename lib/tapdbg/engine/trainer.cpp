@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "tapdbg/base/log.h"
 #include "tapdbg/engine/broadcasts.h"
@@ -50,6 +51,8 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
 
   const std::unique_ptr<StepGraph> first =
       data_ ? build(variant_of_step(1)) : build({Phase::probe, 1}, options_.overrides);
+  if (data_ && !cadences_.empty())
+    callbacks_.emplace(spec_.callbacks, EpochResults{epoch_means_, validation_means_, spec_.step.metrics}, variables_);
   variables_.check_all_used();
   warnings_ = first->warnings;
   for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
@@ -78,8 +81,8 @@ void Trainer::require_trainable() const {
 }
 
 int64_t Trainer::last_step() const {
-  return std::min(spec_.epochs * calendar_.steps_per_epoch(),
-                  options_.max_steps.value_or(std::numeric_limits<int64_t>::max()));
+  const int64_t planned = spec_.epochs * calendar_.steps_per_epoch();
+  return std::min({planned, options_.max_steps.value_or(planned), early_stop_.value_or(planned)});
 }
 
 Variant Trainer::variant_of_step(int64_t step) const {
@@ -97,6 +100,7 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   step->define({"step"}, input(step->graph, step_counter_));
   step->define({"epoch"}, input(step->graph, epoch_counter_));
   step->define({"batch_size"}, integer_constant(step->graph, variant.batch_size));
+  if (spec_.callbacks.plateau) lower_learning_rates(*spec_.callbacks.plateau, *step);
   add_inputs(spec_, data_.get(), *step);
   build_step(spec_.step, *step);
   if (step->overrides.empty()) {
@@ -152,7 +156,35 @@ bool Trainer::run_next_step(Program& program) {
 void Trainer::count_step(const Program& program) {
   if (calendar_.starts_epoch(++steps_done_)) epoch_means_.restart();
   epoch_means_.add(program.epoch_parts(), program.step->variant.batch_size);
-  if (calendar_.ends_epoch(steps_done_)) epoch_means_.finish(pool_);
+  validated_ = false;
+  notes_.clear();
+  if (!calendar_.ends_epoch(steps_done_)) return;
+  epoch_means_.finish(pool_);
+  run_callbacks();
+}
+
+// They are part of an epoch's last step, and so is the validation that they need. They act even if it is not finite,
+// so that the state does not depend on whether that stops the run.
+void Trainer::run_callbacks() {
+  if (!callbacks_) return;
+  if (callbacks_->need_validation()) {
+    bool finite = true;
+    for (int64_t batch = 1; batch <= validation_batches(); ++batch)
+      finite = run_validation_batch(plain(variant_of_validation(batch)), batch) && finite;
+    validated_ = finite;
+  }
+  notes_ = callbacks_->end_epoch(calendar_.epoch_of(steps_done_), steps_done_);
+  note_early_stop();
+}
+
+void Trainer::note_early_stop() {
+  if (!early_stop_ && callbacks_ && callbacks_->stop_after(steps_done_)) early_stop_ = steps_done_;
+}
+
+std::vector<std::string> Trainer::take_notes() {
+  if (steps_done_ <= noted_step_) return {};
+  noted_step_ = steps_done_;
+  return std::exchange(notes_, {});
 }
 
 bool Trainer::train(Program& program) {
@@ -169,22 +201,27 @@ bool Trainer::train(Program& program) {
       }
       return false;
     }
+    count_step(program);
   } catch (...) {
     load(*snapshot_);
     throw;
   }
-  count_step(program);
   if (after_step) after_step(program);
   return true;
 }
 
-bool Trainer::validate(Program& program, int64_t batch) {
+bool Trainer::run_validation_batch(Program& program, int64_t batch) {
   read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
-  if (!run(program, steps_done_, inference_draws(steps_done_, batch))) return false;
+  const bool finite = run(program, steps_done_, inference_draws(steps_done_, batch));
+  if (validated_) return finite;
   if (batch == 1) validation_means_.restart();
   validation_means_.add(program.epoch_parts(), program.step->variant.batch_size);
   if (batch == validation_batches()) validation_means_.finish(pool_);
-  return true;
+  return finite;
+}
+
+bool Trainer::validate(Program& program, int64_t batch) {
+  return (validated_ && program.wanted == 0) || run_validation_batch(program, batch);
 }
 
 void Trainer::look(Program& program, int64_t batch) {
@@ -226,12 +263,21 @@ void Trainer::load(const State& state) {
   for (const auto& [to, from] : copies) std::ranges::copy(from->view().bytes(), to->bytes().begin());
   steps_done_ = state.steps_done;
   epoch_means_.load(state.epoch_sums);
-  if (steps_done_ > 0 && calendar_.ends_epoch(steps_done_)) epoch_means_.finish(pool_);
+  validated_ = false;
+  notes_.clear();
+  if (steps_done_ == 0 || !calendar_.ends_epoch(steps_done_)) return;
+  epoch_means_.finish(pool_);
+  note_early_stop();
 }
 
 void Trainer::restore(const State& state) {
   load(state);
   save(snapshot_ ? *snapshot_ : snapshot_.emplace());
+}
+
+std::optional<int64_t> Trainer::restore_best_weights() {
+  const bool is_over = steps_done_ == early_stop_.value_or(spec_.epochs * calendar_.steps_per_epoch());
+  return is_over && callbacks_ ? callbacks_->restore_best_weights() : std::nullopt;
 }
 
 std::string Trainer::encoded_weights() const {

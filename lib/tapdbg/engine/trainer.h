@@ -9,6 +9,7 @@
 
 #include "tapdbg/data/data.h"
 #include "tapdbg/engine/calendar.h"
+#include "tapdbg/engine/callbacks.h"
 #include "tapdbg/engine/epoch_means.h"
 #include "tapdbg/engine/run_spec.h"
 #include "tapdbg/kernels/thread_pool.h"
@@ -68,7 +69,10 @@ class Trainer {
     return validation_calendar_.rows == 0 ? 0 : validation_calendar_.steps_per_epoch();
   }
   int64_t steps_done() const { return steps_done_; }
+  // As far as is known: an early stop is found only by running up to it, or by restoring the state that it left.
   int64_t last_step() const;
+  bool may_stop_early() const { return callbacks_ && callbacks_->may_stop(); }
+  bool stops_early() const { return early_stop_.has_value(); }
   Variant variant_of_step(int64_t step) const;
   Variant variant_of_validation(int64_t batch) const {
     return {Phase::validation, validation_calendar_.rows_in(batch)};
@@ -84,7 +88,8 @@ class Trainer {
   // throws, the trainer is left at some earlier step.
   bool train(Program& program);
   bool train() { return train(plain(variant_of_step(steps_done_ + 1))); }
-  // Runs one validation batch; they go in order from 1. Returns false as train() does.
+  // Runs one validation batch; they go in order from 1. Returns false as train() does. If train() has run them for the
+  // callbacks, only a program that has outputs of its own runs again.
   bool validate(Program& program, int64_t batch);
   bool validate(int64_t batch) { return validate(plain(variant_of_validation(batch)), batch); }
   // Computes values of the next step, or of a validation batch, and changes nothing.
@@ -99,8 +104,14 @@ class Trainer {
   void save(State& state) const;  // Reuses the memory that `state` has.
   // Variables go by name, so that the state may come from another config. One that it lacks stays as it is.
   void restore(const State& state);
+  // Once training is over, takes the weights that a callback has kept as the best. No step may follow but after a
+  // restore(). Returns the step that left them, if there are any.
+  std::optional<int64_t> restore_best_weights();
   // The contents of a weights file.
   std::string encoded_weights() const;
+
+  // What the callbacks did after the latest step, for the user. A step that is run again has nothing new to say.
+  std::vector<std::string> take_notes();
 
   // Called after each step that train() completes, but not for those that it repeats in order to undo one.
   std::function<void(const Program&)> after_step;
@@ -110,6 +121,9 @@ class Trainer {
   bool run(Program& program, int64_t step, uint64_t draw_counter);
   bool run_next_step(Program& program);
   void count_step(const Program& program);
+  void run_callbacks();
+  void note_early_stop();
+  bool run_validation_batch(Program& program, int64_t batch);
   void load(const State& state);
 
   RunSpec spec_;
@@ -126,6 +140,11 @@ class Trainer {
   std::shared_ptr<Tensor> draw_counter_;
   EpochMeans epoch_means_{"epoch_"};
   EpochMeans validation_means_{"val_"};
+  std::optional<Callbacks> callbacks_;
+  std::optional<int64_t> early_stop_;
+  bool validated_ = false;  // The callbacks have had this step's validation run, and it was finite.
+  std::vector<std::string> notes_;
+  int64_t noted_step_ = 0;
   std::vector<std::unique_ptr<Program>> plain_programs_;
   int64_t steps_done_ = 0;
   std::optional<State> snapshot_;

@@ -56,6 +56,9 @@ Run::Run(std::unique_ptr<Recording> recording, EngineOptions options)
   RunSpec spec(manifest.config);
   const std::unique_ptr<Data> data = recording_->load_data(spec);
   make_trainer(std::move(spec), std::move(options), data.get(), &start);
+  // The last checkpoint tells the trainer whether the run stopped early.
+  if (trainer_->may_stop_early())
+    restore_checkpoint(recording_->read_checkpoint(recording_->checkpoint_at_or_before(manifest.last_step)), *trainer_);
   restore_checkpoint(std::move(start), *trainer_);
 }
 
@@ -105,13 +108,25 @@ void Run::go_near(int64_t steps_done) {
   }
 }
 
+int64_t Run::last_step_up_to(int64_t step) {
+  const bool is_open = !recording_ && trainer_->may_stop_early() && !trainer_->stops_early();
+  if (is_open && trainer_->steps_done() < std::min(step, last_step()) - 1) advance_to(std::min(step, last_step()) - 1);
+  return std::min(step, last_step());
+}
+
 bool Run::seek(int64_t steps_done) {
-  if (steps_done < first_step_ - 1 || steps_done > last_step())
+  if (steps_done >= first_step_ - 1 && steps_done <= last_step() && !advance_to(steps_done)) return false;
+  if (trainer_->steps_done() != steps_done || steps_done > last_step())
     throw InputError("this run has the steps from {} to {}", first_step_, last_step());
+  return true;
+}
+
+// Ends sooner at an early stop, or, returning false, ahead of a non-finite step.
+bool Run::advance_to(int64_t steps_done) {
   if (steps_done == trainer_->steps_done()) return true;
   trainer_->require_trainable();
   go_near(steps_done);
-  while (trainer_->steps_done() < steps_done) {
+  while (trainer_->steps_done() < std::min(steps_done, trainer_->last_step())) {
     check_interrupt();
     if (!trainer_->train()) return false;
     // The target with its low bits cleared: then each of many steps back costs only a few steps forward.

@@ -39,11 +39,13 @@ class Run {
   int64_t first_step() const { return first_step_; }
   // Of a recording, the last step that it holds, or else the non-finite one that ended it.
   int64_t last_step() const;
+  // `step`, or the last one if that comes sooner. To find an early stop, it may run the steps before `step`.
+  int64_t last_step_up_to(int64_t step);
   // The step, or the step's validation, whose non-finite value ended a recorded run.
   std::optional<int64_t> nonfinite_step() const;
 
   // Goes forward or back until that many steps are done, from first_step() - 1 to last_step(). Returns false if it
-  // stopped short, ahead of a non-finite step. It runs no validation, so the val_ means are not brought up to date.
+  // stopped short, ahead of a non-finite step. It does not bring the val_ means up to date.
   bool seek(int64_t steps_done);
 
   // Saves the memory and time that make going back quick. A run that is not a recording then cannot go back at all.
@@ -60,6 +62,7 @@ class Run {
   void make_trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start);
   void start_here();
   void go_near(int64_t steps_done);
+  bool advance_to(int64_t steps_done);
 
   EngineOptions given_options_;
   std::unique_ptr<Recording> recording_;

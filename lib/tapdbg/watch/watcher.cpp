@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/watch/blame.h"
 
 namespace tapdbg {
@@ -53,7 +54,9 @@ void Watcher::choose_queries(int64_t step, Phase phase, bool forced) {
     tap_->want(*condition_, applies && (any || tap_->queries()[*condition_].memory > 0));
   }
   for (const Check& check : checks_) {
-    const bool due = is_due(check, step, phase);
+    // Only after an epoch's last step is it known whether the run stops there.
+    const bool may_be_last = trainer_.may_stop_early() && trainer_.calendar().ends_epoch(step);
+    const bool due = is_due(check, step, phase) || (may_be_last && check.phases.of(phase));
     tap_->want(check.query, due || (check.phases.of(phase) && tap_->queries()[check.query].memory > 0));
     for (const size_t scalar : check.scalars) tap_->want(scalar, due);
   }
@@ -181,12 +184,13 @@ std::optional<NonFinite> Watcher::run_step(Sink& sink) {
 }
 
 std::optional<Stop> Watcher::run(Sink& sink, int64_t last, const std::function<void()>& on_step) {
-  while (trainer_.steps_done() < last) {
+  while (trainer_.steps_done() < std::min(last, trainer_.last_step())) {
     check_interrupt();
     if (const std::optional<Stop> nonfinite = run_step(sink)) {
       sink.write(*nonfinite);
       return nonfinite;
     }
+    if (trainer_.steps_done() >= options_.first_new_step) std::ranges::for_each(trainer_.take_notes(), log_note);
     for (const FailedCheck& failure : failures_) sink.write(failure);
     if (!failures_.empty()) return failures_[0];
     if (on_step) on_step();

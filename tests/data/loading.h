@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -26,10 +27,12 @@ struct Samples {
 };
 
 inline Samples read_samples(Dataset& dataset, Order order, int64_t first, int64_t count) {
-  Samples samples{std::vector<float>(count * element_count(dataset.x_shape())),
-                  std::vector<float>(dataset.y_shape() ? count * element_count(*dataset.y_shape()) : 0),
-                  std::vector<int64_t>(count)};
-  dataset.read(order, first, count, {samples.x.data(), samples.y.data(), samples.rows.data()});
+  const auto floats_for = [&](size_t field) {
+    return std::vector<float>(field < dataset.fields().size() ? count * element_count(dataset.fields()[field].shape) : 0);
+  };
+  Samples samples{floats_for(0), floats_for(1), std::vector<int64_t>(count)};
+  const std::array buffers{samples.x.data(), samples.y.data()};
+  dataset.read(order, first, count, {buffers, samples.rows.data()});
   return samples;
 }
 

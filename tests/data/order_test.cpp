@@ -46,7 +46,7 @@ TEST_CASE("unshuffled, streaming changes no value") {
   const Data streamed(spec_of(scratch, keys + fmt::format(R"(, "memory": {})", GENERATE(1, 400, 2000))), 5);
   CHECK(read_samples(streamed.train()) == read_samples(held.train()));
   CHECK(read_samples(*streamed.validation()) == read_samples(*held.validation()));
-  CHECK(streamed.train().locate(55, Cell{false, 1}).file.starts_with(scratch.path("x4")));
+  CHECK(streamed.train().locate(55, Cell{0, 1}).file.starts_with(scratch.path("x4")));
 }
 
 TEST_CASE("a shuffled pass has each row once, and any part of it can be read at any time") {

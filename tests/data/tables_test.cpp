@@ -132,15 +132,15 @@ TEST_CASE("categories become one-hot columns in place, and lead back to their ce
   const Scratch scratch;
   const Data data = load_table(scratch, "a,colour,n,b,y\n1,red,10,2,b\n\n3,blue,9,4,a\n5,red,10.0,6,B\n",
                                R"("target": "y", "categorical": ["n", "colour"])");
-  CHECK(data.feature_names() == Names{"a", "colour=blue", "colour=red", "n=9", "n=10", "b"});
-  CHECK(data.class_names() == Names{"B", "a", "b"});
+  CHECK(data.fields()[0].column_names == Names{"a", "colour=blue", "colour=red", "n=9", "n=10", "b"});
+  CHECK(data.fields()[1].class_names == Names{"B", "a", "b"});
   CHECK(read_samples(data.train()) ==
         Samples{{1, 0, 1, 0, 1, 2, 3, 1, 0, 1, 0, 4, 5, 0, 1, 0, 1, 6}, {2, 1, 0}, {0, 1, 2}});
-  CHECK(data.targets().max == 2);
+  CHECK(data.fields()[1].range.max == 2);
   const Names columns{"a", "colour", "colour", "n", "n", "b"};
   for (int64_t element = 0; element < 6; ++element)
-    CHECK(data.train().locate(1, Cell{false, element}).column == columns[element]);
-  CHECK(data.train().locate(1, Cell{true, 0}).column == "y");
+    CHECK(data.train().locate(1, Cell{0, element}).column == columns[element]);
+  CHECK(data.train().locate(1, Cell{1, 0}).column == "y");
   CHECK(data.train().locate(1, std::nullopt).line == 4);
 }
 
@@ -174,7 +174,7 @@ TEST_CASE("other files are matched to the first by their names") {
   const std::string keys = R"("train": "@p*.csv", "target": "kind")";
   const Data data(spec_of(scratch, keys), 0);
   CHECK(read_samples(data.train()) == kPets);
-  const Source source = data.train().locate(1, Cell{false, 0});
+  const Source source = data.train().locate(1, Cell{0, 0});
   CHECK((source.file == scratch.path("p2.csv") && source.line == 2 && source.column == "A"));
 
   const auto probe = data.open_like_train(scratch.write("new.csv", "id,b,a\nx,1,2\n"));

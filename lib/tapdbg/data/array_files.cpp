@@ -63,17 +63,15 @@ class SeriesReader {
 
 class ArrayCursor final : public RowCursor {
  public:
-  ArrayCursor(const ArraySeries& x, const ArraySeries& y, RowFormat format, size_t file)
-      : x_(x, format.features_are_bytes),
-        y_(y, false),
-        format_(format),
-        row_(x.starts[file]),
-        end_(x.starts[file + 1]) {}
+  ArrayCursor(const std::vector<ArraySeries>& series, RowFormat format, size_t file)
+      : format_(std::move(format)), row_(series[0].starts[file]), end_(series[0].starts[file + 1]) {
+    for (size_t i = 0; i < series.size(); ++i) readers_.emplace_back(series[i], format_.fields[i].is_bytes);
+  }
 
   int64_t read(float* rows, int64_t count) override {
     count = std::min(count, end_ - row_);
-    x_.read(row_, count, rows, format_.stride());
-    if (format_.targets > 0) y_.read(row_, count, rows + format_.target_offset(), format_.stride());
+    for (size_t i = 0; i < readers_.size(); ++i)
+      readers_[i].read(row_, count, rows + format_.fields[i].offset, format_.stride);
     return skip(count);
   }
 
@@ -84,8 +82,7 @@ class ArrayCursor final : public RowCursor {
   }
 
  private:
-  SeriesReader x_;
-  SeriesReader y_;
+  std::vector<SeriesReader> readers_;
   RowFormat format_;
   int64_t row_;
   int64_t end_;
@@ -93,7 +90,7 @@ class ArrayCursor final : public RowCursor {
 
 }  // namespace
 
-ArraySeries::ArraySeries(std::vector<std::string> files) : paths(std::move(files)) {
+ArraySeries::ArraySeries(const ArraySpec& spec) : field(spec.field), paths(spec.paths) {
   for (const std::string& path : paths) {
     const ArrayHeader header = ArrayReader(open_data_file(path)).header();
     const Shape sample(header.shape.begin() + (header.shape.empty() ? 0 : 1), header.shape.end());
@@ -111,33 +108,51 @@ ArraySeries::ArraySeries(std::vector<std::string> files) : paths(std::move(files
 
 size_t ArraySeries::file_of(int64_t row) const { return std::ranges::upper_bound(starts, row) - starts.begin() - 1; }
 
-ArrayFiles::ArrayFiles(std::vector<std::string> x, std::vector<std::string> y) : x_(std::move(x)), y_(std::move(y)) {
+ArrayFiles::ArrayFiles(const std::vector<ArraySpec>& arrays) : series_(arrays.begin(), arrays.end()) {
   const auto named = [](const ArraySeries& series) {
     return shown_path(series.paths[0]) + (series.paths.size() > 1 ? " and the files after it" : "");
   };
-  if (!y_.paths.empty() && x_.rows() != y_.rows())
-    throw InputError("x has {} samples ({}) and y has {} ({}); expected a target for each sample", x_.rows(), named(x_),
-                     y_.rows(), named(y_));
+  for (const ArraySeries& series : series_) {
+    if (series.rows() == series_[0].rows()) continue;
+    const bool is_target = series.field.kind == FieldKind::target;
+    throw InputError("{} has {} samples ({}) and {} has {} ({}); expected {} for each sample", series_[0].field.name(),
+                     series_[0].rows(), named(series_[0]), is_target && series.field.key.empty() ? "y" : series.field.name(),
+                     series.rows(), named(series), is_target ? "a target" : "one");
+  }
+}
+
+std::vector<Field> ArrayFiles::fields() const {
+  std::vector<Field> all;
+  for (const ArraySeries& series : series_) {
+    // A single number for each sample counts as one feature.
+    const bool is_one_feature = series.field.kind == FieldKind::input && series.sample_shape.empty();
+    all.push_back({series.field, is_one_feature ? Shape{1} : series.sample_shape});
+  }
+  return all;
 }
 
 RowFormat ArrayFiles::format() const {
-  return {element_count(x_.sample_shape), y_.paths.empty() ? 0 : element_count(y_.sample_shape), x_.all_bytes};
+  RowFormat format;
+  for (const ArraySeries& series : series_)
+    format.add(series.field.kind, element_count(series.sample_shape),
+               series.field.kind == FieldKind::input && series.all_bytes);
+  return format;
 }
 
 std::unique_ptr<RowCursor> ArrayFiles::open(size_t file) {
-  return std::make_unique<ArrayCursor>(x_, y_, format(), file);
+  return std::make_unique<ArrayCursor>(series_, format(), file);
 }
 
 Source ArrayFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {
-  const bool in_target = cell && cell->in_target && !y_.paths.empty();
-  Source source{shown_path(in_target ? y_.paths[y_.file_of(x_.starts[file] + row)] : x_.paths[file])};
+  const ArraySeries& series = series_[cell ? cell->field : 0];
+  Source source{shown_path(series.paths[series.file_of(series_[0].starts[file] + row)])};
   if (cell) source.column = std::to_string(cell->element);
   return source;
 }
 
 std::string ArrayFiles::place(size_t file, int64_t row, Cell cell) const {
-  const ArraySeries& series = cell.in_target ? y_ : x_;
-  const int64_t position = x_.starts[file] + row;
+  const ArraySeries& series = series_[cell.field];
+  const int64_t position = series_[0].starts[file] + row;
   const size_t holder = series.file_of(position);
   Index index = unravel(cell.element, series.sample_shape);
   index.insert(index.begin(), position - series.starts[holder]);
@@ -145,8 +160,9 @@ std::string ArrayFiles::place(size_t file, int64_t row, Cell cell) const {
 }
 
 std::vector<std::string> ArrayFiles::paths() const {
-  std::vector<std::string> all = x_.paths;
-  all.insert(all.end(), y_.paths.begin(), y_.paths.end());
+  std::vector<std::string> all;
+  for (const ArraySeries& series : series_)
+    for (const std::string& path : series.paths) all.push_back(file_of(path));
   return all;
 }
 

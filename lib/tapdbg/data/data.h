@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tapdbg/data/data_spec.h"
@@ -10,13 +11,6 @@
 #include "tapdbg/data/file_guard.h"
 
 namespace tapdbg {
-
-// What the targets of both splits hold, missing values aside. It lets a model be checked without another pass.
-struct TargetSummary {
-  float min = 0;
-  float max = 0;
-  bool whole_numbers = true;
-};
 
 // Everything that a config's `data` key names, loaded or ready to stream.
 class Data {
@@ -30,12 +24,12 @@ class Data {
 
   Dataset& train() const;
   Dataset* validation() const;  // Null without one.
-  // Rows of another file (a table, or an array of features), encoded as the training rows were. It may lack the target.
+  // Rows of another file (a table, an array of features, or an .npz), encoded as the training rows were.
   std::unique_ptr<Dataset> open_like_train(const std::string& path) const;
 
-  const std::vector<std::string>& class_names() const;    // By class id; empty unless the labels are text.
-  const std::vector<std::string>& feature_names() const;  // By element of x; empty for arrays.
-  const TargetSummary& targets() const;
+  // Those of both splits: the inputs, then the targets, then the sample weights.
+  const std::vector<Field>& fields() const;
+  const Field* field(std::string_view name) const;  // Null if there is none.
   std::vector<std::string> files() const;
   std::vector<Fingerprint> fingerprints() const;
 

@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
+#include <cctype>
 #include <charconv>
 #include <cmath>
+#include <functional>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/csv_sample.h"
@@ -23,10 +24,27 @@ const std::string& paths_schema() {
   return schema;
 }
 
+std::string alone_or_by_key(std::string_view schema) {
+  return fmt::format(R"({{"anyOf":[{0},{{"type":"object","additionalProperties":{0},"minProperties":1}}]}})", schema);
+}
+
+// Calls `read` with each key and its value; a value that is no object has the empty key.
+void for_each_key(const Setting& setting, const std::function<void(const std::string&, const Setting&)>& read) {
+  if (!setting.is_object()) return read("", setting);
+  if (setting.members().empty()) setting.reject("an object with at least one name");
+  for (const auto& [key, value] : setting.members()) {
+    const auto fits_a_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    if (key.empty() || !std::ranges::all_of(key, fits_a_name))
+      throw InputError("{}: found the key '{}', expected a name of letters, digits and underscores", setting.key(), key);
+    if (!value.is_null()) read(key, value);
+  }
+}
+
 std::string files_schema() {
-  return fmt::format(R"({0},{{"type":"object","properties":{{"x":{0},"y":{{"anyOf":[{0},{{"type":"null"}}]}}}},)"
+  return fmt::format(R"({0},{{"type":"object","properties":{{"x":{1},"y":{{"anyOf":[{1},{{"type":"null"}}]}},)"
+                     R"("sample_weight":{{"anyOf":[{1},{{"type":"null"}}]}}}},)"
                      R"("required":["x"],"additionalProperties":false}})",
-                     paths_schema());
+                     paths_schema(), alone_or_by_key(paths_schema()));
 }
 
 std::vector<std::string> read_paths(const Setting& setting) {
@@ -41,11 +59,20 @@ std::vector<std::string> read_paths(const Setting& setting) {
 }
 
 FileSpec read_files(const Setting& setting) {
-  if (!setting.is_object()) return {.key = setting.key(), .tables = read_paths(setting)};
-  Options arrays(setting);
-  FileSpec files{.key = setting.key(), .x = read_paths(arrays.required("x", paths_schema(), R"("x.npy")"))};
-  if (const auto y = arrays.optional("y", paths_schema())) files.y = read_paths(*y);
-  arrays.finish();
+  if (!setting.is_object()) return {.key = setting.key(), .files = read_paths(setting)};
+  Options options(setting);
+  FileSpec files{.key = setting.key()};
+  const auto add = [&](FieldKind kind, const std::optional<Setting>& given) {
+    if (!given) return;
+    for_each_key(*given, [&](const std::string& key, const Setting& paths) {
+      files.arrays.push_back({{kind, key}, paths.key(), read_paths(paths)});
+    });
+  };
+  add(FieldKind::input, options.required("x", paths_schema(), R"("x.npy")"));
+  add(FieldKind::target, options.optional("y", paths_schema()));
+  add(FieldKind::weight, options.optional("sample_weight", paths_schema()));
+  options.finish();
+  if (files.arrays.empty() || files.arrays[0].field.kind != FieldKind::input) setting.reject("an x with an array");
   return files;
 }
 
@@ -72,21 +99,47 @@ void read_validation(Options& options, DataSpec& spec) {
   if (hold_out.fraction > 0) spec.hold_out = hold_out;
 }
 
-std::vector<ColumnSpec> read_columns(Options& options, std::string_view name, bool may_be_empty = false) {
+constexpr std::string_view kColumnSchema = R"({"type":["string","integer"]})";
+
+std::vector<ColumnSpec> read_columns(const Setting& setting) {
   constexpr int64_t kFarthest = int64_t{1} << 31;
-  constexpr std::string_view kColumn = R"({"type":["string","integer"]})";
-  const auto setting =
-      options.optional(name, may_be_empty ? fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", kColumn)
-                                          : one_or_more_of(kColumn));
   std::vector<ColumnSpec> columns;
-  if (!setting) return columns;
-  for (const Setting& item : setting->one_or_more()) {
+  for (const Setting& item : setting.one_or_more()) {
     if (!item.is_text() && !item.is_number()) item.reject("a column's name, or its position from 0");
     columns.push_back(item.is_text() ? ColumnSpec{item.key(), item.text()}
                                      : ColumnSpec{item.key(), std::nullopt, item.integer(-kFarthest, kFarthest)});
   }
-  if (columns.empty() && !may_be_empty) setting->reject("one column or more");
   return columns;
+}
+
+void read_groups(Options& options, std::string_view name, FieldKind kind, DataSpec& spec) {
+  const bool one_column = kind == FieldKind::weight;
+  const auto setting =
+      options.optional(name, alone_or_by_key(one_column ? std::string(kColumnSchema) : one_or_more_of(kColumnSchema)));
+  if (!setting) return;
+  for_each_key(*setting, [&](const std::string& key, const Setting& columns) {
+    const size_t count = spec.columns.emplace_back(ColumnGroup{{kind, key}, read_columns(columns)}).columns.size();
+    if (count == 0 || (one_column && count > 1)) columns.reject(one_column ? "one column" : "one column or more");
+  });
+}
+
+Window read_window_object(Options& options) {
+  constexpr int64_t kLongest = 1 << 24;
+  return {options.integer("length", std::nullopt, 1, kLongest), options.integer("stride", 1, 1, kLongest),
+          options.integer("horizon", 1, 0, kLongest)};
+}
+
+std::optional<Window> read_window(Options& options) {
+  static const std::string schema =
+      fmt::format(R"({{"anyOf":[{{"type":"integer","minimum":1}},{}]}})", Options::describe(read_window_object));
+  const auto setting = options.optional("window", schema);
+  if (!setting) return std::nullopt;
+  Options object(setting->is_object()
+                     ? *setting
+                     : Setting::parse(fmt::format(R"({{"length":{}}})", setting->integer(1)), setting->key()));
+  const Window window = read_window_object(object);
+  object.finish();
+  return window;
 }
 
 std::optional<char> read_separator(Options& options) {
@@ -127,14 +180,28 @@ std::optional<Enum> read_choice(Options& options, std::string_view name, const s
   return static_cast<Enum>(std::ranges::find(choices, *choice) - choices.begin());
 }
 
+template <typename Enum>
+ByKey<Enum> read_choices(Options& options, std::string_view name, const std::vector<std::string>& choices) {
+  ByKey<Enum> read{.key = options.key_of(name)};
+  const auto setting = options.optional(name, alone_or_by_key(fmt::format(R"({{"enum":["{}"]}})", join(choices, R"(",")"))));
+  if (!setting) return read;
+  for_each_key(*setting, [&](const std::string& key, const Setting& value) {
+    const auto choice = static_cast<Enum>(std::ranges::find(choices, value.choice(choices)) - choices.begin());
+    (key.empty() ? read.all.emplace() : read.each[key]) = choice;
+  });
+  return read;
+}
+
 }  // namespace
 
 DataSpec read_data_spec(Options& options) {
   DataSpec spec;
   spec.train = read_files(options.required("train", R"({"anyOf":[)" + files_schema() + "]}", R"("data.csv")"));
-  spec.target = read_columns(options, "target");
-  spec.features = read_columns(options, "features");
-  spec.labels = read_choice<LabelForm>(options, "labels", {"ids", "one_hot", "values"});
+  read_groups(options, "features", FieldKind::input, spec);
+  read_groups(options, "target", FieldKind::target, spec);
+  read_groups(options, "sample_weight", FieldKind::weight, spec);
+  spec.window = read_window(options);
+  spec.labels = read_choices<LabelForm>(options, "labels", {"ids", "one_hot", "values"});
   if (const auto header = options.optional("header", R"({"type":"boolean"})")) spec.header = header->flag();
   spec.separator = read_separator(options);
   if (const auto decimal = options.optional("decimal", R"({"enum":[".",","]})")) {
@@ -146,11 +213,13 @@ DataSpec read_data_spec(Options& options) {
       encoding->reject(R"(an encoding that `iconv -l` lists, such as "cp1251" or "shift_jis")");
     spec.encoding = encoding->text();
   }
-  spec.categorical = read_columns(options, "categorical", /*may_be_empty=*/true);
+  if (const auto columns = options.optional(
+          "categorical", fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", kColumnSchema)))
+    spec.categorical = read_columns(*columns);
   spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);
   read_validation(options, spec);
   spec.normalize =
-      read_choice<Normalization>(options, "normalize", {"none", "standard", "minmax"}).value_or(Normalization::none);
+      read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax"});
   if (const auto lines =
           options.optional("preprocess", R"({"anyOf":[{"type":"string"},{"type":"array","items":{"type":"string"}}]})"))
     spec.preprocess = lines->one_or_more();

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/base/numerics.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/config/options.h"
+#include "tapdbg/data/field.h"
 
 namespace tapdbg {
 
@@ -14,12 +19,18 @@ enum class LabelForm { ids, one_hot, values };
 enum class Normalization { none, standard, minmax };
 enum class Missing { error, drop, mean, keep };
 
-// Paths and globs. Either `tables` or `x` has some.
+// The paths and globs of one field's arrays.
+struct ArraySpec {
+  FieldId field;
+  std::string key;
+  std::vector<std::string> paths;
+};
+
+// One split. Either `files` (tables or archives) or `arrays` has some.
 struct FileSpec {
   std::string key;
-  std::vector<std::string> tables;
-  std::vector<std::string> x;
-  std::vector<std::string> y;
+  std::vector<std::string> files;
+  std::vector<ArraySpec> arrays;  // In the order of their kinds.
 };
 
 // A column by its name, or else by its position.
@@ -27,6 +38,35 @@ struct ColumnSpec {
   std::string key;
   std::optional<std::string> name;
   int64_t position = 0;  // Negative from the end.
+};
+
+// The columns of a table that make one field.
+struct ColumnGroup {
+  FieldId field;
+  std::vector<ColumnSpec> columns;
+};
+
+// A sample is `length` consecutive rows, and its target is that of the row `horizon` after the last of them.
+struct Window {
+  int64_t length = 1;
+  int64_t stride = 1;  // Rows from one sample's start to the next one's.
+  int64_t horizon = 1;
+};
+
+// An option that is given once for all inputs or targets, or for each by its key.
+template <typename T>
+struct ByKey {
+  std::optional<T> of(const std::string& field_key) const { return each.contains(field_key) ? each.at(field_key) : all; }
+  void require_keys_among(const std::vector<std::string>& known) const {
+    for (const auto& [given, value] : each)
+      if (std::ranges::count(known, given) == 0)
+        throw InputError("{}: the data has no '{}'; {}", key, given,
+                         known.empty() ? "give one value, not an object" : suggest(given, known));
+  }
+
+  std::optional<T> all;
+  std::map<std::string, T> each;
+  std::string key;  // In the config.
 };
 
 // Validation rows that are taken from the training files.
@@ -40,9 +80,9 @@ struct DataSpec {
   FileSpec train;
   std::optional<FileSpec> validation;
   std::optional<HoldOut> hold_out;
+  std::optional<Window> window;
 
-  std::vector<ColumnSpec> target;
-  std::vector<ColumnSpec> features;  // Empty for all the others.
+  std::vector<ColumnGroup> columns;  // In the order of their kinds. With no inputs, all the other columns are one.
   std::vector<ColumnSpec> categorical;
   std::optional<bool> header;
   std::optional<char> separator;
@@ -50,13 +90,13 @@ struct DataSpec {
   std::string encoding;
 
   Numerics numerics;
-  bool loss_takes_amounts = false;  // As mean_squared_error does. Then a text target is seldom meant as classes.
+  ByKey<bool> loss_takes_amounts;  // As mean_squared_error does. Then a text target is seldom meant as classes.
   Missing missing = Missing::error;
   uint64_t memory = uint64_t{1} << 30;
 
   // These act inside the step's graph, so the datasets ignore them.
-  std::optional<LabelForm> labels;
-  Normalization normalize = Normalization::none;
+  ByKey<LabelForm> labels;
+  ByKey<Normalization> normalize;
   std::vector<Setting> preprocess;
   bool shuffle = true;
 };

@@ -2,9 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
-#include "tapdbg/base/shape.h"
+#include "tapdbg/data/field.h"
 
 namespace tapdbg {
 
@@ -17,9 +18,9 @@ struct Source {
   std::optional<std::string> column;  // The header's name, else the position from 0.
 };
 
-// One element of a sample as it is stored: of its features or of its target.
+// One element of one field of a sample.
 struct Cell {
-  bool in_target = false;
+  size_t field = 0;
   int64_t element = 0;
 };
 
@@ -29,23 +30,21 @@ struct Order {
   int64_t epoch = 0;
 };
 
-// Where read() puts a batch. A part that is not wanted is null.
+// Where read() puts a batch. A part that is not wanted is null, or lies past the end of `fields`.
 struct BatchBuffers {
-  float* x = nullptr;
-  float* y = nullptr;
+  std::span<float* const> fields;
   int64_t* rows = nullptr;     // Each sample's position in its files, from 0, counting rows that were dropped.
   ThreadPool* pool = nullptr;  // May share the copying.
 };
 
-// The rows of one split, as numbers, before any preprocessing. One thread reads it at a time.
+// The samples of one split, as numbers, before any preprocessing. One thread reads it at a time.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
   virtual int64_t size() const = 0;
-  // The shapes of one sample. A table's target is [columns]; an array's is as it is stored.
-  virtual const Shape& x_shape() const = 0;
-  virtual const std::optional<Shape>& y_shape() const = 0;
+  // The first so many of Data::fields(): a split may lack the sample weights, and rows to probe the targets too.
+  virtual std::span<const Field> fields() const = 0;
 
   // Copies samples [first, first + count) of a pass. Any position may be asked for; reading on from the last one is
   // quickest, and allocates nothing when the data is in memory.
@@ -53,6 +52,8 @@ class Dataset {
 
   // `row` is a value that read() gave in `rows`. The column is filled in if a cell is given. May read files again.
   virtual Source locate(int64_t row, std::optional<Cell> cell) const = 0;
+  // The row that holds a cell of that sample. It is a later one if the sample is a window of several rows.
+  virtual int64_t row_of(int64_t row, Cell cell) const = 0;
 };
 
 }  // namespace tapdbg

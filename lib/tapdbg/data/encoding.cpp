@@ -20,7 +20,7 @@ void touch_lines(const float* rows, int64_t stride, std::span<const int64_t> slo
       out[row * width + i] = rows[slots[row] * stride + std::min(i, stride - 1)];
 }
 
-void expand_row(const float* row, int64_t features, std::span<const Encoding::Category> categories, float* out) {
+void expand_row(const float* row, int64_t width, std::span<const FieldEncoding::Category> categories, float* out) {
   int64_t next = 0;
   for (const auto& [element, ranks] : categories) {
     out = std::copy(row + next, row + element, out);
@@ -30,64 +30,74 @@ void expand_row(const float* row, int64_t features, std::span<const Encoding::Ca
     out += ranks.size();
     next = element + 1;
   }
-  std::copy(row + next, row + features, out);
+  std::copy(row + next, row + width, out);
 }
 
-void fill_gaps(float* samples, size_t count, std::span<const float> means) {
-  for (size_t sample = 0; sample < count && !means.empty(); ++sample, samples += means.size())
-    for (size_t i = 0; i < means.size(); ++i) samples[i] = std::isnan(samples[i]) ? means[i] : samples[i];
+void encode_row(const StoredField& stored, const FieldEncoding& encoding, const float* row, float* out) {
+  if (stored.is_bytes) {
+    decode_floats(kUint8, reinterpret_cast<const char*>(row), {out, static_cast<size_t>(stored.width)});
+  } else if (encoding.width > 1 || !encoding.categories.empty()) {
+    expand_row(row, stored.width, encoding.categories, out);
+  } else {
+    const bool is_text = !encoding.class_ids.empty() && !std::isnan(*row);
+    *out = is_text ? static_cast<float>(encoding.class_ids[static_cast<size_t>(*row)]) : *row;
+  }
+  for (size_t i = 0; i < encoding.means.size(); ++i) out[i] = std::isnan(out[i]) ? encoding.means[i] : out[i];
 }
 
 }  // namespace
 
-void prefetch_rows(RowFormat format, const float* rows, std::span<const int64_t> slots) {
+void prefetch_rows(const RowFormat& format, const float* rows, std::span<const int64_t> slots) {
   constexpr size_t kMostFloats = 4096;  // More would be pushed out of the cache again, or stall the caller.
-  const int64_t stride = format.stride();
+  const int64_t stride = format.stride;
   for (const int64_t slot : slots.first(std::min(slots.size(), kMostFloats / (stride + 1)))) {
     prefetch<Cache::second>(rows + slot * stride, stride - 1);
     prefetch<Cache::second>(rows + slot * stride + stride - 1);
   }
 }
 
-void Encoding::encode(RowFormat format, const float* rows, std::span<const int64_t> slots,
-                      const BatchBuffers& out) const {
-  constexpr int64_t kSideBySide = 8;
-  const int64_t stride = format.stride();
-  const int64_t width = element_count(x_shape);
-  const auto encode_features = [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
-      const float* row = rows + slots[i] * stride;
-      float* x = out.x + i * width;
-      if ((i - first) % kSideBySide == 0)
-        touch_lines(rows, stride, slots.subspan(i, std::min(kSideBySide, last - i)), width, x);
-      if (format.features_are_bytes) {
-        decode_floats(kUint8, reinterpret_cast<const char*>(row), {x, static_cast<size_t>(width)});
-      } else {
-        expand_row(row, format.features, categories, x);
-      }
-    }
-    fill_gaps(out.x + first * width, last - first, x_means);
-  };
-  const int64_t count = out.x != nullptr ? std::ssize(slots) : 0;
-  out.pool != nullptr ? out.pool->split(count, 1, count * width / 4, encode_features) : encode_features(0, count);
+void Encoding::add(Field field, FieldEncoding encoding) {
+  encoding.width = element_count(field.shape);
+  fields.push_back(std::move(field));
+  encodings.push_back(std::move(encoding));
+}
 
-  if (out.y == nullptr || format.targets == 0) return;
-  float* y = out.y;
-  for (const int64_t slot : slots) {
-    const float* target = rows + slot * stride + format.target_offset();
-    if (format.targets > 1) {
-      y = std::copy_n(target, format.targets, y);
-    } else {
-      *y++ = class_ids.empty() || std::isnan(*target) ? *target
-                                                      : static_cast<float>(class_ids[static_cast<size_t>(*target)]);
-    }
+void Encoding::keep_first(size_t count) {
+  fields.resize(count);
+  encodings.resize(count);
+}
+
+void Encoding::encode(const RowFormat& format, const float* rows, std::span<const int64_t> slots,
+                      const BatchBuffers& out, int64_t at) const {
+  constexpr int64_t kSideBySide = 8;
+  const int64_t stride = format.stride;
+  const int64_t count = std::ssize(slots);
+  for (size_t field = 0; field < std::min(fields.size(), out.fields.size()); ++field) {
+    if (out.fields[field] == nullptr) continue;
+    const StoredField& stored = format.fields[field];
+    const FieldEncoding& encoding = encodings[field];
+    const int64_t size = encoding.width * encoding.row_count;
+    const auto encode_samples = [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        float* sample = out.fields[field] + (at + i) * size;
+        if (field == 0 && (i - first) % kSideBySide == 0)
+          touch_lines(rows, stride, slots.subspan(i, std::min(kSideBySide, last - i)), size, sample);
+        const float* row = rows + (slots[i] + encoding.first_row) * stride + stored.offset;
+        for (int64_t t = 0; t < encoding.row_count; ++t)
+          encode_row(stored, encoding, row + t * stride, sample + t * encoding.width);
+      }
+    };
+    out.pool != nullptr ? out.pool->split(count, 1, count * size / 4, encode_samples) : encode_samples(0, count);
   }
-  fill_gaps(out.y, slots.size(), y_means);
+}
+
+int64_t Encoding::rows_after(Cell cell) const {
+  return encodings[cell.field].first_row + cell.element / encodings[cell.field].width;
 }
 
 Cell Encoding::stored_cell(Cell cell) const {
-  if (cell.in_target) return cell;
-  for (const auto& [element, ranks] : categories)
+  cell.element %= encodings[cell.field].width;
+  for (const auto& [element, ranks] : encodings[cell.field].categories)
     if (cell.element > element) cell.element = std::max(element, cell.element - std::ssize(ranks) + 1);
   return cell;
 }

@@ -45,27 +45,31 @@ void fit_means(Split& split) {
   Split unfilled = split;
   unfilled.window_bytes = std::min(unfilled.window_bytes, kUnshuffledWindow);
   const auto rows = open_split(std::make_shared<const Split>(std::move(unfilled)));
-  const int64_t features = element_count(rows->x_shape());
-  const int64_t targets = rows->y_shape() ? element_count(*rows->y_shape()) : 0;
-  const int64_t block = 1 + (16 << 10) / (features + targets);
-  std::vector<float> x(block * features);
-  std::vector<float> y(block * targets);
-  ColumnMeans x_means(features);
-  ColumnMeans y_means(targets);
+  std::vector<FieldEncoding>& encodings = split.encoding.encodings;
+  const auto size_of = [&](size_t field) { return encodings[field].width * encodings[field].row_count; };
+  int64_t sample_size = 0;
+  for (size_t field = 0; field < encodings.size(); ++field) sample_size += size_of(field);
+  const int64_t block = 1 + (16 << 10) / sample_size;
+  std::vector<std::vector<float>> values(encodings.size());
+  std::vector<float*> buffers;
+  std::vector<ColumnMeans> means;
+  for (size_t field = 0; field < encodings.size(); ++field) {
+    values[field].resize(block * size_of(field));
+    buffers.push_back(values[field].data());
+    means.emplace_back(encodings[field].width);
+  }
   for (int64_t first = 0; first < rows->size(); first += block) {
     check_interrupt();
     const int64_t count = std::min(block, rows->size() - first);
-    rows->read({}, first, count, {x.data(), y.data()});
-    x_means.add(std::span(x).first(count * features));
-    y_means.add(std::span(y).first(count * targets));
+    rows->read({}, first, count, {buffers});
+    for (size_t field = 0; field < encodings.size(); ++field)
+      means[field].add(std::span(values[field]).first(count * size_of(field)));
   }
-  split.encoding.x_means = x_means.result();
-  split.encoding.y_means = y_means.result();
-  for (const bool in_target : {false, true}) {
-    const std::vector<float>& means = in_target ? split.encoding.y_means : split.encoding.x_means;
-    const auto empty = std::ranges::find_if(means, [](float mean) { return std::isnan(mean); });
-    if (empty == means.end()) continue;
-    const Source source = rows->locate(0, Cell{in_target, empty - means.begin()});
+  for (size_t field = 0; field < encodings.size(); ++field) {
+    const std::vector<float>& found = encodings[field].means = means[field].result();
+    const auto empty = std::ranges::find_if(found, [](float mean) { return std::isnan(mean); });
+    if (empty == found.end()) continue;
+    const Source source = rows->locate(0, Cell{field, empty - found.begin()});
     throw InputError("{}: column {} has no finite value in the training rows to take a mean of; leave it out",
                      source.file, quote_cell(source.column.value_or("")));
   }

@@ -10,6 +10,7 @@
 #include "tapdbg/base/embedded.h"
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/formats/npz.h"
 
 namespace tapdbg {
 namespace {
@@ -62,7 +63,8 @@ std::vector<std::string> matching_files(const std::string& pattern) {
 
 std::vector<std::string> expand_globs(std::span<const std::string> patterns, const std::string& key) {
   std::vector<std::string> paths;
-  for (const std::string& pattern : patterns) {
+  for (const std::string& with_member : patterns) {
+    const std::string pattern = file_of(with_member);
     std::error_code error;
     std::vector<std::string> matches{pattern};
     if (pattern.starts_with(kExampleFolder)) {
@@ -77,9 +79,23 @@ std::vector<std::string> expand_globs(std::span<const std::string> patterns, con
     }
     if (matches.empty()) reject_absent(pattern, key);
     std::ranges::sort(matches);
-    paths.insert(paths.end(), matches.begin(), matches.end());
+    for (const std::string& match : matches) paths.push_back(match + with_member.substr(pattern.size()));
   }
   return paths;
+}
+
+std::string file_of(const std::string& path) {
+  const size_t colon = path.rfind(':');
+  std::error_code error;
+  if (colon == std::string::npos || path.find('/', colon) != std::string::npos || fs::exists(path, error)) return path;
+  std::string file = path.substr(0, colon);
+  return file.ends_with(".npz") || fs::is_regular_file(file, error) ? file : path;
+}
+
+ByteStream open_data_file(const std::string& path) {
+  const std::string file = file_of(path);
+  return file == path ? ByteStream::open(path, shown_path(path))
+                      : open_npz_member(file, path.substr(file.size() + 1), shown_path(path));
 }
 
 std::string shown_path(const std::string& path) {

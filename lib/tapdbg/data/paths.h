@@ -14,6 +14,9 @@ std::vector<std::string> expand_globs(std::span<const std::string> patterns, con
 // A path as a user would type it: relative to the working folder if it is below that.
 std::string shown_path(const std::string& path);
 
-inline ByteStream open_data_file(const std::string& path) { return ByteStream::open(path, shown_path(path)); }
+// A path may name one array of an archive, as in "data.npz:x_train". This is the path without that.
+std::string file_of(const std::string& path);
+
+ByteStream open_data_file(const std::string& path);
 
 }  // namespace tapdbg

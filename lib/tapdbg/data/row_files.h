@@ -10,15 +10,23 @@
 
 namespace tapdbg {
 
-// How a sample lies in memory: its features, and then its target as floats. A missing value is a NaN, and a text is
-// the number that its Vocabulary gave it. Rows are a whole number of floats long.
-struct RowFormat {
-  int64_t features = 0;
-  int64_t targets = 0;
-  bool features_are_bytes = false;  // Images stay a quarter of the size.
+// Where a field lies in a row. A missing value is a NaN, and a text is the number that its Vocabulary gave it.
+struct StoredField {
+  FieldKind kind = FieldKind::input;
+  int64_t offset = 0;     // In floats.
+  int64_t width = 0;      // In elements.
+  bool is_bytes = false;  // Images stay a quarter of the size.
+};
 
-  int64_t target_offset() const { return features_are_bytes ? (features + 3) / 4 : features; }
-  int64_t stride() const { return target_offset() + targets; }
+// How a row lies in memory: its fields one after another, each a whole number of floats long.
+struct RowFormat {
+  void add(FieldKind kind, int64_t width, bool is_bytes = false) {
+    fields.push_back({kind, stride, width, is_bytes});
+    stride += is_bytes ? (width + 3) / 4 : width;
+  }
+
+  std::vector<StoredField> fields;
+  int64_t stride = 0;
 };
 
 // Reads the rows of one file, front to back.
@@ -42,7 +50,7 @@ class RowFiles {
   virtual Source locate(size_t file, int64_t row, std::optional<Cell> cell) const = 0;
   // The same, to start an error with.
   virtual std::string place(size_t file, int64_t row, Cell cell) const = 0;
-  // By file, and then any that hold only targets.
+  // By file, and then those of the other fields, if they have their own.
   virtual std::vector<std::string> paths() const = 0;
 };
 

@@ -31,8 +31,8 @@ void RowStore::resize(size_t count) {
 }
 
 Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)
-    : files_(std::move(files)), format_(files_->format()), missing_(missing) {
-  const int64_t stride = format_.stride();
+    : files_(std::move(files)), format_(files_->format()), missing_(missing), ranges_(format_.fields.size()) {
+  const int64_t stride = format_.stride;
   const int64_t block = 1 + (16 << 10) / stride;
   const auto most_held = static_cast<int64_t>(memory / bytes_per_row(format_));
   int64_t capacity = 0;
@@ -63,26 +63,25 @@ Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)
 }
 
 void Scan::inspect(const float* row, size_t file) {
-  const float* targets = row + format_.target_offset();
-  const int64_t in_target = first_gap(targets, format_.targets);
-  const int64_t in_features = format_.features_are_bytes ? format_.features : first_gap(row, format_.features);
-  const bool complete = in_features == format_.features && in_target == format_.targets;
-  const int64_t row_in_file = std::ssize(usable_) - starts_.back();
-  if (!complete && missing_ == Missing::error) {
-    const Cell cell = in_features < format_.features ? Cell{false, in_features} : Cell{true, in_target};
-    throw InputError(
-        R"({}: the value is missing (empty, NA, NaN, null or ?); set data.missing to "drop", "mean" or "keep")",
-        files_->place(file, row_in_file, cell));
+  bool complete = true;
+  for (size_t i = 0; i < format_.fields.size(); ++i) {
+    const StoredField& field = format_.fields[i];
+    const int64_t gap = field.is_bytes ? field.width : first_gap(row + field.offset, field.width);
+    if (gap == field.width) continue;
+    complete = false;
+    const auto place = [&] { return files_->place(file, std::ssize(usable_) - starts_.back(), {i, gap}); };
+    if (missing_ == Missing::error)
+      throw InputError(
+          R"({}: the value is missing (empty, NA, NaN, null or ?); set data.missing to "drop", "mean" or "keep")",
+          place());
+    if (field.kind == FieldKind::target && missing_ == Missing::mean && !missing_targets_.contains(i))
+      missing_targets_[i] = place();
   }
-  if (in_target < format_.targets && missing_ == Missing::mean && !missing_target)
-    missing_target = files_->place(file, row_in_file, {true, in_target});
   usable_.push_back(complete || missing_ != Missing::drop);
-  if (!complete && missing_ == Missing::drop) return;
-  for (const float target : std::span(targets, format_.targets)) {
-    if (std::isnan(target)) continue;
-    least_target = std::min(least_target, target);
-    greatest_target = std::max(greatest_target, target);
-    whole_targets = whole_targets && std::isfinite(target) && target == std::trunc(target);
+  for (size_t i = 0; i < format_.fields.size() && usable_.back(); ++i) {
+    const StoredField& field = format_.fields[i];
+    if (field.kind == FieldKind::input) continue;
+    for (const float value : std::span(row + field.offset, field.width)) ranges_[i].add(value);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -14,7 +14,7 @@
 namespace tapdbg {
 
 // What a row costs in memory: itself, its position, and its place in a shuffled order.
-inline uint64_t bytes_per_row(RowFormat format) { return format.stride() * sizeof(float) + 2 * sizeof(int64_t); }
+inline uint64_t bytes_per_row(const RowFormat& format) { return format.stride * sizeof(float) + 2 * sizeof(int64_t); }
 
 // Floats that can grow without being held twice, which a vector cannot promise.
 class RowStore {
@@ -42,12 +42,10 @@ class Scan {
   const std::vector<FileGuard>& guards() const { return guards_; }
   Source locate(int64_t position, std::optional<Cell> cell) const;
 
-  // Of the usable rows' targets, missing ones aside.
-  float least_target = std::numeric_limits<float>::infinity();
-  float greatest_target = -std::numeric_limits<float>::infinity();
-  bool whole_targets = true;
-  // Where the first target is missing, if missing values are to be filled in.
-  std::optional<std::string> missing_target;
+  // By field, over the usable rows. Those of inputs are not taken.
+  const std::vector<ValueRange>& ranges() const { return ranges_; }
+  // By field: where its first target is missing, if missing values are to be filled in.
+  const std::map<size_t, std::string>& missing_targets() const { return missing_targets_; }
 
  private:
   void inspect(const float* row, size_t file);
@@ -58,6 +56,8 @@ class Scan {
   std::vector<int64_t> starts_{0};
   std::vector<bool> usable_;
   RowStore store_;
+  std::vector<ValueRange> ranges_;
+  std::map<size_t, std::string> missing_targets_;
   std::vector<FileGuard> guards_;
 };
 

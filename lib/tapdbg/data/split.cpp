@@ -25,11 +25,15 @@ class SplitDataset : public Dataset {
         size_(std::count(split_->chosen.begin(), split_->chosen.end(), true)) {}
 
   int64_t size() const final { return size_; }
-  const Shape& x_shape() const final { return split_->encoding.x_shape; }
-  const std::optional<Shape>& y_shape() const final { return split_->encoding.y_shape; }
+  std::span<const Field> fields() const final { return split_->encoding.fields; }
 
   Source locate(int64_t row, std::optional<Cell> cell) const final {
-    return split_->scan->locate(row, cell ? std::optional(split_->encoding.stored_cell(*cell)) : std::nullopt);
+    if (!cell || cell->field >= fields().size()) return split_->scan->locate(row, std::nullopt);
+    return split_->scan->locate(row_of(row, *cell), split_->encoding.stored_cell(*cell));
+  }
+
+  int64_t row_of(int64_t row, Cell cell) const final {
+    return cell.field < fields().size() ? row + split_->encoding.rows_after(cell) : row;
   }
 
  protected:
@@ -82,8 +86,7 @@ class StreamedDataset final : public SplitDataset {
       : SplitDataset(std::move(split)),
         scan_(*split_->scan),
         guards_(scan_.guards()),
-        window_size_(std::max<int64_t>(1, std::min<int64_t>(size_, split_->window_bytes / bytes_per_row(format_)))),
-        features_(element_count(x_shape())) {
+        window_size_(std::max<int64_t>(1, std::min<int64_t>(size_, split_->window_bytes / bytes_per_row(format_)))) {
     const auto chosen = split_->chosen.begin();
     for (size_t file = 0; file < scan_.files().file_count(); ++file)
       file_sizes_.push_back(std::count(chosen + scan_.start_of(file), chosen + scan_.start_of(file + 1), true));
@@ -96,9 +99,7 @@ class StreamedDataset final : public SplitDataset {
       if (window_ != window || !same_order(order, order_)) load(order, window);
       const int64_t offset = (first + done) % window_size_;
       const auto slots = std::span(slots_).subspan(offset, std::min(count - done, window_size_ - offset));
-      split_->encoding.encode(format_, rows_.data(), slots,
-                              {out.x != nullptr ? out.x + done * features_ : nullptr,
-                               out.y != nullptr ? out.y + done * format_.targets : nullptr, nullptr, out.pool});
+      split_->encoding.encode(format_, rows_.data(), slots, out, done);
       if (out.rows != nullptr)
         std::ranges::transform(slots, out.rows + done, [&](int64_t slot) { return positions_[slot]; });
       done += std::ssize(slots);
@@ -110,7 +111,7 @@ class StreamedDataset final : public SplitDataset {
     window_.reset();  // Until it is whole, as an interrupt may come first.
     if (files_.empty() || !same_order(order, order_)) arrange_files(order);
     const int64_t count = std::min(window_size_, size_ - window * window_size_);
-    if (rows_.data() == nullptr) rows_.resize(window_size_ * format_.stride());
+    if (rows_.data() == nullptr) rows_.resize(window_size_ * format_.stride);
     positions_.clear();
     positions_.reserve(window_size_);
     while (std::ssize(positions_) < count) {
@@ -119,7 +120,7 @@ class StreamedDataset final : public SplitDataset {
       take(files_[turn], sample - file_starts_[turn],
            std::min(count - std::ssize(positions_), file_starts_[turn + 1] - sample));
     }
-    for (FileGuard& of_targets : std::span(guards_).subspan(file_sizes_.size())) of_targets.check();
+    for (FileGuard& other : std::span(guards_).subspan(file_sizes_.size())) other.check();
     slots_.resize(count);
     std::iota(slots_.begin(), slots_.end(), 0);
     if (order.shuffled)
@@ -148,7 +149,7 @@ class StreamedDataset final : public SplitDataset {
       for (; at.chosen < first || !chosen[begin]; ++begin) at.chosen += chosen[begin] ? 1 : 0;
       int64_t end = begin + 1;
       while (end - begin < count && chosen[end]) ++end;
-      float* out = rows_.data() + positions_.size() * format_.stride();
+      float* out = rows_.data() + positions_.size() * format_.stride;
       if (at.cursor->skip(begin - at.position) != begin - at.position ||
           at.cursor->read(out, end - begin) != end - begin)
         throw InputError("{}: changed while it was in use", shown_path(scan_.files().paths()[file]));
@@ -172,7 +173,6 @@ class StreamedDataset final : public SplitDataset {
   const Scan& scan_;
   std::vector<FileGuard> guards_;
   int64_t window_size_;
-  int64_t features_;
   std::vector<int64_t> file_sizes_;  // In chosen rows.
 
   Order order_;

@@ -133,16 +133,19 @@ CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::
 // A later file's header is known by the first one's names.
 std::vector<std::string> telling_names(const TableSchema& schema, bool lenient) {
   std::vector<std::string> names;
-  for (size_t i = 0; i < (lenient ? schema.features : schema.columns.size()) && !schema.layout.names.empty(); ++i)
+  for (size_t i = 0; i < schema.features + (lenient ? 0 : schema.targets) && !schema.layout.names.empty(); ++i)
     names.push_back(schema.layout.names[schema.columns[i].position]);
   return names;
 }
 
 std::vector<std::string> names_in(const DataSpec& spec) {
   std::vector<std::string> names;
-  for (const auto* list : {&spec.target, &spec.features, &spec.categorical})
-    for (const ColumnSpec& column : *list)
+  const auto add = [&](const std::vector<ColumnSpec>& columns) {
+    for (const ColumnSpec& column : columns)
       if (column.name) names.push_back(*column.name);
+  };
+  for (const ColumnGroup& group : spec.columns) add(group.columns);
+  add(spec.categorical);
   return names;
 }
 
@@ -170,7 +173,7 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
     const NumberStyle style = number_style(survey, positions, spec.decimal);
     const TableFile earlier = files_.empty() ? TableFile() : files_.back();
     if (earlier.positions && earlier.positions->size() != positions.size())
-      throw InputError("{} and {}: only one has the target; expected both or neither", shown_path(earlier.path),
+      throw InputError("{} and {}: only one has the target or the sample weight; expected both or neither", shown_path(earlier.path),
                        shown_path(path));
     files_.push_back({path, shared_if_equal(std::move(survey.layout), earlier.layout), style,
                       shared_if_equal(std::move(positions), earlier.positions)});
@@ -178,8 +181,10 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
 }
 
 RowFormat TableFiles::format() const {
-  const auto features = static_cast<int64_t>(schema_->features);
-  return {features, std::ssize(*files_[0].positions) - features};
+  RowFormat format;
+  for (const TableSchema::Group& group : schema_->groups)
+    if (group.first < files_[0].positions->size()) format.add(group.field.kind, static_cast<int64_t>(group.count));
+  return format;
 }
 
 std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
@@ -194,7 +199,7 @@ Source TableFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) co
   for (int64_t i = 0; i <= row; ++i)
     if (!reader.next()) throw InputError("{}: changed while it was in use", shown_path(table.path));
   Source source{shown_path(table.path), reader.line()};
-  const size_t element = cell ? cell->element + (cell->in_target ? schema_->features : 0) : 0;
+  const size_t element = cell ? schema_->groups[cell->field].first + cell->element : 0;
   if (cell && element < table.positions->size()) source.column = table.layout->name_of((*table.positions)[element]);
   return source;
 }

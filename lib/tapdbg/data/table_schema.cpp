@@ -88,9 +88,9 @@ bool is_mostly_text(const CsvSurvey& survey, size_t column) {
 
 // Whether a target holds class names, though the config does not say so. Prices are no classes to a loss that takes
 // amounts: they count as numbers, so that the first is refused with its line.
-bool holds_class_names(const DataSpec& spec, const CsvSurvey& survey, size_t column, const std::string& file) {
+bool holds_class_names(const DataSpec& spec, const std::string& key, const CsvSurvey& survey, size_t column, const std::string& file) {
   if (!is_mostly_text(survey, column)) return false;
-  if (!spec.loss_takes_amounts || spec.labels.value_or(LabelForm::values) != LabelForm::values) return true;
+  if (!spec.loss_takes_amounts.of(key).value_or(false) || spec.labels.of(key).value_or(LabelForm::values) != LabelForm::values) return true;
   std::set<std::string_view> texts;
   for (const auto& row : survey.first_rows)
     if (kind_of_cell(row[column]) == CellKind::text) texts.insert(row[column]);
@@ -102,6 +102,20 @@ bool holds_class_names(const DataSpec& spec, const CsvSurvey& survey, size_t col
       "for amounts; if that is meant, list the column in data.categorical",
       place_in_table(file, survey.layout.first_line, survey.layout.name_of(column)), quote_cell(*texts.begin())));
   return true;
+}
+
+// The features where the config lists none. A forecast also takes the earlier values of its numeric targets.
+std::vector<size_t> other_columns(const std::vector<std::pair<FieldId, std::vector<size_t>>>& chosen,
+                                  const DataSpec& spec, const CsvSurvey& survey) {
+  const bool forecasts = spec.window && spec.window->horizon > 0;
+  std::vector<bool> taken(survey.layout.columns);
+  for (const auto& [field, positions] : chosen)
+    for (const size_t position : positions)
+      if (!forecasts || field.kind != FieldKind::target || is_mostly_text(survey, position)) taken[position] = true;
+  std::vector<size_t> others;
+  for (size_t position = 0; position < taken.size(); ++position)
+    if (!taken[position]) others.push_back(position);
+  return others;
 }
 
 }  // namespace
@@ -122,39 +136,39 @@ NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& col
 }
 
 TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::string first_file)
-    : file(std::move(first_file)), layout(first.layout), takes_every_column(spec.features.empty()) {
+    : file(std::move(first_file)),
+      layout(first.layout),
+      takes_every_column(spec.columns.empty() || spec.columns[0].field.kind != FieldKind::input) {
   const NameIndex index(layout, file);
-  const std::vector<size_t> targets = index.resolve_all(spec.target);
-  std::vector<size_t> inputs = index.resolve_all(spec.features);
-  std::vector<bool> used(layout.columns);
-  for (const size_t position : targets) used[position] = true;
-  for (size_t position = 0; position < layout.columns && takes_every_column; ++position)
-    if (!used[position]) inputs.push_back(position);
-  if (inputs.empty())
-    throw InputError("{}: has no column besides the target; if its cells are not separated by {}, set data.separator",
-                     file, separator_name(layout.separator));
-  for (const size_t position : inputs) used[position] = true;
-
+  std::vector<std::pair<FieldId, std::vector<size_t>>> chosen;
+  for (const ColumnGroup& group : spec.columns) chosen.emplace_back(group.field, index.resolve_all(group.columns));
   std::vector<bool> categorical(layout.columns);
-  for (const ColumnSpec& column : spec.categorical) {
-    const size_t position = index.resolve(column);
-    if (!used[position])
+  for (const ColumnSpec& column : spec.categorical) categorical[index.resolve(column)] = true;
+  if (takes_every_column) {
+    std::vector<size_t> others = other_columns(chosen, spec, first);
+    if (others.empty())
+      throw InputError("{}: has no column besides the target; if its cells are not separated by {}, set data.separator",
+                       file, separator_name(layout.separator));
+    chosen.emplace(chosen.begin(), FieldId(), std::move(others));
+  }
+
+  for (const auto& [field, positions] : chosen) {
+    groups.push_back({field, columns.size(), positions.size()});
+    const bool is_target = field.kind == FieldKind::target;
+    if (field.kind != FieldKind::weight) (is_target ? targets : features) += positions.size();
+    for (const size_t position : positions) {
+      const bool text = (categorical[position] && field.kind != FieldKind::weight) ||
+                        (is_target && holds_class_names(spec, field.key, first, position, file));
+      if (text && is_target && positions.size() > 1)
+        throw InputError("data.target: the column {} of {} holds text labels, so it must be the only target",
+                         quote_cell(layout.name_of(position)), file);
+      columns.push_back({position, text ? std::optional(Vocabulary()) : std::nullopt});
+    }
+  }
+  for (const ColumnSpec& column : spec.categorical)
+    if (const size_t position = index.resolve(column); std::ranges::count(columns, position, &Column::position) == 0)
       throw InputError("{}: {} is not a feature; add it to data.features, or leave it out here", column.key,
                        quote_cell(layout.name_of(position)));
-    categorical[position] = true;
-  }
-
-  features = inputs.size();
-  const auto add = [&](size_t position, bool text) {
-    columns.push_back({position, text ? std::optional(Vocabulary()) : std::nullopt});
-  };
-  for (const size_t position : inputs) add(position, categorical[position]);
-  for (const size_t position : targets) {
-    add(position, categorical[position] || holds_class_names(spec, first, position, file));
-    if (columns.back().vocabulary && targets.size() > 1)
-      throw InputError("data.target: the column {} of {} holds text labels, so it must be the only target",
-                       quote_cell(layout.name_of(position)), file);
-  }
 }
 
 std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std::string& other_file,
@@ -177,7 +191,10 @@ std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std:
   for (const Column& column : columns) {
     const std::string& name = layout.names[column.position];
     const auto position = index.find(name);
-    if (!position && lenient && positions.size() >= features) return {positions.begin(), positions.begin() + features};
+    if (!position && positions.size() >= features + (lenient ? 0 : targets)) {
+      positions.resize(positions.size() >= features + targets ? features + targets : features);
+      break;
+    }
     if (!position)
       throw InputError("{}:{}: has no column {}, which {} has; {}", other_file, other.first_line - 1, quote_cell(name),
                        file, suggest(name, other.names));

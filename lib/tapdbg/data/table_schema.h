@@ -20,16 +20,25 @@ struct TableSchema {
     std::optional<Vocabulary> vocabulary;
   };
 
+  // The columns of one field.
+  struct Group {
+    FieldId field;
+    size_t first = 0;
+    size_t count = 0;
+  };
+
   TableSchema(const DataSpec& spec, const CsvSurvey& first, std::string first_file);
 
-  // Where another file has the features, and then the target. Rows that are only looked at (`lenient`) may come
-  // without the target, and with columns to spare.
+  // Where another file has the columns. It may lack the sample weights. Rows that are only looked at (`lenient`) may
+  // come without the targets too, and with columns to spare.
   std::vector<size_t> positions_in(const CsvLayout& other, const std::string& other_file, bool lenient) const;
 
   std::string file;
   CsvLayout layout;
-  std::vector<Column> columns;  // The features, and then the target.
+  std::vector<Column> columns;  // The features, then the targets, then the sample weights.
+  std::vector<Group> groups;
   size_t features = 0;
+  size_t targets = 0;
   bool takes_every_column = false;
 };
 

@@ -55,7 +55,7 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
 
 bool can_standardize_inputs(const Trial& trial) {
   const std::vector<LayerOutline>& layers = trial.outline.layers;
-  return !trial.survey->train.features.empty() && trial.spec.data->normalize != Normalization::standard &&
+  return !trial.survey->train.features.empty() && trial.spec.data->normalize.all != Normalization::standard &&
          layers[0].type != "normalization" && std::ranges::count(layers, "embedding", &LayerOutline::type) == 0;
 }
 
@@ -123,7 +123,7 @@ Remedy fitted_output(const Trial& trial, const std::string& first_key) {
     if (layer.activation != wanted) remedy.push_back(fmt::format("{}.activation={}", layer.key, wanted));
   }
   if (!keeps_loss) remedy.push_back("loss=" + fit.loss);
-  if (!keeps_loss && trial.spec.data->labels) remedy.emplace_back("data.labels=null");
+  if (!keeps_loss && trial.spec.data->labels.all) remedy.emplace_back("data.labels=null");
   return led_by(first_key, joined(remedy, renumbered_labels(trial)));
 }
 

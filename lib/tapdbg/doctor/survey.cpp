@@ -6,6 +6,11 @@
 namespace tapdbg {
 namespace {
 
+const Field* target_of(const Data& data) {
+  const auto first = std::ranges::find(data.fields(), FieldKind::target, [](const Field& f) { return f.id.kind; });
+  return first == data.fields().end() ? nullptr : &*first;
+}
+
 std::set<float> different_values(std::span<const float> values) {
   std::set<float> different;
   for (const float value : values)
@@ -29,11 +34,11 @@ bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline
 Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
   const std::set<float> different = different_values(y.values);
   if (different.empty()) return Goal::unknown;
-  if (!data.class_names().empty()) return Goal::classes;
+  if (target_of(data) != nullptr && !target_of(data)->class_names.empty()) return Goal::classes;
   const bool binary = std::ranges::all_of(different, [](float value) { return value == 0 || value == 1; });
   if (y.columns() > 1 && rows_sum_to_one(y) && (binary || outline.labels == Loss::Labels::one_hot))
     return Goal::classes;
-  if (outline.loss.empty() && spec.data->labels == LabelForm::ids) return Goal::classes;
+  if (outline.loss.empty() && spec.data->labels.all == LabelForm::ids) return Goal::classes;
   if (y.columns() > 1 && binary && (outline.labels != Loss::Labels::ids || outline.last_dense())) return Goal::flags;
   if ((y.columns() == 1 || outline.labels == Loss::Labels::ids) &&
       look_like_ids(different, std::ssize(y.values), outline))
@@ -76,14 +81,15 @@ bool rows_sum_to_one(const SampleTable& table) {
 
 DataSurvey::DataSurvey(const RunSpec& spec, const Outline& outline, const Data& data, const EngineOptions& options,
                        std::optional<Goal> known_goal)
-    : rows(data.train().size()), feature_names(data.feature_names()) {
+    : rows(data.train().size()), feature_names(data.fields()[0].column_names) {
   // Labels stay as they are stored, unless preprocessing expects them in the form that the loss takes.
   RunSpec bare = spec;
   const LabelForm implied = outline.labels == Loss::Labels::ids       ? LabelForm::ids
                             : outline.labels == Loss::Labels::one_hot ? LabelForm::one_hot
                                                                       : LabelForm::values;
-  bare.data->labels = spec.data->labels.value_or(implied);
-  if (bare.data->labels == LabelForm::one_hot && !assigns_targets(spec)) bare.data->labels = LabelForm::ids;
+  std::optional<LabelForm>& form = bare.data->labels.all;
+  form = form.value_or(implied);
+  if (form == LabelForm::one_hot && !assigns_targets(spec)) form = LabelForm::ids;
   bare.step = {};
   bare.weights.reset();
   Trainer trainer(std::move(bare), options, &data);
@@ -100,7 +106,8 @@ DataSurvey::DataSurvey(const RunSpec& spec, const Outline& outline, const Data& 
     all.merge(different_values(validation->labels));
   }
   // A sample can miss a rare class.
-  if (!one_hot && !assigns_targets(spec)) all.insert({data.targets().min, data.targets().max});
+  if (const Field* target = target_of(data); target != nullptr && !one_hot && !assigns_targets(spec))
+    all.insert({target->range.min, target->range.max});
   classes.assign(all.begin(), all.end());
 }
 

@@ -1,10 +1,10 @@
 #include "tapdbg/engine/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/formats/csv_reader.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
@@ -12,59 +12,69 @@
 namespace tapdbg {
 namespace {
 
+Name field_name(const std::string& text) { return {.text = text, .role = Name::Role::input, .place = "data"}; }
+
 Expr batch_input(StepGraph& step, const std::string& name, Shape sample, DType dtype = DType::float32) {
   const OriginScope origin(step.graph, Pass::data, name, "read");
   sample.insert(sample.begin(), step.variant.batch_size);
   return input(step.graph, std::make_shared<Tensor>(std::move(sample), dtype));
 }
 
-LabelForm label_form(const RunSpec& spec, const Data& data) {
-  if (spec.data->labels) return *spec.data->labels;
-  const Loss* loss = spec.step.builtin_loss();
+LabelForm label_form(const RunSpec& spec, const Field& target) {
+  if (const std::optional<LabelForm> given = spec.data->labels.of(target.id.key)) return *given;
+  const Loss* loss = spec.step.builtin_loss(target.id.key);
   if (loss && loss->labels == Loss::Labels::ids) return LabelForm::ids;
   if (loss && loss->labels == Loss::Labels::one_hot) return LabelForm::one_hot;
-  if (!data.class_names().empty() && !loss && !spec.step.all<Minimize>().empty())
+  if (!target.class_names.empty() && !loss && !spec.step.all<Minimize>().empty())
     throw InputError(
-        R"(data.labels: the labels are text and the loss is an expression, so say what y_true is: "ids", "one_hot" or "values")");
+        R"(data.labels: the labels are text and the loss is an expression, so say what {} is: "ids", "one_hot" or "values")",
+        target.id.name());
   return LabelForm::values;
 }
 
 // The width of one-hot labels is the output layer's, if that is known by the time they are first used.
-Expr encode_one_hot(StepGraph& step, const Data& data) {
-  const OriginScope origin(step.graph, Pass::forward, "y_true", "one_hot");
-  const Expr y_pred = step.names.find("y_pred");
-  const auto in_data = static_cast<int64_t>(std::clamp(data.targets().max + 1.0, 1.0, 0x1p24));
+Expr encode_one_hot(StepGraph& step, const Field& target, Expr ids) {
+  const OriginScope origin(step.graph, Pass::forward, target.id.name(), "one_hot");
+  const Expr own = step.names.find("y_pred." + target.id.key);
+  const Expr y_pred = own ? own : step.names.find("y_pred");
+  const auto in_data = static_cast<int64_t>(std::clamp(target.range.max + 1.0, 1.0, 0x1p24));
   const int64_t classes = y_pred && y_pred.rank() == 2 ? y_pred.shape()[1] : in_data;
-  step.label_rule = {step.stored_y, classes};
-  const Expr missing = expand_dims(step.stored_y * 0, 1);  // A missing label stays NaN.
-  return one_hot(step.stored_y, classes) + missing;
+  step.label_rules.push_back({ids, classes});
+  const Expr missing = expand_dims(ids * 0, 1);  // A missing label stays NaN.
+  return one_hot(ids, classes) + missing;
 }
 
-void add_labels(const RunSpec& spec, const Data& data, StepGraph& step) {
-  const Shape& sample = *data.train().y_shape();
-  const LabelForm form = label_form(spec, data);
-  const bool one_column = sample.size() <= 1 && element_count(sample) == 1;
-  step.stored_y = batch_input(step, "y_true", form != LabelForm::values && one_column ? Shape() : sample);
-  if (form == LabelForm::one_hot && one_column && !step.overrides.contains("y_true")) {
-    step.names.define_lazily({"y_true"}, [&step, &data] { return encode_one_hot(step, data); });
+void add_field(const RunSpec& spec, const Field& field, StepGraph& step) {
+  const std::string name = field.id.name();
+  const LabelForm form = field.id.kind == FieldKind::target ? label_form(spec, field) : LabelForm::values;
+  const bool are_ids = form != LabelForm::values && field.shape.size() <= 1 && element_count(field.shape) == 1;
+  const Expr stored = batch_input(step, name, are_ids ? Shape() : field.shape);
+  step.fields.push_back({name, stored});
+  if (are_ids && form == LabelForm::one_hot && !step.overrides.contains(name)) {
+    step.names.define_lazily(field_name(name), [&step, &field, stored] { return encode_one_hot(step, field, stored); });
   } else {
-    step.define({"y_true"}, step.stored_y);
+    step.define(field_name(name), stored);
   }
 }
 
-void normalize(Normalization kind, StepGraph& step) {
-  if (kind == Normalization::none || step.overrides.contains("x")) return;
-  const OriginScope origin(step.graph, Pass::forward, "x", "normalize");
-  const Expr x = step.names.find("x");
+void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
+  const Normalization kind = spec.normalize.of(field.key).value_or(Normalization::none);
+  const std::string name = field.name();
+  if (kind == Normalization::none || step.overrides.contains(name)) return;
+  const OriginScope origin(step.graph, Pass::forward, name, "normalize");
+  const Expr x = step.names.find(name);
   Shape features = x.shape();
   features[0] = 1;
-  const Expr centre = step.variable({.name = "data.centre", .shape = features});
-  const Expr width = step.variable({.name = "data.width", .shape = features});
+  // The rows of a window are of one kind, so a column has one centre for all of them.
+  if (spec.window && x.rank() > 1 && features[1] == spec.window->length) features[1] = 1;
+  const std::string owner = field.key.empty() ? "data." : "data." + field.key + ".";
+  const Expr centre = step.variable({.name = owner + "centre", .shape = features});
+  const Expr width = step.variable({.name = owner + "width", .shape = features});
   // A constant column is divided by 1.
   const auto standard = [](const Spread& s) { return std::pair(s.mean, s.max > s.min ? std::sqrt(s.variance) : 1); };
   const auto minmax = [](const Spread& s) { return std::pair(s.min, s.max > s.min ? s.max - s.min : 1); };
   step.fits.push_back({x, features, centre, width, kind == Normalization::standard ? +standard : +minmax});
-  step.define({"x"}, (x - centre) / width);
+  step.define(field_name(name), (x - centre) / width);
 }
 
 void preprocess(const Expression& assignment, StepGraph& step) {
@@ -72,98 +82,124 @@ void preprocess(const Expression& assignment, StepGraph& step) {
   const OriginScope origin(step.graph, Pass::forward, name.empty() ? "print" : name);
   const Expr value = compile(assignment, step.names, step.graph);
   if (name.empty()) return;
-  if (name != "x" && name != "y_true") {
+  const std::string stem = name.substr(0, name.find('.'));
+  if (stem != "x" && stem != "y_true" && std::ranges::count(step.fields, name, &NamedExpr::name) == 0) {
+    if (stem != name)
+      throw InputError("{}: found the name '{}'; only inputs and targets have a dot in theirs", assignment.where, name);
     step.assign(name, value, assignment.where);
   } else if (value.rank() == 0 || value.shape()[0] != step.variant.batch_size) {
     throw InputError("{}: gives {} the shape {}, but its first axis must stay the batch", assignment.where, name,
                      to_string(value.shape()));
   } else {
-    step.define({name}, to_float(value));
+    step.define(field_name(name), to_float(value));
   }
 }
 
-void add_placeholders(const RunSpec& spec, StepGraph& step) {
-  if (step.overrides.contains("y_true")) step.define({"y_true"}, {});
-  if (step.overrides.contains("x")) {
-    step.define({"x"}, {});
-  } else if (!spec.step.models.empty()) {
-    const std::optional<Shape>& shape = spec.step.models[0].layers[0].input_shape;
-    if (!shape)
+// The names that are `stem`, or start with it and a dot.
+std::vector<std::string> names_under(const StepGraph& step, const std::string& stem) {
+  std::vector<std::string> found;
+  for (const Name& name : step.names.names())
+    if (name.alias_of.empty() && (name.text == stem || name.text.starts_with(stem + "."))) found.push_back(name.text);
+  return found;
+}
+
+void add_alias(StepGraph& step, const std::string& name, const std::string& original) {
+  if (step.names.knows(name) || !step.names.knows(original)) return;
+  Name alias = field_name(name);
+  alias.alias_of = original;
+  if (step.overrides.contains(name)) {
+    step.define(alias, {});
+  } else {
+    step.names.define_lazily(alias, [&step, original] { return step.names.find(original); });
+  }
+}
+
+// Where only one field could be meant, the data and the model need not use the same key for it.
+void match_lone_fields(const StepSpec& spec, StepGraph& step) {
+  for (const char* stem : {"x", "y_true"})
+    if (const std::vector<std::string> names = names_under(step, stem); names.size() == 1)
+      add_alias(step, stem, names[0]);
+  if (spec.inputs.size() == 1) add_alias(step, spec.inputs[0].name, "x");
+  if (spec.output_names.size() == 1) {
+    for (const std::string stem : {"y_true", "sample_weight"})
+      add_alias(step, stem, fmt::format("{}.{}", stem, spec.output_names[0]));
+  } else if (const std::vector<const Score*> scores = spec.all<Score>();
+             !scores.empty() && scores[0]->losses.size() == 1 && !scores[0]->losses[0].output.empty() &&
+             std::ranges::count(step.fields, "y_true", &NamedExpr::name) > 0) {
+    add_alias(step, "y_true." + scores[0]->losses[0].output, "y_true");
+  }
+}
+
+bool shape_fits(const Shape& wanted, std::span<const int64_t> found) {
+  return std::ranges::equal(wanted, found, [](int64_t a, int64_t b) { return a < 0 || a == b; });
+}
+
+// As in Keras, a last axis of 1 is added or dropped where that makes the shape fit.
+void conform(const InputShape& declared, StepGraph& step) {
+  const Expr value = step.names.find(declared.name);
+  if (!value)
+    throw InputError("{}: the data has no input {}; it has {}", declared.key, declared.name,
+                     join(names_under(step, "x")));
+  Shape shape = value.shape();
+  if (shape.size() == declared.shape.size() + 2 && shape.back() == 1) shape.pop_back();
+  if (shape.size() == declared.shape.size()) shape.push_back(1);
+  if (shape.empty() || !shape_fits(declared.shape, std::span(shape).subspan(1)))
+    throw InputError("{}: is {} for each sample, but the batch has the shape {}", declared.key,
+                     to_string(declared.shape), to_string(value.shape()));
+  if (shape == value.shape()) return;
+  const OriginScope origin(step.graph, Pass::forward, declared.name, "reshape");
+  step.names.define(field_name(declared.name), reshape(value, shape));
+}
+
+void add_placeholders(const StepSpec& spec, StepGraph& step) {
+  for (const auto& [name, value] : step.overrides) {
+    const std::string stem = name.substr(0, name.find('.'));
+    if (stem == "x" || stem == "y_true") step.define(field_name(name), {});
+  }
+  match_lone_fields(spec, step);
+  std::vector<InputShape> wanted = spec.inputs;
+  if (wanted.empty() && !spec.models.empty() && names_under(step, "x").empty()) {
+    const Layer& first = spec.models[0].layers[0];
+    if (!first.input_shape)
       throw InputError(R"(data: is missing; add it, as in "data": {{"train": "train.csv", "target": "label"}})");
-    step.define({"x"}, batch_input(step, "x", *shape));
+    wanted.push_back({"x", first.key + ".input_shape", *first.input_shape});
+  }
+  for (const auto& [name, key, shape] : wanted) {
+    if (step.names.knows(name)) continue;
+    if (std::ranges::count(shape, -1) > 0)
+      throw InputError("{}: leaves a size open, and there is no data to settle it; add `data`, or use --let {}=...", key,
+                       name);
+    step.define(field_name(name), batch_input(step, name, shape));
   }
 }
 
-std::string place_of(const Source& source, int64_t row) {
-  return source.line ? place_in_table(source.file, *source.line, source.column.value_or(""))
-                     : fmt::format("{}: row {}", source.file, row);
-}
-
-// A misspelt label pushes the last class out, so the line that is named is seldom the one to mend.
-std::string classes_line(std::span<const std::string> names) {
-  constexpr size_t kMostShown = 20;
-  if (names.empty()) return "";
-  return fmt::format("\n  the classes are '{}'{}", join(names.first(std::min(names.size(), kMostShown)), "', '"),
-                     names.size() > kMostShown ? ", ..." : "");
-}
-
-void find_bad_label(const LabelRule& rule, const Data& data, Dataset& rows) {
-  const auto most = static_cast<float>(rule.classes == 0 ? 1 : rule.classes - 1);
-  std::vector<float> labels(element_count(*rows.y_shape()));
-  for (int64_t sample = 0, row = 0; sample < rows.size(); ++sample) {
-    rows.read({}, sample, 1, {.y = labels.data(), .rows = &row});
-    for (const float& label : labels) {
-      if (!std::isfinite(label) || label == rule.ignored || (label >= 0 && label <= most && label == std::floor(label)))
-        continue;
-      const std::string found =
-          data.class_names().empty()
-              ? fmt::format("{}", label)
-              : fmt::format("'{}' (class {})", data.class_names().at(static_cast<size_t>(label)), label);
-      const std::string place = place_of(rows.locate(row, Cell{true, &label - labels.data()}), row);
-      if (rule.classes == 0)
-        throw InputError(
-            "{}: found the label {}, but binary_crossentropy takes 0 to 1; for more classes use "
-            "sparse_categorical_crossentropy and a unit for each",
-            place, found);
-      throw InputError(
-          "{}: found the label {}, but the output layer has {}, so it takes the class ids 0 to {}; change the "
-          "labels, its units or the loss{}",
-          place, found, counted(rule.classes, "unit"), most, classes_line(data.class_names()));
-    }
-  }
+void add_batch(const RunSpec& spec, const Data& data, StepGraph& step) {
+  step.rows = batch_input(step, "rows", {}, DType::int64);
+  step.define(field_name("rows"), step.rows);
+  for (const Field& field : data.fields()) add_field(spec, field, step);
+  for (const Expression& assignment : spec.preprocess) preprocess(assignment, step);
+  for (const Field& field : data.fields())
+    if (field.id.kind == FieldKind::input) normalize(*spec.data, field.id, step);
 }
 
 }  // namespace
 
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
-  if (data == nullptr) return add_placeholders(spec, step);
-  step.rows = batch_input(step, "rows", {}, DType::int64);
-  step.stored_x = batch_input(step, "x", data->train().x_shape());
-  step.define({"rows"}, step.rows);
-  step.define({"x"}, step.stored_x);
-  if (data->train().y_shape()) add_labels(spec, *data, step);
-  for (const Expression& assignment : spec.preprocess) preprocess(assignment, step);
-  normalize(spec.data->normalize, step);
+  data != nullptr ? add_batch(spec, *data, step) : add_placeholders(spec.step, step);
+  match_lone_fields(spec.step, step);
+  for (const InputShape& declared : spec.step.inputs) conform(declared, step);
 }
 
 void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool) {
-  const auto floats = [](Expr leaf) { return leaf->op->storage()->floats().data(); };
+  std::array<float*, kMostFields> buffers;
+  const size_t held = std::min(rows.fields().size(), step.fields.size());
+  for (size_t i = 0; i < step.fields.size(); ++i) {
+    const std::span<float> values = step.fields[i].value->op->storage()->floats();
+    buffers[i] = values.data();
+    if (i >= held) std::ranges::fill(values, 1);
+  }
   rows.read(order, first, step.variant.batch_size,
-            {floats(step.stored_x), step.stored_y && rows.y_shape() ? floats(step.stored_y) : nullptr,
-             step.rows->op->storage()->integers().data(), pool});
-}
-
-void check_labels(const StepGraph& step, const Data& data) {
-  // Labels that preprocessing has changed are not checked here: a bad one gives a NaN, which is traced to its row.
-  if (!step.label_rule || step.label_rule->labels != step.stored_y) return;
-  const LabelRule& rule = *step.label_rule;
-  const TargetSummary& targets = data.targets();
-  if (rule.classes == 0 && !targets.whole_numbers) return;  // Soft targets.
-  if (targets.whole_numbers && targets.min >= 0 &&
-      targets.max < static_cast<float>(rule.classes == 0 ? 2 : rule.classes))
-    return;
-  find_bad_label(rule, data, data.train());
-  if (data.validation() != nullptr) find_bad_label(rule, data, *data.validation());
+            {std::span(buffers).first(held), step.rows->op->storage()->integers().data(), pool});
 }
 
 }  // namespace tapdbg

@@ -4,16 +4,13 @@
 #include "tapdbg/engine/run_spec.h"
 #include "tapdbg/nn/step_graph.h"
 
-// The part of a step before the model: from the batch as it is stored to x and y_true.
+// The part of a step before the model: from the fields of the batch as they are stored to x, y_true and their kin.
 namespace tapdbg {
 
-// Without data, x comes from the step's overrides or from the first layer's input_shape.
+// Without data, the inputs come from the step's overrides, or take their shapes from `inputs` or `input_shape`.
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step);
 
-// Fills the step's batch from a dataset.
+// Fills the step's batch from a dataset. Sample weights that the dataset lacks are 1.
 void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool = nullptr);
-
-// Refuses a label that the step's loss or output layer cannot take, with its place in the files.
-void check_labels(const StepGraph& step, const Data& data);
 
 }  // namespace tapdbg

@@ -35,10 +35,14 @@ RunSpec::RunSpec(Config document) : config(std::move(document)) {
   data = read_data_spec(data_options);
   data_options.finish();
   data->numerics = config.numerics();
-  const Loss* loss = step.builtin_loss();
-  data->loss_takes_amounts = loss != nullptr ? loss->labels == Loss::Labels::values : data->labels == LabelForm::values;
+  for (const auto& [field, columns] : data->columns) {
+    const Loss* loss = step.builtin_loss(field.key);
+    if (field.kind == FieldKind::target)
+      data->loss_takes_amounts.each[field.key] =
+          loss != nullptr ? loss->labels == Loss::Labels::values : data->labels.of(field.key) == LabelForm::values;
+  }
   for (const Setting& line : data->preprocess)
-    preprocess.push_back(Expression::parse_assignment(line.text(), line.key()));
+    preprocess.push_back(Expression::parse_assignment(line.text(), line.key(), /*dotted=*/true));
 }
 
 std::string config_schema(std::string_view watch_schema) {

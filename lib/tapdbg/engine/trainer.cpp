@@ -8,6 +8,7 @@
 #include "tapdbg/engine/broadcasts.h"
 #include "tapdbg/engine/fitting.h"
 #include "tapdbg/engine/inputs.h"
+#include "tapdbg/engine/labels.h"
 #include "tapdbg/formats/safetensors.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"

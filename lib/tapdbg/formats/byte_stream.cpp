@@ -26,7 +26,7 @@ constexpr uint64_t kBestDeflateRatio = 1032;
 
 }  // namespace
 
-// Stored bytes come from `pending_` and then from the descriptor, if there is one.
+// Stored bytes come from `pending_` and then from the descriptor or the reader, if there is one.
 class ByteStream::Source {
  public:
   Source(std::string name, std::string_view bytes, int descriptor)
@@ -36,6 +36,8 @@ class ByteStream::Source {
     seekable_ = S_ISREG(status.st_mode);
     stored_size_ = seekable_ ? status.st_size : kMaxDecompressedBytes;
   }
+  Source(std::string name, Reader reader, uint64_t size)
+      : name_(std::move(name)), descriptor_(-1), reader_(std::move(reader)), stored_size_(size) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   ~Source() {
@@ -85,6 +87,7 @@ class ByteStream::Source {
 
  private:
   size_t read_descriptor(std::span<char> out) const {
+    if (reader_) return reader_(out);
     while (descriptor_ >= 0) {
       const ssize_t count = ::read(descriptor_, out.data(), out.size());
       if (count >= 0) return count;
@@ -138,6 +141,7 @@ class ByteStream::Source {
   std::string name_;
   std::string_view pending_;
   int descriptor_;
+  Reader reader_;
   uint64_t stored_size_;
   bool seekable_ = false;
   uint64_t position_ = 0;  // In the content.
@@ -159,6 +163,10 @@ ByteStream ByteStream::over(std::string_view bytes, std::string name) {
   auto source = std::make_unique<Source>(std::move(name), bytes, -1);
   source->detect_gzip();
   return ByteStream(std::move(source));
+}
+
+ByteStream ByteStream::from(Reader read, uint64_t size, std::string name) {
+  return ByteStream(std::make_unique<Source>(std::move(name), std::move(read), std::min(size, kMaxDecompressedBytes)));
 }
 
 ByteStream::ByteStream(std::unique_ptr<Source> source) : source_(std::move(source)) {}

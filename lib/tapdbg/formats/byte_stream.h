@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,9 @@ class ByteStream {
   static ByteStream open(const std::string& path, std::string name, Mode mode = Mode::decompressed);
   // `bytes` must outlive the stream.
   static ByteStream over(std::string_view bytes, std::string name);
+  // `size` bytes from `read`, which returns how many it gave, and 0 at the end.
+  using Reader = std::function<size_t(std::span<char>)>;
+  static ByteStream from(Reader read, uint64_t size, std::string name);
   ByteStream(ByteStream&& other) noexcept;
   ByteStream& operator=(ByteStream&& other) noexcept;
   ~ByteStream();

@@ -38,7 +38,7 @@ Precedence infix_precedence(const Token& token) {
   return kNone;
 }
 
-enum class Form : uint8_t { expression, assignment, either };
+enum class Form : uint8_t { expression, assignment, dotted_assignment, either };
 
 class Parser {
  public:
@@ -46,8 +46,9 @@ class Parser {
 
   void parse(Form form) {
     const bool bare_print = peek().text == "print" && tokens_[next_ + 1].text == "(";
-    if ((form == Form::assignment && !bare_print) || (form == Form::either && at_keyword())) {
-      if (!at_keyword() || !is_identifier(peek().text)) unexpected("an assignment, as in name = expression");
+    if (((form == Form::assignment || form == Form::dotted_assignment) && !bare_print) || (form == Form::either && at_keyword())) {
+      const size_t checked = form == Form::dotted_assignment ? peek().text.find('.') : std::string::npos;
+      if (!at_keyword() || !is_identifier(peek().text.substr(0, checked))) unexpected("an assignment, as in name = expression");
       expression_.assigned = take().text;
       take();
     }
@@ -239,8 +240,8 @@ Expression Expression::parse(std::string text, std::string where) {
   return parse_text(std::move(text), std::move(where), Form::expression);
 }
 
-Expression Expression::parse_assignment(std::string text, std::string where) {
-  return parse_text(std::move(text), std::move(where), Form::assignment);
+Expression Expression::parse_assignment(std::string text, std::string where, bool dotted) {
+  return parse_text(std::move(text), std::move(where), dotted ? Form::dotted_assignment : Form::assignment);
 }
 
 Expression Expression::parse_either(std::string text, std::string where) {

@@ -47,8 +47,8 @@ class ExpressionError : public InputError {
 struct Expression {
   // `where` starts each error: a config key, or a flag.
   static Expression parse(std::string text, std::string where);
-  // Requires "name = ...", or a bare print(), which assigns nothing.
-  static Expression parse_assignment(std::string text, std::string where);
+  // Requires "name = ...", or a bare print(), which assigns nothing. If `dotted`, the name may be as x.photo.
+  static Expression parse_assignment(std::string text, std::string where, bool dotted = false);
   static Expression parse_either(std::string text, std::string where);
 
   // The text, and under it carets at [begin, end).

@@ -11,12 +11,14 @@ namespace tapdbg {
 struct Loss {
   // What it takes as y_true.
   enum class Labels : uint8_t { values, binary, ids, one_hot };
+  // How the terms become the batch's loss. The last divides their sum by that of their weights.
+  enum class Reduction : uint8_t { mean, sum, mean_with_sample_weight };
 
   std::function<Expr(Expr y_true, Expr y_pred)> terms;  // Usually one for each sample.
   Labels labels = Labels::values;
   int64_t class_axis = -1;
   std::optional<double> ignored_class;
-  bool summed = false;  // The batch loss is the terms' sum, not their mean.
+  Reduction reduction = Reduction::mean;
   std::string type;
 };
 

@@ -97,7 +97,7 @@ std::vector<Metric> read_metric_list(const Setting& list, const std::vector<std:
         for (const Setting& item : own->one_or_more()) metrics.emplace_back(read_metric(item)).output = key;
     return metrics;
   }
-  const auto is_for_all = [&](const Setting& item) { return keys[0].empty() || !is_expression_metric(item); };
+  const auto is_for_all = [&](const Setting& item) { return keys.size() == 1 || !is_expression_metric(item); };
   for (const std::string& key : keys)
     for (const Setting& item : list.one_or_more())
       if (is_for_all(item)) metrics.emplace_back(read_metric(item)).output = key;
@@ -169,13 +169,14 @@ MetricSettings::MetricSettings(Options& config) {
   weighted_ = config.optional("weighted_metrics", schema);
 }
 
-std::vector<Metric> MetricSettings::read(const std::vector<std::string>& output_keys) const {
-  const std::vector<std::string> keys = output_keys.empty() ? std::vector<std::string>{""} : output_keys;
+std::vector<Metric> MetricSettings::read(const std::vector<std::string>& output_names) const {
+  const std::vector<std::string> keys = output_names.empty() ? std::vector<std::string>{""} : output_names;
   std::vector<Metric> metrics;
   for (const bool weighted : {false, true}) {
     const std::optional<Setting>& list = weighted ? weighted_ : plain_;
     if (!list) continue;
     for (Metric& metric : read_metric_list(*list, keys)) {
+      if (keys.size() == 1) metric.output = "";
       if (weighted && is_expression_metric(metric.setting) && (metric.formula.tally || !metric.output))
         throw InputError("{}: cannot be weighted from outside; list it in `metrics`, and use sample_weight in it",
                          metric.setting.key());

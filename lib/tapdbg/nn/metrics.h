@@ -40,8 +40,8 @@ struct Metric {
 class MetricSettings {
  public:
   explicit MetricSettings(Options& config);
-  // `output_keys` is empty, or holds one empty key, for a lone output.
-  std::vector<Metric> read(const std::vector<std::string>& output_keys) const;
+  // A lone output's name stays out of the metrics' names. A custom step has no outputs to name.
+  std::vector<Metric> read(const std::vector<std::string>& output_names) const;
 
  private:
   std::optional<Setting> plain_;

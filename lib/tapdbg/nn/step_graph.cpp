@@ -50,6 +50,11 @@ Expr StepGraph::variable(const Variables::Declaration& declaration) {
   return node;
 }
 
+std::optional<size_t> StepGraph::field_of(Expr node) const {
+  const auto found = std::ranges::find(fields, node, &NamedExpr::value);
+  return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+}
+
 Expr StepGraph::latest(Expr variable) const {
   const auto update = update_by_node_.find(variable->id);
   return update == update_by_node_.end() ? variable : updates[update->second].value;

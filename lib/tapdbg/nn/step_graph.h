@@ -63,6 +63,9 @@ struct StepGraph {
   Expr latest(Expr variable) const;
   void change(Expr variable, Expr value);
 
+  // Which of `fields` a node is, if any.
+  std::optional<size_t> field_of(Expr node) const;
+
   Variables& variables;
   Variant variant;
   uint64_t seed;
@@ -72,8 +75,7 @@ struct StepGraph {
   std::function<Expr(Expr)> adjust_learning_rate;  // Applied to each optimizer's, if a callback lowers it.
 
   // Inputs: the batch as it is stored (nothing if the run has no data), and the means of the last whole epoch.
-  Expr stored_x;
-  Expr stored_y;
+  std::vector<NamedExpr> fields;  // As Data::fields() lists them.
   Expr rows;
   std::vector<Expr> epoch_inputs;
 
@@ -87,7 +89,7 @@ struct StepGraph {
   std::vector<Tally> tallies;    // The metrics that are not such means.
   std::vector<NamedExpr> prints;
   std::vector<Fit> fits;
-  std::optional<LabelRule> label_rule;
+  std::vector<LabelRule> label_rules;
   std::vector<std::string> warnings;
   std::deque<Gradients> gradients;
 

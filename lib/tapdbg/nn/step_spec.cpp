@@ -4,7 +4,6 @@
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/nn/activations.h"
-#include "tapdbg/nn/functions.h"
 
 namespace tapdbg {
 namespace {
@@ -33,40 +32,37 @@ Statement read_statement(const Setting& item, const Setting& list, const std::ve
   return minimize;
 }
 
-std::map<int64_t, double> read_class_weight(const Setting& setting) {
-  constexpr int64_t kMostClasses = 1 << 24;
-  std::map<int64_t, double> weights;
-  for (const auto& [key, weight] : setting.members()) {
-    const std::optional<int64_t> id = parse_count(key);
-    if (!id || *id >= kMostClasses)
-      throw InputError(R"({}: found the key '{}', expected a class id from 0, as in {{"0": 1, "1": 9}})", setting.key(),
-                       key);
-    weights[*id] = weight.number(kNonNegative);
-  }
-  return weights;
+std::vector<InputShape> read_inputs(const Setting& setting) {
+  std::vector<InputShape> inputs;
+  for (const auto& [key, shape] : setting.members())
+    inputs.push_back({key == "x" && setting.members().size() == 1 ? key : "x." + key, shape.key(), read_shape(shape)});
+  return inputs;
 }
 
-// A list's assignments become statements of their own.
-Score read_loss(const Setting& setting, std::vector<Statement>& statements) {
-  if (setting.is_object() || (setting.is_text() && (is_identifier(setting.text()) && setting.text() != "y_pred")))
-    return {losses().read(setting)};
-  const std::vector<Setting> lines = setting.one_or_more();
-  if (lines.empty() || !lines.back().is_text())
-    setting.reject("a loss's name, an expression, or assignments that end in an expression");
-  for (const Setting& line : std::span(lines).first(lines.size() - 1))
-    statements.emplace_back(Expression::parse_assignment(line.text(), line.key()));
-  Expression last = Expression::parse_either(lines.back().text(), lines.back().key());
-  if (last.assigned.empty() || last.assigned == "loss") return {std::move(last)};
-  Expression name = Expression::parse(last.assigned, last.where);
-  statements.emplace_back(std::move(last));
-  return {std::move(name)};
+// Returns the outputs' names: the layers' own, unless an object gives others.
+std::vector<std::string> read_outputs(const Setting& setting, Model& model) {
+  std::vector<std::pair<std::string, Setting>> entries;
+  if (setting.is_object()) entries = setting.members();
+  for (const Setting& layer : setting.is_object() ? std::vector<Setting>() : setting.one_or_more())
+    entries.emplace_back(layer.text(), layer);
+  std::vector<std::string> names;
+  for (auto& [name, layer] : entries) {
+    std::ranges::replace(name, '.', '_');  // So that epoch_lstm_state_h_loss is one word.
+    if (!is_identifier("_" + name) || name.empty())
+      throw InputError("{}: found '{}', expected a name of letters, digits and underscores", setting.key(), name);
+    if (std::ranges::count(names, name) > 0) throw InputError("{}: lists '{}' twice; keep one", setting.key(), name);
+    names.push_back(name);
+    model.outputs.push_back(layer.text());
+  }
+  if (names.empty()) setting.reject("at least one layer");
+  return names;
 }
 
 void read_custom_step(const Setting& models, const Setting& step, StepSpec& spec) {
   std::vector<std::string> names;
   for (const auto& [name, list] : models.members()) {
     check_name(name, list.key());
-    if (network_functions().find_function(name) || name == "print")
+    if (name == "print")
       throw InputError("{}: '{}' is a function; choose another name", list.key(), name);
     spec.models.push_back(read_model(names.emplace_back(name), list));
   }
@@ -77,25 +73,24 @@ void read_custom_step(const Setting& models, const Setting& step, StepSpec& spec
 
 }  // namespace
 
-const Loss* StepSpec::builtin_loss() const {
-  const std::vector<const Score*> scores = all<Score>();
-  return scores.empty() ? nullptr : std::get_if<Loss>(&scores[0]->terms);
+const Loss* StepSpec::builtin_loss(const std::string& output) const {
+  for (const Score* score : all<Score>())
+    for (const OutputLoss& loss : score->losses)
+      if (loss.output == output || (score->losses.size() == 1 && (output.empty() || loss.output.empty())))
+        return std::get_if<Loss>(&loss.terms);
+  return nullptr;
 }
 
 StepSpec read_step_spec(Options& config) {
-  // Unlike an optimizer, a loss has no default type.
-  const auto typed = [](const CatalogIndex& catalog) {
-    return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", catalog.reference());
-  };
   const std::string layer_list = layer_list_schema();
+  const auto inputs =
+      config.optional("inputs", fmt::format(R"({{"type":"object","additionalProperties":{}}})", kShapeSchema));
   const auto model = config.optional("model", layer_list);
-  const auto loss = config.optional(
-      "loss",
-      fmt::format(R"({{"anyOf":[{},{{"type":["string","array"],"items":{{"type":"string"}}}}]}})", typed(losses())));
+  const auto outputs = config.optional(
+      "outputs",
+      R"({"type":["string","array","object"],"items":{"type":"string"},"additionalProperties":{"type":"string"}})");
+  const ScoreSettings score(config);
   const auto optimizer = config.optional("optimizer", optimizers().reference());
-  const auto class_weight = config.optional(
-      "class_weight",
-      R"({"type":"object","propertyNames":{"pattern":"^[0-9]+$"},"additionalProperties":{"type":"number","minimum":0}})");
   const auto models =
       config.optional("models", fmt::format(R"({{"type":"object","additionalProperties":{}}})", layer_list));
   const auto step =
@@ -103,20 +98,24 @@ StepSpec read_step_spec(Options& config) {
   const MetricSettings metrics(config);
 
   StepSpec spec;
-  spec.metrics = metrics.read({});
-  for (const auto& shorthand : {model, loss, optimizer, class_weight})
+  for (const auto& shorthand : {model, outputs, score.loss, score.loss_weights, score.class_weight, optimizer})
     if (shorthand && (models || step))
       throw InputError("{}: cannot go with `models` and `step`, which replace it", shorthand->key());
+  if (inputs) spec.inputs = read_inputs(*inputs);
   if (models && step) read_custom_step(*models, *step, spec);
+  if (model) {
+    Model& only = spec.models.emplace_back(read_model("", *model));
+    const std::string& last = only.layers.back().name;
+    spec.output_names = outputs ? read_outputs(*outputs, only)
+                                : std::vector{last.empty() ? fmt::format("layer{}", only.layers.size()) : last};
+    spec.statements.emplace_back(Predict{});
+  }
+  spec.metrics = metrics.read(spec.output_names);
   if (!model) return spec.models.empty() ? StepSpec() : spec;
-  spec.models.push_back(read_model("", *model));
-  spec.statements.emplace_back(Predict{});
   Minimize minimize{
       "optimizer", "loss", {""}, optimizers().read(optimizer.value_or(Setting::parse("{}", "optimizer")), "rmsprop")};
-  if (!loss) return spec;
-  Score score = read_loss(*loss, spec.statements);
-  if (class_weight) score.class_weight = read_class_weight(*class_weight);
-  spec.statements.emplace_back(std::move(score));
+  if (!score.loss) return spec;
+  spec.statements.emplace_back(score.read(spec.output_names));
   spec.statements.emplace_back(std::move(minimize));
   return spec;
 }

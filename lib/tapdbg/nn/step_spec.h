@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -10,16 +9,18 @@
 #include "tapdbg/nn/metrics.h"
 #include "tapdbg/nn/model.h"
 #include "tapdbg/nn/optimizers.h"
+#include "tapdbg/nn/score.h"
 
 namespace tapdbg {
 
 // y_pred = the only model, applied to x.
 struct Predict {};
 
-// loss = a config's `loss`: a built-in one, or an expression.
-struct Score {
-  std::variant<Loss, Expression> terms;
-  std::map<int64_t, double> class_weight;
+// An entry of `inputs`.
+struct InputShape {
+  std::string name;  // As expressions spell it.
+  std::string key;
+  Shape shape;  // Of one sample; -1 for any size.
 };
 
 struct Minimize {
@@ -37,7 +38,9 @@ using Statement = std::variant<Expression, Predict, Score, Minimize>;
 struct StepSpec {
   static constexpr size_t kMostMinimizes = 64;
 
+  std::vector<InputShape> inputs;
   std::vector<Model> models;
+  std::vector<std::string> output_names;  // Of the only `model`: as `outputs` has them, or else its last layer's.
   std::vector<Statement> statements;
   std::vector<Metric> metrics;
 
@@ -48,7 +51,10 @@ struct StepSpec {
       if (const T* one = std::get_if<T>(&statement)) found.push_back(one);
     return found;
   }
-  const Loss* builtin_loss() const;  // Null for any other kind.
+  // Null for any other kind. The only loss serves every key.
+  const Loss* builtin_loss(const std::string& output = "") const;
+  // What follows y_pred, y_true and loss in the names of each output. A lone output's is empty.
+  std::vector<std::string> output_keys() const { return output_names.size() > 1 ? output_names : std::vector{std::string()}; }
 };
 
 // Reads the keys of a config that describe the step.

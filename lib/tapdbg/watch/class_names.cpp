@@ -1,5 +1,6 @@
 #include "tapdbg/watch/class_names.h"
 
+#include <algorithm>
 #include <optional>
 
 namespace tapdbg {
@@ -32,8 +33,12 @@ bool may_hold_class_ids(const Query& query) { return class_ids_in(query).has_val
 std::span<const std::string> class_names_of(const Query& query, const Trainer& trainer, const StepGraph& step) {
   const std::optional<ClassIds> ids = class_ids_in(query);
   if (!ids || trainer.data() == nullptr) return {};
-  if (!ids->by_argmax && step.names.find(ids->name) != step.stored_y) return {};
-  return trainer.data()->class_names();
+  std::string target = "y_true" + ids->name.substr(std::min(ids->name.find('.'), ids->name.size()));
+  if (!step.names.knows(target)) return {};
+  if (const std::string& original = step.names.facts(target)->alias_of; !original.empty()) target = original;
+  const Field* field = trainer.data()->field(target);
+  if (field == nullptr || (!ids->by_argmax && !step.field_of(step.names.find(target)))) return {};
+  return field->class_names;
 }
 
 }  // namespace tapdbg

@@ -28,7 +28,7 @@ std::vector<int64_t> Inspection::sources(Element element, size_t input) const {
 // An input counts if its first and last sources are of one sample; so a mean over the batch counts for none.
 std::optional<int64_t> Inspection::sample_of(Element element) {
   const auto [node, position] = element;
-  if (node == step().stored_x || node == step().stored_y || node == step().rows)
+  if (step().field_of(node) || node == step().rows)
     return position / (node.size() / node.shape()[0]);
   if (const auto known = samples_.find({node->id, position}); known != samples_.end()) return known->second;
   std::optional<int64_t> sample;
@@ -48,10 +48,10 @@ std::optional<std::pair<int64_t, Source>> Inspection::row_of(Element element) {
   if (!sample) return std::nullopt;
   const int64_t row = values(step().rows).integers()[*sample];
   const Expr node = element.node;
-  std::optional<Cell> cell;
-  if (node == step().stored_x || node == step().stored_y)
-    cell = {node == step().stored_y, element.position % (node.size() / node.shape()[0])};
-  return std::pair(row, dataset_.locate(row, cell));
+  const std::optional<size_t> field = step().field_of(node);
+  if (!field) return std::pair(row, dataset_.locate(row, std::nullopt));
+  const Cell cell{*field, element.position % (node.size() / node.shape()[0])};
+  return std::pair(dataset_.row_of(row, cell), dataset_.locate(row, cell));
 }
 
 }  // namespace tapdbg

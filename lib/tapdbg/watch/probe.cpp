@@ -48,7 +48,10 @@ ProbeRows::ProbeRows(const std::string& text, const Data* data) {
 }
 
 bool ProbeRows::serves(const StepGraph& step, Expr value) const {
-  return rows->y_shape() || !depends_on(value, {&step.stored_y, 1});
+  std::vector<Expr> lacking;  // Sample weights are 1 where there are none.
+  for (size_t i = rows->fields().size(); i < step.fields.size(); ++i)
+    if (step.fields[i].name.starts_with("y_true")) lacking.push_back(step.fields[i].value);
+  return !depends_on(value, lacking);
 }
 
 void ProbeRows::check_serves(const StepGraph& step, Expr value, const std::string& label) const {

@@ -28,7 +28,8 @@ struct Samples {
 
 inline Samples read_samples(Dataset& dataset, Order order, int64_t first, int64_t count) {
   const auto floats_for = [&](size_t field) {
-    return std::vector<float>(field < dataset.fields().size() ? count * element_count(dataset.fields()[field].shape) : 0);
+    return std::vector<float>(field < dataset.fields().size() ? count * element_count(dataset.fields()[field].shape)
+                                                              : 0);
   };
   Samples samples{floats_for(0), floats_for(1), std::vector<int64_t>(count)};
   const std::array buffers{samples.x.data(), samples.y.data()};

@@ -116,8 +116,9 @@ ArrayFiles::ArrayFiles(const std::vector<ArraySpec>& arrays) : series_(arrays.be
     if (series.rows() == series_[0].rows()) continue;
     const bool is_target = series.field.kind == FieldKind::target;
     throw InputError("{} has {} samples ({}) and {} has {} ({}); expected {} for each sample", series_[0].field.name(),
-                     series_[0].rows(), named(series_[0]), is_target && series.field.key.empty() ? "y" : series.field.name(),
-                     series.rows(), named(series), is_target ? "a target" : "one");
+                     series_[0].rows(), named(series_[0]),
+                     is_target && series.field.key.empty() ? "y" : series.field.name(), series.rows(), named(series),
+                     is_target ? "a target" : "one");
   }
 }
 

@@ -35,7 +35,8 @@ void for_each_key(const Setting& setting, const std::function<void(const std::st
   for (const auto& [key, value] : setting.members()) {
     const auto fits_a_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     if (key.empty() || !std::ranges::all_of(key, fits_a_name))
-      throw InputError("{}: found the key '{}', expected a name of letters, digits and underscores", setting.key(), key);
+      throw InputError("{}: found the key '{}', expected a name of letters, digits and underscores", setting.key(),
+                       key);
     if (!value.is_null()) read(key, value);
   }
 }
@@ -183,7 +184,8 @@ std::optional<Enum> read_choice(Options& options, std::string_view name, const s
 template <typename Enum>
 ByKey<Enum> read_choices(Options& options, std::string_view name, const std::vector<std::string>& choices) {
   ByKey<Enum> read{.key = options.key_of(name)};
-  const auto setting = options.optional(name, alone_or_by_key(fmt::format(R"({{"enum":["{}"]}})", join(choices, R"(",")"))));
+  const auto setting =
+      options.optional(name, alone_or_by_key(fmt::format(R"({{"enum":["{}"]}})", join(choices, R"(",")"))));
   if (!setting) return read;
   for_each_key(*setting, [&](const std::string& key, const Setting& value) {
     const auto choice = static_cast<Enum>(std::ranges::find(choices, value.choice(choices)) - choices.begin());
@@ -218,8 +220,7 @@ DataSpec read_data_spec(Options& options) {
     spec.categorical = read_columns(*columns);
   spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);
   read_validation(options, spec);
-  spec.normalize =
-      read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax"});
+  spec.normalize = read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax"});
   if (const auto lines =
           options.optional("preprocess", R"({"anyOf":[{"type":"string"},{"type":"array","items":{"type":"string"}}]})"))
     spec.preprocess = lines->one_or_more();

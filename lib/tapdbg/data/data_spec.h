@@ -56,7 +56,9 @@ struct Window {
 // An option that is given once for all inputs or targets, or for each by its key.
 template <typename T>
 struct ByKey {
-  std::optional<T> of(const std::string& field_key) const { return each.contains(field_key) ? each.at(field_key) : all; }
+  std::optional<T> of(const std::string& field_key) const {
+    return each.contains(field_key) ? each.at(field_key) : all;
+  }
   void require_keys_among(const std::vector<std::string>& known) const {
     for (const auto& [given, value] : each)
       if (std::ranges::count(known, given) == 0)

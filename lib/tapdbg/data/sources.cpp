@@ -99,9 +99,10 @@ Split Sources::scan(std::shared_ptr<RowFiles> files, uint64_t memory) const {
       shown_path(rows->files().paths()[0]) + (count > 1 ? fmt::format(" and {} more", count - 1) : "");
   if (rows->rows() == 0) throw InputError("{}: has no rows of data; expected one for each sample", name);
   if (usable == 0)
-    throw InputError(R"({}: every row has a missing value, so "drop" leaves none; set data.missing to "mean", or leave )"
-                     "empty columns out of data.features",
-                     name);
+    throw InputError(
+        R"({}: every row has a missing value, so "drop" leaves none; set data.missing to "mean", or leave )"
+        "empty columns out of data.features",
+        name);
   if (usable < rows->rows())
     log_note(fmt::format("{}: dropped {} of {} rows for missing values", name, rows->rows() - usable, rows->rows()));
   if (rows->stored() == nullptr)

@@ -173,8 +173,8 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
     const NumberStyle style = number_style(survey, positions, spec.decimal);
     const TableFile earlier = files_.empty() ? TableFile() : files_.back();
     if (earlier.positions && earlier.positions->size() != positions.size())
-      throw InputError("{} and {}: only one has the target or the sample weight; expected both or neither", shown_path(earlier.path),
-                       shown_path(path));
+      throw InputError("{} and {}: only one has the target or the sample weight; expected both or neither",
+                       shown_path(earlier.path), shown_path(path));
     files_.push_back({path, shared_if_equal(std::move(survey.layout), earlier.layout), style,
                       shared_if_equal(std::move(positions), earlier.positions)});
   }

@@ -88,9 +88,12 @@ bool is_mostly_text(const CsvSurvey& survey, size_t column) {
 
 // Whether a target holds class names, though the config does not say so. Prices are no classes to a loss that takes
 // amounts: they count as numbers, so that the first is refused with its line.
-bool holds_class_names(const DataSpec& spec, const std::string& key, const CsvSurvey& survey, size_t column, const std::string& file) {
+bool holds_class_names(const DataSpec& spec, const std::string& key, const CsvSurvey& survey, size_t column,
+                       const std::string& file) {
   if (!is_mostly_text(survey, column)) return false;
-  if (!spec.loss_takes_amounts.of(key).value_or(false) || spec.labels.of(key).value_or(LabelForm::values) != LabelForm::values) return true;
+  if (!spec.loss_takes_amounts.of(key).value_or(false) ||
+      spec.labels.of(key).value_or(LabelForm::values) != LabelForm::values)
+    return true;
   std::set<std::string_view> texts;
   for (const auto& row : survey.first_rows)
     if (kind_of_cell(row[column]) == CellKind::text) texts.insert(row[column]);

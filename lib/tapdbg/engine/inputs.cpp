@@ -167,8 +167,8 @@ void add_placeholders(const StepSpec& spec, StepGraph& step) {
   for (const auto& [name, key, shape] : wanted) {
     if (step.names.knows(name)) continue;
     if (std::ranges::count(shape, -1) > 0)
-      throw InputError("{}: leaves a size open, and there is no data to settle it; add `data`, or use --let {}=...", key,
-                       name);
+      throw InputError("{}: leaves a size open, and there is no data to settle it; add `data`, or use --let {}=...",
+                       key, name);
     step.define(field_name(name), batch_input(step, name, shape));
   }
 }

@@ -33,18 +33,18 @@ void find_bad_label(const LabelRule& rule, size_t field, Dataset& rows) {
     for (const float& label : labels) {
       if (!std::isfinite(label) || label == rule.ignored || (label >= 0 && label <= most && label == std::floor(label)))
         continue;
-      const std::string found =
-          class_names.empty()
-              ? fmt::format("{}", label)
-              : fmt::format("'{}' (class {})", class_names.at(static_cast<size_t>(label)), label);
+      const std::string found = class_names.empty()
+                                    ? fmt::format("{}", label)
+                                    : fmt::format("'{}' (class {})", class_names.at(static_cast<size_t>(label)), label);
       const Cell cell{field, &label - labels.data()};
       const std::string place = place_of(rows.locate(row, cell), rows.row_of(row, cell));
       if (rule.classes == 0)
         throw InputError(ErrorKind::label,
-            "{}: found the label {}, but binary_crossentropy takes 0 to 1; for more classes use "
-            "sparse_categorical_crossentropy and a unit for each",
-            place, found);
-      throw InputError(ErrorKind::label,
+                         "{}: found the label {}, but binary_crossentropy takes 0 to 1; for more classes use "
+                         "sparse_categorical_crossentropy and a unit for each",
+                         place, found);
+      throw InputError(
+          ErrorKind::label,
           "{}: found the label {}, but the output layer has {}, so it takes the class ids 0 to {}; change the "
           "labels, its units or the loss{}",
           place, found, counted(rule.classes, "unit"), most, classes_line(class_names));

@@ -17,7 +17,8 @@ ArrayHeader read_array_header(ByteStream& stream) {
   if (is_npy(stream)) return read_npy_header(stream);
   if (is_idx(stream)) return read_idx_header(stream);
   if (stream.peek(4) == "PK\3\4")
-    throw InputError("{}: is a zip archive; unzip it, or name one array of an .npz file, as in data.npz:x", stream.name());
+    throw InputError("{}: is a zip archive; unzip it, or name one array of an .npz file, as in data.npz:x",
+                     stream.name());
   throw InputError("{}: is not an array; expected a .npy file as numpy.save writes it, or an IDX file", stream.name());
 }
 

@@ -46,9 +46,11 @@ class Parser {
 
   void parse(Form form) {
     const bool bare_print = peek().text == "print" && tokens_[next_ + 1].text == "(";
-    if (((form == Form::assignment || form == Form::dotted_assignment) && !bare_print) || (form == Form::either && at_keyword())) {
+    if (((form == Form::assignment || form == Form::dotted_assignment) && !bare_print) ||
+        (form == Form::either && at_keyword())) {
       const size_t checked = form == Form::dotted_assignment ? peek().text.find('.') : std::string::npos;
-      if (!at_keyword() || !is_identifier(peek().text.substr(0, checked))) unexpected("an assignment, as in name = expression");
+      if (!at_keyword() || !is_identifier(peek().text.substr(0, checked)))
+        unexpected("an assignment, as in name = expression");
       expression_.assigned = take().text;
       take();
     }

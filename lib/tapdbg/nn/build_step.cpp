@@ -14,9 +14,9 @@ namespace {
 // A model that reads x2 is called with a list, as in critic([image, label]).
 bool takes_a_list(const Model& model) {
   const auto reads_second = [](const Expression& input) { return std::ranges::count(input.names(), "x2") > 0; };
-  return std::ranges::any_of(model.layers, [&](const Layer& layer) {
-           return std::ranges::any_of(layer.inputs, reads_second);
-         }) && std::ranges::count(model.layers, "x2", &Layer::name) == 0;
+  return std::ranges::any_of(model.layers,
+                             [&](const Layer& layer) { return std::ranges::any_of(layer.inputs, reads_second); }) &&
+         std::ranges::count(model.layers, "x2", &Layer::name) == 0;
 }
 
 class StepBuilder {

@@ -195,7 +195,7 @@ Loss any_loss(Options& options) {
   Loss loss = kRead(options);
   options.text("name", "");  // As a metric, it is reported under this.
   const auto reduction =
- options.optional_choice("reduction", {"sum_over_batch_size", "mean", "sum", "mean_with_sample_weight"});
+      options.optional_choice("reduction", {"sum_over_batch_size", "mean", "sum", "mean_with_sample_weight"});
   if (reduction == "sum") loss.reduction = Loss::Reduction::sum;
   if (reduction == "mean_with_sample_weight") loss.reduction = Loss::Reduction::mean_with_sample_weight;
   return loss;

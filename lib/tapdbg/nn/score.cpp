@@ -35,8 +35,8 @@ Expr aligned(Expr weights, Expr terms, const std::string& key) {
   const auto fits = [](int64_t weight, int64_t term) { return weight == term || weight == 1 || term == 1; };
   shape.resize(std::max<size_t>(shape.size(), terms.rank()), 1);
   if (!std::ranges::equal(shape, terms.shape(), fits))
-    throw InputError("{}: has the shape {}, and the terms of the loss {}; expected a weight for each sample or term", key,
-                     to_string(weights.shape()), to_string(terms.shape()));
+    throw InputError("{}: has the shape {}, and the terms of the loss {}; expected a weight for each sample or term",
+                     key, to_string(weights.shape()), to_string(terms.shape()));
   return reshape(weights, shape);
 }
 

@@ -41,8 +41,8 @@ struct ScoreSettings {
 // Adds the losses to the step and returns their sum. Each of `outputs` gets its built-in loss and its sample weights.
 Expr add_score(const Score& score, std::vector<ModelOutput>& outputs, StepGraph& step);
 
-// The sample weights that the data has for an output, if any. A `sample_weight` that the user assigns where the data has
-// none is an ordinary value.
+// The sample weights that the data has for an output, if any. A `sample_weight` that the user assigns where the data
+// has none is an ordinary value.
 Expr sample_weight_of(const StepGraph& step, const std::string& output);
 
 // "y_pred" and "kind" give "y_pred.kind".

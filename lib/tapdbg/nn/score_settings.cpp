@@ -49,7 +49,8 @@ bool suits_any_output(const OutputLoss& loss) {
 }
 
 // The value for each output that has one: from an object by name, or from a list by position.
-std::vector<std::pair<std::string, Setting>> by_output(const Setting& setting, const std::vector<std::string>& outputs) {
+std::vector<std::pair<std::string, Setting>> by_output(const Setting& setting,
+                                                       const std::vector<std::string>& outputs) {
   std::vector<std::pair<std::string, Setting>> found;
   if (setting.is_list()) {
     const std::vector<Setting> items = setting.items();
@@ -61,7 +62,8 @@ std::vector<std::pair<std::string, Setting>> by_output(const Setting& setting, c
   const auto position = [&](const auto& entry) { return std::ranges::find(outputs, entry.first) - outputs.begin(); };
   for (const auto& entry : found)
     if (position(entry) == std::ssize(outputs))
-      throw InputError("{}: the model has no output '{}'; {}", setting.key(), entry.first, suggest(entry.first, outputs));
+      throw InputError("{}: the model has no output '{}'; {}", setting.key(), entry.first,
+                       suggest(entry.first, outputs));
   std::ranges::sort(found, {}, position);
   std::erase_if(found, [](const auto& entry) { return entry.second.is_null(); });
   if (outputs.size() == 1 && !found.empty()) found[0].first.clear();
@@ -70,7 +72,8 @@ std::vector<std::pair<std::string, Setting>> by_output(const Setting& setting, c
 
 bool goes_by_output(const Setting& loss, const std::vector<std::string>& outputs) {
   const auto is_output = [&](const auto& member) { return std::ranges::count(outputs, member.first) > 0; };
-  if (loss.is_object() && outputs.size() == 1) return !loss.has("type") && std::ranges::any_of(loss.members(), is_output);
+  if (loss.is_object() && outputs.size() == 1)
+    return !loss.has("type") && std::ranges::any_of(loss.members(), is_output);
   if (loss.is_object()) return !loss.has("type") || std::ranges::count(outputs, "type") > 0;
   if (!loss.is_list() || outputs.size() == 1 || loss.items().empty()) return false;
   const Setting first = loss.items()[0];

@@ -62,8 +62,7 @@ void read_custom_step(const Setting& models, const Setting& step, StepSpec& spec
   std::vector<std::string> names;
   for (const auto& [name, list] : models.members()) {
     check_name(name, list.key());
-    if (name == "print")
-      throw InputError("{}: '{}' is a function; choose another name", list.key(), name);
+    if (name == "print") throw InputError("{}: '{}' is a function; choose another name", list.key(), name);
     spec.models.push_back(read_model(names.emplace_back(name), list));
   }
   for (const Setting& item : step.items()) spec.statements.push_back(read_statement(item, step, names));

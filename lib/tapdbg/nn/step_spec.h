@@ -54,7 +54,9 @@ struct StepSpec {
   // Null for any other kind. The only loss serves every key.
   const Loss* builtin_loss(const std::string& output = "") const;
   // What follows y_pred, y_true and loss in the names of each output. A lone output's is empty.
-  std::vector<std::string> output_keys() const { return output_names.size() > 1 ? output_names : std::vector{std::string()}; }
+  std::vector<std::string> output_keys() const {
+    return output_names.size() > 1 ? output_names : std::vector{std::string()};
+  }
 };
 
 // Reads the keys of a config that describe the step.

@@ -28,8 +28,7 @@ std::vector<int64_t> Inspection::sources(Element element, size_t input) const {
 // An input counts if its first and last sources are of one sample; so a mean over the batch counts for none.
 std::optional<int64_t> Inspection::sample_of(Element element) {
   const auto [node, position] = element;
-  if (step().field_of(node) || node == step().rows)
-    return position / (node.size() / node.shape()[0]);
+  if (step().field_of(node) || node == step().rows) return position / (node.size() / node.shape()[0]);
   if (const auto known = samples_.find({node->id, position}); known != samples_.end()) return known->second;
   std::optional<int64_t> sample;
   bool agreed = true;

@@ -4,6 +4,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <iterator>
+#include <limits>
 #include <utility>
 
 #include "tapdbg/base/error.h"
@@ -27,7 +29,10 @@ void store(const Flag& flag, const std::string& value) {
   if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) (*list)->push_back(value);
   if (auto* const* count = std::get_if<std::optional<int64_t>*>(&flag.target)) {
     **count = parse_count(value);
-    if (!**count) throw InputError("{}: found '{}', expected a whole number of 0 or more", flag.names, value);
+    const bool too_large = !value.empty() && std::ranges::all_of(value, is_digit);
+    if (!**count)
+      throw InputError("{}: found '{}', expected a whole number {}", flag.names, value,
+                       too_large ? fmt::format("from 0 to {}", std::numeric_limits<int64_t>::max()) : "of 0 or more");
   }
 }
 
@@ -73,6 +78,35 @@ void store_positionals(const std::vector<Flag>& flags, const std::vector<std::st
     throw InputError("{0} needs {1}; see tapdbg {0} --help", command, next->names);
 }
 
+// `chosen` is set as soon as the command's name is met.
+void add_subcommand(CLI::App& program, Command& command, std::span<const std::string> after_flags, Command*& chosen) {
+  const std::string name(command.about().name);
+  const std::vector<Flag> flags = command.flags();
+  CLI::App& app = *program.add_subcommand(name);
+  for (const Flag& flag : flags)
+    if (!is_positional(flag)) add_option(app, flag);
+  app.preparse_callback([&](size_t) { chosen = &command; });
+  app.final_callback([&app, name, flags, after_flags] {
+    std::vector<std::string> rest = app.remaining();
+    rest.insert(rest.end(), after_flags.begin(), after_flags.end());
+    store_positionals(flags, rest, name);
+    // Only now, since a typo is the likeliest reason why a flag is missing.
+    for (const Flag& flag : flags)
+      if (flag.required && !is_positional(flag) && app.count(long_name(flag)) == 0)
+        throw InputError("{0} needs {1} {2}; see tapdbg {0} --help", name, long_name(flag), flag.value_name);
+  });
+}
+
+// CLI11 suggests nothing for a misspelt command.
+void require_command(std::span<const std::unique_ptr<Command>> commands, const std::string& word) {
+  std::vector<std::string> names;
+  for (const std::unique_ptr<Command>& command : commands) names.emplace_back(command->about().name);
+  if (std::ranges::count(names, word) > 0) return;
+  if (word.starts_with('-'))
+    throw InputError("found '{}' before any command; expected --help, --version, or one of {}", word, join(names));
+  throw InputError("unknown command '{}'; {}", word, suggest(word, names));
+}
+
 std::string command_help(const CLI::App& app, const Command::About& about, const std::vector<Flag>& flags) {
   std::string arguments;
   for (const Flag& flag : flags)
@@ -99,7 +133,7 @@ std::string program_help(std::span<const std::unique_ptr<Command>> commands) {
 }
 
 Command* printed(std::string_view text) {
-  OutputFile::standard_output().write(text);
+  write_standard_output(text);
   return nullptr;
 }
 
@@ -133,37 +167,26 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
   if (words[0] == "help" && words.size() > 1) words = {words[1], "--help"};
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") return printed(program_help(commands));
   if (words[0] == "--version") return printed("tapdbg " TAPDBG_VERSION "\n");
-  std::vector<std::string> names;
-  for (const std::unique_ptr<Command>& command : commands) names.emplace_back(command->about().name);
-  const auto name = std::ranges::find(names, words[0]);
-  if (name == names.end() && words[0].starts_with('-'))
-    throw InputError("found '{}' before any command; expected --help, --version, or one of {}", words[0], join(names));
-  if (name == names.end()) throw InputError("unknown command '{}'; {}", words[0], suggest(words[0], names));
+  require_command(commands, words[0]);
 
-  Command& command = *commands[name - names.begin()];
-  const std::vector<Flag> flags = command.flags();
-  CLI::App app;
-  app.allow_extras();
-  app.set_help_flag("-h,--help", "Print this help");
-  for (const Flag& flag : flags)
-    if (!is_positional(flag)) add_option(app, flag);
+  CLI::App program;
+  program.set_help_flag("-h,--help", "Print this help");
+  program.allow_extras()->require_subcommand(1);  // Subcommands inherit the first.
+  Command* chosen = nullptr;
+  const auto flags_end = std::ranges::find(words, "--");  // There CLI11 would leave the subcommand.
+  for (const std::unique_ptr<Command>& command : commands)
+    add_subcommand(program, *command, {flags_end, words.end()}, chosen);
   try {
-    std::vector<std::string> reversed(words.rbegin(), words.rend() - 1);
-    app.parse(reversed);
+    program.parse(std::vector<std::string>(std::make_reverse_iterator(flags_end), words.rend()));
   } catch (const CLI::CallForHelp&) {
-    return printed(command_help(app, command.about(), flags));
+    return printed(command_help(*program.get_subcommand(words[0]), chosen->about(), chosen->flags()));
   } catch (const CLI::ParseError& error) {
-    for (const Flag& flag : flags)
+    for (const Flag& flag : chosen->flags())
       if (!is_positional(flag) && !flag.value_name.empty() && std::ranges::count(spellings_of(flag), words.back()) > 0)
         throw InputError("{0} needs a value: {0} {1}", words.back(), flag.value_name);
-    throw InputError("{}; see tapdbg {} --help", error.what(), *name);
+    throw InputError("{}; see tapdbg {} --help", error.what(), words[0]);
   }
-  store_positionals(flags, app.remaining(), *name);
-  // Only now, since a typo is the likeliest reason why a flag is missing.
-  for (const Flag& flag : flags)
-    if (flag.required && !is_positional(flag) && app.count(long_name(flag)) == 0)
-      throw InputError("{0} needs {1} {2}; see tapdbg {0} --help", *name, long_name(flag), flag.value_name);
-  return &command;
+  return chosen;
 }
 
 }  // namespace tapdbg

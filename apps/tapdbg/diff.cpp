@@ -61,8 +61,8 @@ class DiffCommand : public Command {
       throw;
     }
     if (junit_) replace_file(*junit_, verdict_junit(comparison, suite));
-    OutputFile::standard_output().write(wants_text(format_) ? verdict_text(comparison, Screen::of(STDOUT_FILENO))
-                                                            : verdict_records(comparison));
+    write_standard_output(wants_text(format_) ? verdict_text(comparison, Screen::of(STDOUT_FILENO))
+                                              : verdict_records(comparison));
     return comparison.first_divergence() != nullptr ? ExitStatus::check_failed : ExitStatus::done;
   }
 

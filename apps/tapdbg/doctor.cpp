@@ -91,7 +91,7 @@ class DoctorCommand : public Command {
     for (const Finding& finding : diagnosis.findings)
       text +=
           wants_text(format_) ? (text.empty() ? "" : "\n") + finding_text(finding, screen) : finding_record(finding);
-    OutputFile::standard_output().write(text);
+    write_standard_output(text);
     if (diagnosis.findings.empty())
       log_note(fmt::format("found nothing wrong; {} is {}", diagnosis.outcome.metric, outcome_text(diagnosis.outcome)));
     if (fix_) replace_file(*fix_, diagnosis.fixed.text_for(std::filesystem::path(*fix_).parent_path().string()));

@@ -25,7 +25,7 @@ class GenerateCommand : public Command {
   }
 
   ExitStatus run() override {
-    OutputFile::standard_output().write(text());
+    write_standard_output(text());
     return ExitStatus::done;
   }
 

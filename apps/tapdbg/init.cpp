@@ -49,7 +49,6 @@ class InitCommand : public Command {
   }
 
   std::vector<Flag> flags() override {
-    source_help_ = "A table, or an example: " + join(example_names());
     return {{"EXAMPLE|DATA", "", source_help_, &source_},
             {"--target", "COLUMN", "The table's column to predict", &target_},
             quiet_flag(quiet_)};
@@ -76,7 +75,7 @@ class InitCommand : public Command {
 
  private:
   std::optional<std::string> source_;
-  std::string source_help_;
+  std::string source_help_ = "A table, or an example: " + join(example_names());
   std::optional<std::string> target_;
   bool quiet_ = false;
 };

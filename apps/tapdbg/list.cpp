@@ -34,7 +34,7 @@ class ListCommand : public Command {
     const std::unique_ptr<Run> run = open_run(RunFlags::config_path(config_), run_, run_.engine_options());
     Trainer& trainer = run->trainer();
     if (trainer.spec().step.models.empty()) trainer.require_trainable();
-    OutputFile::standard_output().write(graph_ ? plan_text(trainer) : names_text(trainer));
+    write_standard_output(graph_ ? plan_text(trainer) : names_text(trainer));
     return ExitStatus::done;
   }
 

@@ -3,6 +3,7 @@
 #include "command_line.h"
 #include "commands.h"
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/file.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/log.h"
 
@@ -18,6 +19,7 @@ int failure(ExitStatus status, std::string_view message) {
 int run_program(std::vector<std::string> words) {
   constexpr int kStatusOfSignal = 128;
   try {
+    occupy_standard_descriptors();
     catch_interrupts();
     const std::vector<std::unique_ptr<Command>> commands = all_commands();
     Command* command = parse_command_line(commands, std::move(words));

@@ -51,6 +51,9 @@ class TrainCommand : public Command {
     Run& run = *start.run;
     Trainer& trainer = run.trainer();
     run.keep_no_states();
+    if (run_.max_steps > trainer.last_step())
+      log_note(fmt::format("--max-steps {}: the last epoch ends before that, at step {}; --epochs makes the run longer",
+                           *run_.max_steps, trainer.last_step()));
     watching.first_new_step = start.first_new_step;
     watching.whole_steps = record_ || resume_;
     watching.must_finish = watching.must_finish || save_weights_ || record_ || resume_;

@@ -51,7 +51,9 @@ TEST_CASE("a bad line is named") {
   CHECK(reading_error("\na,b\n") == "s:2: found 'a,b'; expected a record: one JSON object on each line");
   CHECK(reading_error(head + "\"shape\":[3],\"value\":[1,2]}\n") ==
         "s:1: value: found a list of 2; expected 3, as the shape says");
-  CHECK(reading_error(head + "\"value\":[1,\"2\"]}\n") == "s:1: value: found '\"2\"]'; expected a number");
+  CHECK(reading_error(head + "\"value\":[1,\"2\"]}\n") == "s:1: value: found '\"2\"'; expected a number");
+  CHECK(reading_error(head + "\"value\":1} {}\n") == "s:1: found '{}'; expected nothing more");
+  CHECK(reading_error(head + "\"shape\":[1,1],\"value\":[1]}\n") == "s:1: value: found '1'; expected a list");
   CHECK(reading_error(head + "\"stats\":{}}\n") == "s:1: the field 'shape' is missing");
   CHECK(reading_error(std::string(100, '\0')) == "s:1: found binary data; expected lines of text");
   const std::string whole = head + R"("shape":[1,2],"stats":{"min":1},"value":[["NaN",-1e3]],"x":"\u00e9"})";

@@ -2,26 +2,45 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <utility>
 
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <algorithm>
 #include "tapdbg/base/embedded.h"
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/text.h"
 
 namespace tapdbg {
+namespace {
 
 namespace fs = std::filesystem;
+
+bool is_regular(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+int open_to_write(const std::string& path, OutputFile::Mode mode) {
+  const int where = mode == OutputFile::Mode::append ? O_APPEND : O_TRUNC;
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | where, 0666);
+  if (descriptor >= 0) return descriptor;
+  if (errno == EINTR) check_interrupt();  // A named pipe had no reader.
+  throw EnvironmentError("{}: cannot be written: {}", path, std::strerror(errno));
+}
+
+}  // namespace
 
 std::string read_file(const std::string& path, uint64_t limit) {
   if (const auto content = embedded_content(path)) return std::string(*content);
@@ -64,7 +83,9 @@ void replace_file(const std::string& path, std::string_view content) {
 void publish_file(const std::string& path, std::string_view content) {
   const std::string draft = path + ".tmp";
   try {
-    OutputFile(draft).write(content);
+    OutputFile file(draft);
+    file.write(content);
+    file.flush();
     if (std::rename(draft.c_str(), path.c_str()) != 0)
       throw EnvironmentError("{}: cannot be written: {}", path, std::strerror(errno));
   } catch (...) {
@@ -92,6 +113,12 @@ void refuse_overwriting(const std::string& output, std::span<const std::string> 
   for (const std::string& input : inputs)
     if (fs::equivalent(output, input, error))
       throw InputError("{}: is an input of this command, and would be overwritten; choose another name", output);
+}
+
+void occupy_standard_descriptors() {
+  // Input and output are opened the wrong way round, so that using them still fails.
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", descriptor == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
 }
 
 InputFile::InputFile(std::string path)
@@ -123,36 +150,41 @@ std::string InputFile::read(uint64_t offset, uint64_t size) const {
 // A file system that has no locks is no reason to refuse.
 bool InputFile::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
-OutputFile::OutputFile(std::string path, Mode mode)
-    : path_(std::move(path)),
-      descriptor_(
-          open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
-  if (descriptor_ < 0) throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
-}
+OutputFile::OutputFile(std::string name, int descriptor)
+    : path_(std::move(name)), descriptor_(descriptor), may_stall_(!is_regular(descriptor)) {}
+
+OutputFile::OutputFile(const std::string& path, Mode mode) : OutputFile(path, open_to_write(path, mode)) {}
 
 OutputFile OutputFile::standard_output() { return {"standard output", fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)}; }
 
-OutputFile::OutputFile(OutputFile&& other) noexcept : path_(std::move(other.path_)), descriptor_(other.descriptor_) {
-  other.descriptor_ = -1;
-}
+OutputFile::OutputFile(OutputFile&& other) noexcept
+    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)), may_stall_(other.may_stall_) {}
 
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
+void OutputFile::fail() const { throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno)); }
+
 bool OutputFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
+  using Clock = std::chrono::steady_clock;
+  std::optional<WakeOnInterrupt> wake;
+  if (may_stall_) wake.emplace();
+  for (Clock::time_point progress = Clock::now(); !bytes.empty();) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written >= 0) {
       bytes.remove_prefix(written);
+      progress = Clock::now();
     } else if (errno == EPIPE) {
       return false;
     } else if (errno == EAGAIN) {  // The reader made the pipe non-blocking.
       pollfd ready{descriptor_, POLLOUT, 0};
       poll(&ready, 1, -1);
     } else if (errno != EINTR) {
-      throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
+      fail();
     }
+    if (!interrupt_pending()) progress = Clock::now();
+    if (Clock::now() - progress > std::chrono::seconds(1)) check_interrupt();
   }
   return true;
 }
@@ -161,9 +193,21 @@ void OutputFile::cut_to(uint64_t size) const {
   if (ftruncate(descriptor_, static_cast<off_t>(size)) == 0) lseek(descriptor_, 0, SEEK_END);
 }
 
-void OutputFile::sync() {
-  if (fsync(descriptor_) != 0 && errno != EINVAL)
-    throw EnvironmentError("{}: cannot be written: {}", path_, std::strerror(errno));
+// Closing any descriptor of a file flushes it.
+void OutputFile::flush() const {
+  const int copy = may_stall_ ? -1 : fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
+  if (copy >= 0 && close(copy) != 0 && errno != EINTR) fail();
+}
+
+void OutputFile::sync() const {
+  if (fsync(descriptor_) != 0 && errno != EINVAL) fail();
+  flush();
+}
+
+void write_standard_output(std::string_view text) {
+  OutputFile file = OutputFile::standard_output();
+  file.write(text);
+  file.flush();
 }
 
 }  // namespace tapdbg

@@ -27,6 +27,10 @@ void require_writable(const std::string& path);
 // Throws an InputError if `output` is one of `inputs`, under any name.
 void refuse_overwriting(const std::string& output, std::span<const std::string> inputs);
 
+// Opens /dev/null as standard input, output or error where that is closed. Else the next file to be opened would take
+// its number, and get what is meant for it.
+void occupy_standard_descriptors();
+
 // A file to read at any offset. One that cannot be opened is an InputError.
 class InputFile {
  public:
@@ -51,22 +55,32 @@ class InputFile {
 class OutputFile {
  public:
   enum class Mode { truncate, append };
-  explicit OutputFile(std::string path, Mode mode = Mode::truncate);
+  explicit OutputFile(const std::string& path, Mode mode = Mode::truncate);
   static OutputFile standard_output();
   OutputFile(OutputFile&& other) noexcept;
   OutputFile& operator=(OutputFile&&) = delete;
   ~OutputFile();
 
-  // Writes all of `bytes`. Returns false if the reader has closed the pipe.
+  // Writes all of `bytes`. Returns false if the reader has closed the pipe. After an interrupt, a reader that takes
+  // nothing for a second is given up, and Interrupted is thrown.
   bool write(std::string_view bytes);
   // Cuts the file to `size` bytes, to drop a record that was written in part. Does nothing to a pipe.
   void cut_to(uint64_t size) const;
-  void sync();
+  // Reports what closing would. Network file systems and quotas may refuse bytes only then.
+  void flush() const;
+  // Also waits for the disk.
+  void sync() const;
 
  private:
-  OutputFile(std::string name, int descriptor) : path_(std::move(name)), descriptor_(descriptor) {}
+  OutputFile(std::string name, int descriptor);
+  [[noreturn]] void fail() const;
+
   std::string path_;
   int descriptor_;
+  bool may_stall_;  // It is no regular file.
 };
+
+// The whole of a command's result.
+void write_standard_output(std::string_view text);
 
 }  // namespace tapdbg

@@ -16,4 +16,14 @@ void check_interrupt();
 bool interrupt_pending();
 void clear_interrupt();
 
+// Linux gives a signal to any one thread. While this lives, an interrupt also wakes the thread that made it from a
+// blocking call, several times a second. It serves one thread at a time.
+class WakeOnInterrupt {
+ public:
+  WakeOnInterrupt();
+  WakeOnInterrupt(const WakeOnInterrupt&) = delete;
+  WakeOnInterrupt& operator=(const WakeOnInterrupt&) = delete;
+  ~WakeOnInterrupt();
+};
+
 }  // namespace tapdbg

@@ -1,6 +1,7 @@
 #include "tapdbg/base/text.h"
 
 #include <fmt/ranges.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
@@ -116,19 +117,9 @@ std::string suggest(std::string_view word, std::span<const std::string> candidat
 }
 
 size_t utf8_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (const char c : text.substr(1, length - 1)) {
-    if ((c & 0xc0) != 0x80) return 0;
-    code = code << 6 | (c & 0x3f);
-  }
-  constexpr std::array<uint32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  return code < kSmallest.at(length) || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : length;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  return length > 0 ? length : 0;
 }
 
 std::string printable(std::string_view text) {

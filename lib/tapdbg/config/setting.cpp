@@ -46,7 +46,9 @@ int64_t Setting::integer(int64_t min, int64_t max) const {
     const auto value = value_->get<int64_t>();
     if (value >= min && value <= max) return value;
   }
-  if (max == std::numeric_limits<int64_t>::max()) reject(fmt::format("a whole number of {} or more", min));
+  const bool too_large = is_number() && rough >= kLargest;
+  if (max == std::numeric_limits<int64_t>::max() && !too_large)
+    reject(fmt::format("a whole number of {} or more", min));
   reject(fmt::format("a whole number from {} to {}", min, max));
 }
 

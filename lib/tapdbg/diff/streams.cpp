@@ -1,11 +1,12 @@
 #include "tapdbg/diff/streams.h"
 
+#include <algorithm>
 #include <limits>
 #include <tuple>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/stream/json_cursor.h"
+#include "tapdbg/stream/json_value.h"
 #include "tapdbg/stream/stream_reader.h"
 
 namespace tapdbg {
@@ -147,16 +148,12 @@ bool holds_stream(const std::string& path) {
   std::optional<std::string_view> line = lines.next();
   while (line && trim(*line).empty()) line = lines.next();
   if (!line) return true;
-  bool has_type = false;
   try {
-    JsonCursor cursor(without_byte_order_mark(*line));
-    cursor.each_field([&](std::string_view key) {
-      has_type = has_type || key == R"("type")";
-      cursor.skip();
-    });
+    const auto fields = JsonValue(without_byte_order_mark(*line)).fields();
+    return std::ranges::any_of(fields, [](const auto& field) { return field.first == "type"; });
   } catch (const InputError&) {  // A config's first line is seldom a whole object.
+    return false;
   }
-  return has_type;
 }
 
 void compare_streams(const Sides<std::string>& paths, Comparison& comparison) { Merge(paths, comparison).run(); }

@@ -1,6 +1,5 @@
 find_package(ZLIB REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 tapdbg_library(USES base LIBRARIES ZLIB::ZLIB PkgConfig::libzip PkgConfig::utf8proc nlohmann_json::nlohmann_json)
 target_include_directories(tapdbg_formats SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})

@@ -91,7 +91,10 @@ class PythonHost : public Host {
   void start() {
     const char* chosen = std::getenv("TAPDBG_PYTHON");
     const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
-    std::vector<std::string> command{python, "-B", "-u", "-c", std::string(host_files()[0].content)};
+    // -c puts the working folder first on the path, where a stray struct.py or random.py would hide Python's own.
+    const std::string program =
+        "import sys; sys.path.sort(key=lambda folder: folder == '')\n" + std::string(host_files()[0].content);
+    std::vector<std::string> command{python, "-B", "-u", "-c", program};
     for (const Definition& definition : definitions_)
       command.insert(command.end(), {definition.file, definition.python_name});
     child_.emplace(std::move(command));

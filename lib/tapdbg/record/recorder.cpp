@@ -233,6 +233,7 @@ void Recorder::finish(Ending ending) {
   } else {
     write_entries();
   }
+  steps_->flush();
   manifest_.ending = ending;
   publish_file(folder_.manifest(), encode_manifest(manifest_));
 }

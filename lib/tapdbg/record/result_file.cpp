@@ -41,6 +41,7 @@ void ResultFile::add(uint64_t key, const TensorView& result) {
   seal(header, id_);
   try {
     output_->write(header + content);
+    output_->flush();
   } catch (...) {
     output_.reset();  // So that another try first drops what was written.
     throw;

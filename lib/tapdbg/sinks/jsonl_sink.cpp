@@ -59,6 +59,7 @@ class JsonlSink : public Sink {
     std::unique_lock lock(mutex_);
     drain(lock);
     throw_failure();
+    file_.flush();
   }
 
   bool closed() const override { return closed_.load(std::memory_order_relaxed); }

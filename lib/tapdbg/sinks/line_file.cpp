@@ -8,11 +8,15 @@
 #include <array>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/formats/gzip.h"
 
 namespace tapdbg {
 
 LineFile::LineFile(const std::optional<std::string>& path)
-    : file_(path ? OutputFile(*path) : OutputFile::standard_output()), path_(path.value_or("/dev/stdout")) {
+    : file_(path ? OutputFile(*path) : OutputFile::standard_output()),
+      path_(path.value_or("/dev/stdout")),
+      compressed_(path_.ends_with(".gz")) {
+  if (compressed_) write_compressed("");  // An empty file is no gzip file.
   struct stat status {};
   if ((path ? stat(path_.c_str(), &status) : fstat(STDOUT_FILENO, &status)) != 0) return;
   if (S_ISREG(status.st_mode)) size_at_start_ = status.st_size;
@@ -20,7 +24,22 @@ LineFile::LineFile(const std::optional<std::string>& path)
                       ((path_ == "/dev/stdout" || path_ == "/dev/tty") && isatty(STDOUT_FILENO));
 }
 
+// A member for each write keeps the file readable at all times, with no ending to be written.
+bool LineFile::write_compressed(std::string_view text) {
+  const std::string member = gzip_member(text);
+  try {
+    if (!file_.write(member)) return false;
+  } catch (const EnvironmentError&) {
+    file_.cut_to(whole_lines_size_);
+    throw;
+  }
+  compressed_size_ += member.size();
+  if (compressed_size_ == member.size() || text.ends_with('\n')) whole_lines_size_ = compressed_size_;
+  return true;
+}
+
 bool LineFile::write(std::string_view text) {
+  if (compressed_) return write_compressed(text);
   try {
     return file_.write(text);
   } catch (const EnvironmentError&) {

@@ -28,6 +28,7 @@ class NpySink : public Sink {
     OutputFile file(path);
     try {
       file.write(bytes);
+      file.flush();
     } catch (const EnvironmentError&) {
       std::remove(path.c_str());
       throw;

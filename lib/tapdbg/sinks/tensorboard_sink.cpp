@@ -112,7 +112,7 @@ class TensorBoardSink : public Sink {
     });
   }
 
-  void flush() override {}
+  void flush() override { file_.flush(); }
 
  private:
   using Filler = std::function<void(pbf_writer&)>;

@@ -19,7 +19,7 @@ class TextSink : public Sink {
   }
 
   void write(const Stop&) override {}
-  void flush() override {}
+  void flush() override { file_.flush(); }
   bool closed() const override { return closed_; }
 
  private:

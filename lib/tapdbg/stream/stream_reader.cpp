@@ -2,34 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/stream/json_cursor.h"
+#include "tapdbg/stream/json_value.h"
 
 namespace tapdbg {
 
-// The fields of an object, each still as text, so that their order does not matter.
+// The fields of an object, in any order. One that is null counts as absent.
 class JsonFields {
  public:
-  explicit JsonFields(JsonCursor& cursor) {
-    fields_.reserve(12);
-    cursor.each_field(
-        [&](std::string_view key) { fields_.emplace_back(key.substr(1, key.size() - 2), cursor.skip()); });
-  }
+  explicit JsonFields(JsonValue object) : fields_(object.fields()) {}
 
-  bool has(std::string_view key) const { return !find(key).empty(); }
+  bool has(std::string_view key) const { return find(key) != nullptr; }
 
-  // `read` is given a cursor on the value.
   template <typename Read>
   auto get(std::string_view key, const Read& read) const {
-    const std::string_view text = find(key);
-    if (text.empty()) throw InputError("the field '{}' is missing", key);
+    const JsonValue* value = find(key);
+    if (value == nullptr) throw InputError("the field '{}' is missing", key);
     try {
-      JsonCursor cursor(text);
-      auto value = read(cursor);
-      cursor.expect_end();
-      return value;
+      return read(*value);
     } catch (const InputError& error) {
       throw InputError("{}: {}", key, error.what());
     }
@@ -41,20 +35,20 @@ class JsonFields {
   }
 
  private:
-  std::string_view find(std::string_view key) const {
-    for (const auto& [name, text] : fields_)
-      if (name == key && text != "null") return text;
-    return {};
+  const JsonValue* find(std::string_view key) const {
+    for (const auto& [name, value] : fields_)
+      if (name == key && !value.is_null()) return &value;
+    return nullptr;
   }
 
-  std::vector<std::pair<std::string_view, std::string_view>> fields_;
+  std::vector<std::pair<std::string, JsonValue>> fields_;
 };
 
 namespace {
 
 template <typename Enum, int kCount>
-Enum read_choice(JsonCursor& cursor) {
-  const std::string word = cursor.text();
+Enum read_choice(JsonValue json) {
+  const std::string word = json.text();
   for (int i = 0; i < kCount; ++i)
     if (to_string(static_cast<Enum>(i)) == word) return static_cast<Enum>(i);
   std::vector<std::string> choices(kCount);
@@ -62,18 +56,18 @@ Enum read_choice(JsonCursor& cursor) {
   throw InputError("found '{}'; {}", word, suggest(word, choices));
 }
 
-std::string read_text(JsonCursor& cursor) { return cursor.text(); }
-float read_float(JsonCursor& cursor) { return cursor.real32(); }
+std::string read_text(JsonValue json) { return json.text(); }
+float read_float(JsonValue json) { return json.real32(); }
 
-int64_t read_count(JsonCursor& cursor) {
-  const int64_t count = cursor.integer();
+int64_t read_count(JsonValue json) {
+  const int64_t count = json.integer();
   if (count < 0 || count > int64_t{1} << 53) throw InputError("found {}; expected a count from 0", count);
   return count;
 }
 
-std::vector<int64_t> read_counts(JsonCursor& cursor) {
+std::vector<int64_t> read_counts(JsonValue json) {
   std::vector<int64_t> counts;
-  cursor.each_item([&] { counts.push_back(read_count(cursor)); });
+  for (const JsonValue item : json.items()) counts.push_back(read_count(item));
   return counts;
 }
 
@@ -84,22 +78,19 @@ Moment read_moment(const JsonFields& fields) {
 }
 
 // Written as a float32 unless it was too large for one.
-double read_statistic(JsonCursor& cursor) {
-  JsonCursor again = cursor;
-  const float narrow = cursor.real32();
-  return std::isinf(narrow) ? again.real64() : narrow;
+double read_statistic(JsonValue json) {
+  const float narrow = json.real32();
+  return std::isinf(narrow) ? json.real64() : narrow;
 }
 
 void read_range(const JsonFields& fields, DType dtype, Stats& stats) {
-  const auto read = [dtype](JsonCursor& cursor) {
-    return dtype == DType::int64 ? cursor.real64() : read_statistic(cursor);
-  };
+  const auto read = [dtype](JsonValue json) { return dtype == DType::int64 ? json.real64() : read_statistic(json); };
   stats.min = fields.get_if_present("min", read).value_or(0);
   stats.max = fields.get_if_present("max", read).value_or(0);
 }
 
-Stats read_stats(JsonCursor& cursor, const TensorView& tensor) {
-  const JsonFields fields(cursor);
+Stats read_stats(JsonValue json, const TensorView& tensor) {
+  const JsonFields fields(json);
   Stats stats;
   read_range(fields, tensor.dtype, stats);
   stats.mean = fields.get_if_present("mean", read_statistic).value_or(0);
@@ -113,55 +104,39 @@ Stats read_stats(JsonCursor& cursor, const TensorView& tensor) {
 }
 
 // For a record that has values and no `shape`.
-Shape read_nesting(JsonCursor& cursor) {
+Shape read_nesting(JsonValue json) {
   Shape shape;
-  for (JsonCursor list(cursor.skip()); list.at('[') && shape.size() <= kMaxRank; list.expect('[')) {
-    JsonCursor items = list;
-    shape.push_back(0);
-    items.each_item([&] {
-      items.skip();
-      ++shape.back();
-    });
+  while (json.is_list() && shape.size() <= kMaxRank) {
+    const std::vector<JsonValue> items = json.items();
+    shape.push_back(std::ssize(items));
+    if (items.empty()) break;
+    json = items[0];
   }
   return shape;
-}
-
-template <typename ReadElement>
-void read_nested(JsonCursor& cursor, std::span<const int64_t> shape, const ReadElement& read_element) {
-  if (shape.empty()) return read_element();
-  int64_t count = 0;
-  cursor.each_item([&] {
-    shape.size() == 1 ? read_element() : read_nested(cursor, shape.subspan(1), read_element);
-    ++count;
-  });
-  if (count != shape[0]) throw InputError("found a list of {}; expected {}, as the shape says", count, shape[0]);
 }
 
 FailedCheck read_check(const JsonFields& fields, FailedCheck::Kind kind) {
   FailedCheck check{kind, read_moment(fields), fields.get_if_present("expr", read_text).value_or(""),
                     fields.get_if_present("index", read_counts).value_or(Index())};
-  fields.get_if_present("values", [&](JsonCursor& cursor) {
-    cursor.each_field([&](std::string_view key) {
-      const double value = JsonCursor(cursor).real64();
-      const double narrow = read_statistic(cursor);
-      check.values.emplace_back(JsonCursor(key).text(), value == std::floor(value) && value < 0x1p53 ? value : narrow);
-    });
+  fields.get_if_present("values", [&](JsonValue json) {
+    for (const auto& [name, number] : json.fields()) {
+      const double value = number.real64();
+      check.values.emplace_back(name, value == std::floor(value) && value < 0x1p53 ? value : read_statistic(number));
+    }
     return true;
   });
   return check;
 }
 
 NonFinite read_blame(const JsonFields& fields) {
-  const auto read_inputs = [](JsonCursor& cursor) {
+  const auto read_inputs = [](JsonValue json) {
     std::vector<float> inputs;
-    cursor.each_item([&] { inputs.push_back(cursor.real32()); });
+    for (const JsonValue item : json.items()) inputs.push_back(item.real32());
     return inputs;
   };
-  const auto read_column = [](JsonCursor& cursor) {
-    return cursor.at('"') ? cursor.text() : std::to_string(cursor.integer());
-  };
-  const auto read_source = [&](JsonCursor& cursor) {
-    const JsonFields source(cursor);
+  const auto read_column = [](JsonValue json) { return json.is_text() ? json.text() : std::to_string(json.integer()); };
+  const auto read_source = [&](JsonValue json) {
+    const JsonFields source(json);
     return Source{source.get("file", read_text), source.get_if_present("line", read_count),
                   source.get_if_present("column", read_column)};
   };
@@ -189,15 +164,20 @@ const TensorEvent* StreamReader::next() {
       throw InputError("{}: {}{}", place(), error.what(), cut_short() ? " (the last line is unfinished)" : "");
     }
   }
+  if (const int64_t count = std::exchange(untyped_lines_, 0))
+    log_warning(
+        fmt::format("{}: skipped {} with no \"type\", of which this is the first; a tensor's record needs "
+                    "\"type\": \"tensor\"",
+                    first_untyped_, counted(count, "line")));
   return nullptr;
 }
 
 bool StreamReader::read_record(std::string_view line) {
-  JsonCursor cursor(line);
-  if (!cursor.at('{')) cursor.fail("a record: one JSON object on each line");
-  const JsonFields fields(cursor);
-  cursor.expect_end();
+  const JsonValue json(line);
+  if (!json.is_object()) json.reject("a record: one JSON object on each line");
+  const JsonFields fields(json);
   const std::string type = fields.get_if_present("type", read_text).value_or("");
+  if (type.empty() && untyped_lines_++ == 0) first_untyped_ = place();
   if (type == "tensor") read_tensor(fields);
   if (type == "break") stops_.emplace_back(read_check(fields, FailedCheck::Kind::breakpoint));
   if (type == "assert") stops_.emplace_back(read_check(fields, FailedCheck::Kind::assertion));
@@ -213,31 +193,30 @@ void StreamReader::read_tensor(const JsonFields& fields) {
   event_ = {read_moment(fields), tensor_name_, {dtype, shape_, nullptr, element_count(shape_)}, show};
   histogram_.clear();
   if (show.hist) {
-    histogram_ = fields.get("hist", [&](JsonCursor& cursor) {
-      const JsonFields hist(cursor);
+    histogram_ = fields.get("hist", [&](JsonValue json) {
+      const JsonFields hist(json);
       read_range(hist, dtype, event_.stats);
       return hist.get("counts", read_counts);
     });
     for (const int64_t count : histogram_)
       event_.stats.finite = std::min(event_.stats.finite + count, event_.tensor.size);
   }
-  if (show.stats)
-    event_.stats = fields.get("stats", [&](JsonCursor& cursor) { return read_stats(cursor, event_.tensor); });
-  if (show.values) event_.tensor.data = fields.get("value", [&](JsonCursor& cursor) { return read_values(cursor); });
+  if (show.stats) event_.stats = fields.get("stats", [&](JsonValue json) { return read_stats(json, event_.tensor); });
+  if (show.values) event_.tensor.data = fields.get("value", [&](JsonValue json) { return read_values(json); });
 }
 
-const void* StreamReader::read_values(JsonCursor& cursor) {
+const void* StreamReader::read_values(JsonValue json) {
   floats_.clear();
   integers_.clear();
   switch (event_.tensor.dtype) {
     case DType::int64:
-      read_nested(cursor, shape_, [&] { integers_.push_back(cursor.integer()); });
+      json.each_element(shape_, [&](JsonValue element) { integers_.push_back(element.integer()); });
       return integers_.data();
     case DType::boolean:
-      read_nested(cursor, shape_, [&] { floats_.push_back(cursor.boolean() ? 1 : 0); });
+      json.each_element(shape_, [&](JsonValue element) { floats_.push_back(element.boolean() ? 1 : 0); });
       break;
     case DType::float32:
-      read_nested(cursor, shape_, [&] { floats_.push_back(cursor.real32()); });
+      json.each_element(shape_, [&](JsonValue element) { floats_.push_back(element.real32()); });
       break;
   }
   return floats_.data();

@@ -11,11 +11,12 @@
 
 namespace tapdbg {
 
-class JsonCursor;
 class JsonFields;
+class JsonValue;
 
 // Turns JSON lines back into the events that made them, one record in memory at a time. It passes over blank lines,
-// and fields and types of record that it does not know. Anything else amiss is an InputError with `file:line`.
+// and fields and types of record that it does not know, and warns of lines with no type. Anything else amiss is an
+// InputError with `file:line`.
 class StreamReader {
  public:
   // "-" is standard input. A file may be gzipped.
@@ -39,7 +40,7 @@ class StreamReader {
  private:
   bool read_record(std::string_view line);
   void read_tensor(const JsonFields& fields);
-  const void* read_values(JsonCursor& cursor);
+  const void* read_values(JsonValue json);
 
   LineReader lines_;
   TensorEvent event_;
@@ -49,6 +50,8 @@ class StreamReader {
   std::vector<int64_t> integers_;
   std::vector<int64_t> histogram_;
   std::vector<Stop> stops_;
+  int64_t untyped_lines_ = 0;
+  std::string first_untyped_;
 };
 
 }  // namespace tapdbg

@@ -1,1 +1,1 @@
-tapdbg_library(USES stream)
+tapdbg_library(USES stream LIBRARIES PkgConfig::utf8proc)

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
-#include <clocale>
 #include <cstdio>
 #include <cstdlib>
-#include <cwchar>
 #include <mutex>
 #include <utility>
 
@@ -34,14 +33,9 @@ bool locale_has_utf8() {
 
 // Of one character of two bytes or more.
 int character_width(std::string_view character) {
-  static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (kUtf8 == nullptr) return 1;
-  wchar_t code = character[0] & (0x7f >> character.size());
-  for (const char c : character.substr(1)) code = code << 6 | (c & 0x3f);
-  const locale_t before = uselocale(kUtf8);
-  const int width = wcwidth(code);
-  uselocale(before);
-  return width < 0 ? 1 : width;
+  utf8proc_int32_t code = 0;
+  utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(character.data()), std::ssize(character), &code);
+  return utf8proc_charwidth(code);
 }
 
 void put_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }

@@ -29,7 +29,7 @@ Cadence Cadence::parse(std::string_view text, std::string_view where) {
   if (text == "step") return {1};
   if (text == "epoch") return {0};
   if (const auto count = parse_count(text); count > 0) return {*count};
-  throw InputError("{}: found '{}', expected step, epoch or a whole number of 1 or more", where, text);
+  throw InputError("{}: found '{}', expected step, epoch or a whole number from 1 to 2^63 - 1", where, text);
 }
 
 StepRange StepRange::parse(std::string_view text) {

@@ -1,6 +1,7 @@
 """Arrays as NumPy writes them, through the binary."""
 
 import gzip
+import zipfile
 import struct
 from pathlib import Path
 
@@ -95,7 +96,8 @@ def test_damaged_gzip_is_never_read_as_data(tapdbg):
 
 
 def test_a_file_of_the_wrong_kind_gets_advice(tapdbg):
-    np.savez("x.npz", x=np.zeros(2))
+    with zipfile.ZipFile("x.zip", "w") as archive:
+        archive.writestr("x.csv", "1\n2\n")
     np.save("y.npy", np.zeros(2))
-    assert "unzip" in train(tapdbg, x="x.npz", status=2).stderr
+    assert "unzip" in train(tapdbg, x="x.zip", status=2).stderr
     assert '{"x": ' in train(tapdbg, train="y.npy", status=2).stderr

@@ -1,8 +1,8 @@
 """Arrays as NumPy writes them, through the binary."""
 
 import gzip
-import zipfile
 import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np

@@ -116,7 +116,10 @@ def test_groups_of_columns_have_their_own_classes_and_normalization(tapdbg):
     assert q[:, 0] == pytest.approx([0, 0.2, 1])
     assert pet.ravel().tolist() == [0, 1, 0]
     assert size.tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
-    assert "dog" in tapdbg("train", "--watch", "y_true.pet", "--set", "data.labels.pet=ids", "--format", "text").stdout.decode()
+    assert (
+        "dog"
+        in tapdbg("train", "--watch", "y_true.pet", "--set", "data.labels.pet=ids", "--format", "text").stdout.decode()
+    )
 
 
 def test_streaming_and_replay_keep_every_field(tapdbg):
@@ -199,7 +202,9 @@ def test_an_archive_gives_its_arrays(tapdbg, save, train):
 def test_a_recording_moves_with_its_archive_and_notices_a_change(tapdbg):
     Path("old").mkdir()
     np.savez("old/d.npz", images=A, labels=PRICE)
-    tapdbg.config("old/c.json", data={"train": {"x": "d.npz:images", "y": "d.npz:labels"}}, model=[dense(1)], loss="mse")
+    tapdbg.config(
+        "old/c.json", data={"train": {"x": "d.npz:images", "y": "d.npz:labels"}}, model=[dense(1)], loss="mse"
+    )
     losses = tapdbg("train", "old/c.json", "--record", "old/run", "--watch", "loss").values("loss")
     shutil.move("old", "new")
     assert tapdbg("replay", "new/run", "--watch", "loss").values("loss") == losses

@@ -7,6 +7,7 @@
 #include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/split.h"
 
 namespace tapdbg {
 namespace {
@@ -71,15 +72,26 @@ void Gradients::prepare(std::span<const Expr> wanted) {
   std::ranges::sort(needed, [](Expr a, Expr b) { return a->id > b->id; });
   for (const Expr node : needed) {
     Entry& entry = entries_.at(node->id);
-    Expr total;
-    for (const auto& [consumer, input] : entry.uses) {
-      const OriginScope scope(consumer);
-      const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
-      total = total ? total + part : part;
-    }
-    entry.gradient = total;
+    entry.gradient = is_split(node) ? joined(node, entry.uses) : summed(entry.uses);
     entry.queued = true;
   }
+}
+
+Expr Gradients::summed(std::span<const Use> uses) const {
+  Expr total;
+  for (const auto& [consumer, input] : uses) {
+    const OriginScope scope(consumer);
+    const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
+    total = total ? total + part : part;
+  }
+  return total;
+}
+
+Expr Gradients::joined(Expr split, std::span<const Use> uses) const {
+  const OriginScope scope(split);
+  std::vector<SliceGradient> parts;
+  for (const Use& use : uses) parts.push_back({use.consumer, entries_.at(use.consumer->id).gradient});
+  return join_gradients(split, parts);
 }
 
 Expr Gradients::of(Expr a) {

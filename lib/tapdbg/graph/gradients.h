@@ -35,6 +35,9 @@ class Gradients {
     bool queued = false;
   };
 
+  Expr summed(std::span<const Use> uses) const;
+  Expr joined(Expr split, std::span<const Use> uses) const;
+
   Expr result_;
   std::unordered_map<size_t, Entry> entries_;  // By node, for those that the result depends on differentiably.
 };

@@ -30,6 +30,9 @@ class MatMul : public Op {
   }
   Attributes attributes() const override { return {a_.transposed ? 1 : 0, b_.transposed ? 1 : 0}; }
   Family family() const override { return Family::matrix_product; }
+  double multiply_adds() const override {
+    return static_cast<double>(batches_ * product_.m * product_.n) * static_cast<double>(product_.k);
+  }
 
   void run(const Operands& operands) const override {
     const bool by_columns = splits_columns();
@@ -49,7 +52,7 @@ class MatMul : public Op {
   Partition partition() const override {
     const auto& [a, b, out, out_stride, m, n, k] = product_;
     const int64_t cycles = batches_ * m * std::max(n, kWidestVector) * k / 16;
-    return splits_columns() ? Partition{n, 2 * kWidestVector, cycles} : Partition{m, 2, cycles};
+    return splits_columns() ? Partition{n, 2 * kWidestVector, cycles, true} : Partition{m, 2, cycles, true};
   }
 
   bool passes_gradient(size_t) const override { return true; }

@@ -16,6 +16,7 @@ struct Partition {
   int64_t pieces = 1;
   int64_t grain = 1;   // Every range starts at a multiple of this.
   int64_t cycles = 0;  // A rough cost of all the pieces, used only to choose the number of threads.
+  bool reclaims = false;  // The operation advances a Reclaimer while it runs.
 };
 
 // The memory of one operation's inputs and result, and the range [first, last) of pieces to compute.
@@ -24,7 +25,7 @@ struct Operands {
   void* result;
   int64_t first;
   int64_t last;
-  Reclaimer* reclaimer = nullptr;  // Only for a matrix product.
+  Reclaimer* reclaimer = nullptr;  // Only if the partition says that it reclaims.
 
   template <typename T = float>
   const T* in(size_t i) const {
@@ -69,6 +70,8 @@ class Op {
   // Lets `why`, the doctor and the optimizer recognize the few operations that they treat specially.
   enum class Family : uint8_t { other, matrix_product, sum, lookup, random_draw };
   virtual Family family() const { return Family::other; }
+  // Of a matrix product or a convolution.
+  virtual double multiply_adds() const { return 0; }
 
   // False if the result may change from step to step while the inputs do not.
   virtual bool is_constant() const { return true; }

@@ -11,6 +11,7 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/kernels/convolution.h"
 #include "tapdbg/kernels/reclaim.h"
 #include "tapdbg/kernels/scalar_math.h"
 #include "tapdbg/kernels/thread_pool.h"
@@ -34,9 +35,11 @@ namespace tapdbg::HWY_NAMESPACE {
 #include "tapdbg/kernels/random-inl.h"
 #include "tapdbg/kernels/pack-inl.h"
 #include "tapdbg/kernels/multiply-inl.h"
+#include "tapdbg/kernels/gathered-inl.h"
+#include "tapdbg/kernels/pool-inl.h"
 // clang-format on
 
-constexpr Kernels kKernels{"", map, adam, add_bias, copy_strided, reduce, multiply, uniform, all_finite, moments};
+constexpr Kernels kKernels{"", map, adam, add_bias, copy_strided, reduce, multiply, multiply_gathered, pick_at_maxima, add_at_maxima, weighted_sum, uniform, all_finite, moments};
 
 }  // namespace tapdbg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

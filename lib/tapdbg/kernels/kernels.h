@@ -12,6 +12,8 @@
 namespace tapdbg {
 
 class Reclaimer;
+struct GatheredProduct;
+struct Windows;
 
 // Every kernel gives the same bits on every instruction set: docs/numerics.md fixes the order of their arithmetic.
 // They may read a Buffer's padding, and those marked so may write to it.
@@ -90,6 +92,12 @@ struct StridedLayout {
   std::vector<int64_t> strides;
 };
 
+// One term of a sum of rows.
+struct WeightedRow {
+  int64_t row;
+  float weight;
+};
+
 // If any value is not finite, neither is `squares`, and the other fields mean nothing.
 struct Moments {
   double sum = 0;
@@ -115,6 +123,15 @@ struct Kernels {
   void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
   // If there is a reclaimer, it is advanced between tiles.
   void (*multiply)(const Product& product, Reclaimer* reclaimer);
+  void (*multiply_gathered)(const GatheredProduct& product);
+  // For samples [first, last), each window and each channel, finds the pixel where `keys` is largest. One gives the
+  // element of `values` at that pixel; the other starts from zeros and adds the window's value to it.
+  void (*pick_at_maxima)(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
+                         int64_t last);
+  void (*add_at_maxima)(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
+                        int64_t last);
+  // Of rows of `width` elements, in one chain of fused multiply-adds.
+  void (*weighted_sum)(const float* in, int64_t width, std::span<const WeightedRow> terms, float* out);
   // Draws [first, first + count) of a step, from [0, 1). `first` is a multiple of kDrawsPerBlock. May write padding.
   void (*uniform)(const RandomStream& stream, uint64_t step, int64_t first, int64_t count, float* out);
   bool (*all_finite)(const float* in, int64_t count);

@@ -78,10 +78,10 @@ inline void pack_transposed_slice(Matrix b, int64_t depth, int64_t columns, floa
     for (int64_t k = 0; k < depth; ++k) packed[k * kTileColumns + column] = b.data[column * b.column_stride + k];
 }
 
-// Reads b in the order of its memory. The lanes past `columns` hold anything.
-inline Slices pack_b(Matrix b, int64_t depth, int64_t columns, float* packed) {
+// Reads b in the order of its memory, into slices of `stride` rows. The lanes past `columns`, and up to three rows past
+// `depth`, get anything.
+inline void pack_rows_of_b(Matrix b, int64_t depth, int64_t columns, int64_t stride, float* packed) {
   constexpr int64_t kAhead = 16;
-  const int64_t stride = packed_depth(depth);
   if (b.column_stride == 1) {
     for (int64_t k = 0; k < depth; ++k) {
       const float* row = b.data + k * b.row_stride;
@@ -97,5 +97,10 @@ inline Slices pack_b(Matrix b, int64_t depth, int64_t columns, float* packed) {
       pack_transposed_slice(b.from(0, column), depth, std::min(kTileColumns, columns - column),
                             packed + column * stride);
   }
+}
+
+inline Slices pack_b(Matrix b, int64_t depth, int64_t columns, float* packed) {
+  const int64_t stride = packed_depth(depth);
+  pack_rows_of_b(b, depth, columns, stride, packed);
   return {{packed, kTileColumns, 1}, kTileColumns * stride};
 }

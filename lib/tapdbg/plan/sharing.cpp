@@ -22,7 +22,7 @@ int64_t total_cycles(std::span<const Kernel> kernels) {
 }
 
 bool is_shared_product(const Kernel& kernel) {
-  return kernel.op != nullptr && kernel.op->family() == Op::Family::matrix_product && kernel.is_shared();
+  return kernel.partition.reclaims && kernel.is_shared();
 }
 
 // Other threads may be reading it, writing it or reclaiming it already.
@@ -69,7 +69,8 @@ bool arrange_sharing(std::span<Kernel> kernels) {
 }
 
 bool is_long_product(const Op& op) {
-  return op.family() == Op::Family::matrix_product && op.partition().cycles >= kCyclesOfLongProduct;
+  const Partition partition = op.partition();
+  return partition.reclaims && partition.cycles >= kCyclesOfLongProduct;
 }
 
 }  // namespace tapdbg

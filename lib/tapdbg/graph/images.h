@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tapdbg/graph/graph.h"
+
+// Operations on images of the shape [samples, one to three axes of space, channels], as Keras defines them. A mismatch
+// of shapes is an InputError that has both.
+namespace tapdbg {
+
+enum class Padding : uint8_t { valid, same, causal };
+
+// How a window slides. Each list has one number for each axis of space; an empty one means ones.
+struct Sliding {
+  Shape strides;
+  Shape dilation;
+  Padding padding = Padding::valid;
+};
+
+// The kernel is [window..., channels of a group, filters].
+Expr convolve(Expr images, Expr kernel, const Sliding& sliding);
+// The kernel is [window..., channels, multiplier].
+Expr convolve_depthwise(Expr images, Expr kernel, const Sliding& sliding);
+// The kernel is [window..., filters, channels]. Without `output_padding`, the result is as large as can be.
+Expr convolve_transposed(Expr images, Expr kernel, const Sliding& sliding, const Shape& output_padding = {});
+// The same value as `images + bias`. The bias's gradient is summed sample by sample, which threads can share.
+Expr add_channel_bias(Expr images, Expr bias);
+
+// Padding counts for nothing in either. The gradient of a maximum goes to the first of equals.
+Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
+Expr average_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
+// Each window's pixels, side by side along the last axis.
+Expr extract_patches(Expr images, const Shape& window, const Sliding& sliding);
+
+enum class Interpolation : uint8_t { nearest, bilinear, bicubic, lanczos3, lanczos5, gaussian, mitchellcubic, area };
+// Gives one axis another length. Pixels are measured from their centres, as in TensorFlow.
+Expr resize(Expr a, int64_t axis, int64_t length, Interpolation interpolation, bool antialias = false);
+
+// Moves the channels from axis 1 to the end, and back.
+Expr to_channels_last(Expr images);
+Expr to_channels_first(Expr images);
+
+}  // namespace tapdbg

@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/windows.h"
+
+namespace tapdbg {
+namespace {
+
+// The pixel of a window where a channel of `keys` is largest, as the kernels choose it.
+int64_t element_of_maximum(const Windows& windows, const TensorView& keys, int64_t window, int64_t channel) {
+  int64_t best = -1;
+  for (int64_t tap = 0; tap < windows.taps(); ++tap) {
+    const int64_t element = windows.pixel(window, tap) * windows.channels + channel;
+    if (element < 0 || (best >= 0 && std::isnan(keys.at(best)))) continue;
+    if (best < 0 || !(keys.at(element) <= keys.at(best))) best = element;
+  }
+  return best;
+}
+
+// Moves values between each window and the pixel where its first input, the keys, is largest. Picking them from there
+// and adding them to there are each other's gradients. Max pooling picks the keys themselves.
+class AtMaxima : public Op {
+ public:
+  AtMaxima(const Windows& windows, bool picks) : windows_(windows), picks_(picks) {}
+
+  std::string describe() const override {
+    return fmt::format("{} {}", picks_ ? "max_pool" : "max_unpool", describe_windows(windows_));
+  }
+  Attributes attributes() const override {
+    Attributes numbers = attributes_of(windows_);
+    numbers.push_back(picks_ ? 1 : 0);
+    return numbers;
+  }
+  Family family() const override { return Family::sum; }
+  void run(const Operands& operands) const override {
+    const Kernels& kernels = active_kernels();
+    (picks_ ? kernels.pick_at_maxima : kernels.add_at_maxima)(windows_, operands.in(0), operands.in(1), operands.out(),
+                                                              operands.first, operands.last);
+  }
+  Partition partition() const override {
+    return {windows_.samples, 1, windows_.count() * std::min<int64_t>(windows_.taps(), 1024) * windows_.channels / 2};
+  }
+  bool passes_gradient(size_t input) const override { return input == 1; }
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    return node.graph().add(std::make_shared<AtMaxima>(windows_, !picks_), {node->inputs[0], upstream},
+                            node->inputs[1].shape());
+  }
+  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
+    if (input == 0) return {};
+    const TensorView keys = values(node->inputs[0]);
+    const int64_t place = element / windows_.channels;
+    const int64_t channel = element % windows_.channels;
+    if (picks_) return {element_of_maximum(windows_, keys, place, channel)};
+    std::vector<int64_t> found;
+    for (int64_t tap = windows_.taps(); tap-- > 0;) {
+      const int64_t window = windows_.window(place, tap);
+      if (window >= 0 && element_of_maximum(windows_, keys, window, channel) == element)
+        found.push_back(window * windows_.channels + channel);
+    }
+    return found;
+  }
+
+ private:
+  Windows windows_;
+  bool picks_;
+};
+
+Expr sum_of_windows(Expr images, Shape window, const Sliding& sliding) {
+  window.insert(window.end(), {images.shape().back(), 1});
+  return convolve_depthwise(images, full(images.graph(), window, 1), sliding);
+}
+
+}  // namespace
+
+Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding) {
+  const Windows windows = windows_over(images.shape(), window, {strides, {}, padding});
+  images = to_float(images);
+  return images.graph().add(std::make_shared<AtMaxima>(windows, true), {images, images},
+                            shape_of_windows(windows, images.rank(), windows.channels));
+}
+
+Expr average_pool(Expr images, const Shape& window, const Shape& strides, Padding padding) {
+  const Sliding sliding{strides, {}, padding};
+  const Windows windows = windows_over(images.shape(), window, sliding);
+  const Expr sums = sum_of_windows(images, window, sliding);
+  if (padding == Padding::valid) return sums / static_cast<double>(windows.taps());
+  Shape one_plane = images.shape();
+  one_plane.front() = one_plane.back() = 1;
+  return sums / sum_of_windows(full(images.graph(), one_plane, 1), window, sliding);
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,112 @@
+// Max pooling and resampling. Each works on a vector of channels at a time.
+
+// The taps of a window that lie within the image, along one axis.
+struct TapRange {
+  int64_t first_pixel;
+  int64_t count;
+};
+
+HWY_INLINE TapRange taps_within(const WindowAxis& axis, int64_t window) {
+  const int64_t start = axis.pixel(window, 0);
+  const int64_t first = std::max<int64_t>(0, start);
+  return {first, std::min(axis.input, start + axis.taps) - first};
+}
+
+// The part of a window that lies within the image. Pooling has no dilation, and no window of padding alone.
+struct Box {
+  int64_t first;  // Offsets and strides count floats.
+  std::array<int64_t, 3> counts;
+  std::array<int64_t, 3> strides;
+
+  template <typename Visit>
+  HWY_INLINE void for_each_tap(int64_t channel, const Visit& visit) const {
+    for (int64_t z = 0; z < counts[0]; ++z) {
+      for (int64_t y = 0; y < counts[1]; ++y) {
+        int64_t offset = first + channel + z * strides[0] + y * strides[1];
+        for (int64_t x = 0; x < counts[2]; ++x, offset += strides[2]) visit(offset);
+      }
+    }
+  }
+};
+
+// Calls `visit(box, offset of the result)` for the windows of some samples, in order.
+template <typename Visit>
+HWY_INLINE void for_each_box(const Windows& windows, int64_t first_sample, int64_t last_sample, const Visit& visit) {
+  const auto& [depth, height, width] = windows.axes;
+  const int64_t channels = windows.channels;
+  const std::array strides{height.input * width.input * channels, width.input * channels, channels};
+  int64_t result = first_sample * windows.per_sample() * channels;
+  for (int64_t plane = first_sample * depth.output; plane < last_sample * depth.output; ++plane) {
+    const TapRange z = taps_within(depth, plane % depth.output);
+    for (int64_t row = 0; row < height.output; ++row) {
+      const TapRange y = taps_within(height, row);
+      const int64_t line = (plane / depth.output * depth.input + z.first_pixel) * strides[0] + y.first_pixel * strides[1];
+      for (int64_t column = 0; column < width.output; ++column, result += channels) {
+        const TapRange x = taps_within(width, column);
+        visit(Box{line + x.first_pixel * channels, {z.count, y.count, x.count}, strides}, result);
+      }
+    }
+  }
+}
+
+// Of equals the first stays, and a NaN beats any number.
+HWY_INLINE auto beats(Vec key, Vec best) { return hn::AndNot(hn::IsNaN(best), hn::Or(key > best, hn::IsNaN(key))); }
+
+inline void pick_at_maxima(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
+                           int64_t last) {
+  const int64_t channels = windows.channels;
+  for_each_box(windows, first, last, [&](const Box& box, int64_t result) HWY_ATTR {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Vec best = load(keys + box.first + channel);
+      Vec picked = load(values + box.first + channel);
+      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
+        const Vec key = load(keys + offset);
+        const auto wins = beats(key, best);
+        best = hn::IfThenElse(wins, key, best);
+        picked = hn::IfThenElse(wins, load(values + offset), picked);
+      });
+      store_first(picked, out + result + channel, channels - channel);
+    }
+  });
+}
+
+inline void add_at_maxima(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
+                          int64_t last) {
+  const int64_t channels = windows.channels;
+  const int64_t sample_size = windows.pixels_per_sample() * channels;
+  const WordVec one = hn::Set(Words(), 1);
+  const auto add_window = [&](const Box& box, int64_t result) HWY_ATTR {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      const int64_t lanes = channels - channel;
+      Vec best = load(keys + box.first + channel);
+      WordVec winner = hn::Zero(Words());
+      WordVec tap = winner;
+      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
+        const Vec key = load(keys + offset);
+        const auto wins = beats(key, best);
+        best = hn::IfThenElse(wins, key, best);
+        winner = hn::IfThenElse(hn::RebindMask(Words(), wins), tap, winner);
+        tap = tap + one;
+      });
+      const Vec value = load(values + result + channel);
+      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
+        const Vec old = lanes >= kLanes ? load(out + offset) : load_first(out + offset, lanes);
+        const auto won = hn::RebindMask(Floats(), winner == hn::Zero(Words()));
+        store_first(hn::IfThenElse(won, old + value, old), out + offset, lanes);
+        winner = winner - one;
+      });
+    }
+  };
+  for (int64_t sample = first; sample < last; ++sample) {
+    std::fill_n(out + sample * sample_size, sample_size, 0.0F);
+    for_each_box(windows, sample, sample + 1, add_window);
+  }
+}
+
+inline void weighted_sum(const float* in, int64_t width, std::span<const WeightedRow> terms, float* out) {
+  for (int64_t column = 0; column < width; column += kLanes) {
+    Vec total = splat(0);
+    for (const auto& [row, weight] : terms) total = fused(splat(weight), load(in + row * width + column), total);
+    store_first(total, out + column, width - column);
+  }
+}

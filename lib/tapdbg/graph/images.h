@@ -29,15 +29,17 @@ Expr add_channel_bias(Expr images, Expr bias);
 // Padding counts for nothing in either. The gradient of a maximum goes to the first of equals.
 Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
 Expr average_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
+// Windows of the size that gives `size` results along each axis. They may overlap by a pixel.
+Expr adaptive_max_pool(Expr images, const Shape& size);
+Expr adaptive_average_pool(Expr images, const Shape& size);
+
 // Each window's pixels, side by side along the last axis.
 Expr extract_patches(Expr images, const Shape& window, const Sliding& sliding);
+// The reverse: [samples, windows, taps, channels] are added up where they lie in images of a shape.
+Expr add_up_patches(Expr patches, const Shape& images, const Shape& window, const Sliding& sliding);
 
 enum class Interpolation : uint8_t { nearest, bilinear, bicubic, lanczos3, lanczos5, gaussian, mitchellcubic, area };
 // Gives one axis another length. Pixels are measured from their centres, as in TensorFlow.
 Expr resize(Expr a, int64_t axis, int64_t length, Interpolation interpolation, bool antialias = false);
-
-// Moves the channels from axis 1 to the end, and back.
-Expr to_channels_last(Expr images);
-Expr to_channels_first(Expr images);
 
 }  // namespace tapdbg

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/resampling.h"
 #include "tapdbg/graph/windows.h"
 
 namespace tapdbg {
@@ -71,6 +74,34 @@ Expr sum_of_windows(Expr images, Shape window, const Sliding& sliding) {
   return convolve_depthwise(images, full(images.graph(), window, 1), sliding);
 }
 
+// The windows of adaptive pooling along one axis.
+struct AdaptiveWindows {
+  AdaptiveWindows(Expr images, int64_t axis, const Shape& size) : pixels(images.shape()[axis]), count(size[axis - 1]) {
+    if (count < 1 || element_count(std::array{pixels, count}) == 0)
+      throw InputError("images of the shape {} cannot be pooled to the size {}", to_string(images.shape()),
+                       to_string(size));
+  }
+
+  int64_t begin(int64_t window) const { return window * pixels / count; }
+  int64_t end(int64_t window) const { return ((window + 1) * pixels + count - 1) / count; }
+  int64_t longest() const { return pixels % count == 0 ? pixels / count : pixels / count + 2; }
+
+  int64_t pixels;
+  int64_t count;
+};
+
+// Takes a sample's pixels to the taps of its windows.
+Resampling pixels_to_taps(const Windows& windows) {
+  const int64_t length = element_count(std::array{windows.per_sample(), windows.taps()});
+  Resampling resampling(windows.pixels_per_sample(), length, 1);
+  for (int64_t entry = 0; entry < length; ++entry) {
+    const int64_t pixel = windows.pixel(entry / windows.taps(), entry % windows.taps());
+    if (pixel >= 0) resampling.add_term(pixel, 1);
+    resampling.end_entry();
+  }
+  return resampling;
+}
+
 }  // namespace
 
 Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding) {
@@ -88,6 +119,55 @@ Expr average_pool(Expr images, const Shape& window, const Shape& strides, Paddin
   Shape one_plane = images.shape();
   one_plane.front() = one_plane.back() = 1;
   return sums / sum_of_windows(full(images.graph(), one_plane, 1), window, sliding);
+}
+
+// The last axis goes first, so that the first of equals in row-major order wins.
+Expr adaptive_max_pool(Expr images, const Shape& size) {
+  for (int64_t axis = images.rank() - 2; axis > 0; --axis) {
+    const AdaptiveWindows windows(images, axis, size);
+    Shape window(size.size(), 1);
+    const int64_t taps = window[axis - 1] = windows.longest();
+    if (windows.pixels % windows.count != 0) {  // The windows are laid side by side. A short one repeats its last pixel.
+      Resampling spread(windows.pixels, windows.count * taps, 1);
+      for (int64_t entry = 0; entry < windows.count * taps; ++entry) {
+        spread.add_term(std::min(windows.begin(entry / taps) + entry % taps, windows.end(entry / taps) - 1), 1);
+        spread.end_entry();
+      }
+      images = resample(images, axis, std::move(spread));
+    }
+    images = max_pool(images, window, window, Padding::valid);
+  }
+  return images;
+}
+
+Expr adaptive_average_pool(Expr images, const Shape& size) {
+  for (int64_t axis = images.rank() - 2; axis > 0; --axis) {
+    const AdaptiveWindows windows(images, axis, size);
+    Resampling means(windows.pixels, windows.count, windows.longest());
+    for (int64_t window = 0; window < windows.count; ++window) {
+      for (int64_t pixel = windows.begin(window); pixel < windows.end(window); ++pixel)
+        means.add_term(pixel, 1 / static_cast<float>(windows.end(window) - windows.begin(window)));
+      means.end_entry();
+    }
+    images = resample(images, axis, std::move(means));
+  }
+  return images;
+}
+
+Expr extract_patches(Expr images, const Shape& window, const Sliding& sliding) {
+  const Windows windows = windows_over(images.shape(), window, sliding);
+  const Expr pixels = reshape(images, {windows.samples, windows.pixels_per_sample(), windows.channels});
+  return reshape(resample(pixels, 1, pixels_to_taps(windows)),
+                 shape_of_windows(windows, images.rank(), windows.taps() * windows.channels));
+}
+
+Expr add_up_patches(Expr patches, const Shape& images, const Shape& window, const Sliding& sliding) {
+  const Windows windows = windows_over(images, window, sliding);
+  if (patches.shape() != Shape{windows.samples, windows.per_sample(), windows.taps(), windows.channels})
+    throw InputError("images of the shape {} have {} windows of the size {}, but the patches have the shape {}",
+                     to_string(images), windows.per_sample(), to_string(window), to_string(patches.shape()));
+  const Expr taps = reshape(patches, {windows.samples, windows.per_sample() * windows.taps(), windows.channels});
+  return reshape(resample(taps, 1, pixels_to_taps(windows).transposed()), images);
 }
 
 }  // namespace tapdbg

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tapdbg/base/error.h"
-#include "tapdbg/graph/ops.h"
 
 namespace tapdbg {
 namespace {
@@ -122,18 +121,6 @@ std::string describe_windows(const Windows& windows) {
   const auto list = [&](int64_t WindowAxis::*member) { return to_string(last_axes(windows, rank, member)); };
   return fmt::format("window={} strides={} dilation={} padding={}", list(&WindowAxis::taps), list(&WindowAxis::stride),
                      list(&WindowAxis::dilation), list(&WindowAxis::padding));
-}
-
-Expr to_channels_last(Expr images) {
-  Axes order = all_axes(images);
-  if (order.size() > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return transpose(images, order);
-}
-
-Expr to_channels_first(Expr images) {
-  Axes order = all_axes(images);
-  if (order.size() > 2) std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return transpose(images, order);
 }
 
 }  // namespace tapdbg

@@ -59,7 +59,9 @@ ImageProduct ImageProduct::forward(const Convolution& convolution) {
 
 ImageProduct ImageProduct::input_gradient(const Convolution& convolution) {
   const Windows& windows = convolution.windows;
-  const auto& [depth, height, width] = windows.axes;
+  const WindowAxis& depth = windows.axes[0];
+  const WindowAxis& height = windows.axes[1];
+  const WindowAxis& width = windows.axes[2];
   const int64_t line = width.input * windows.channels;
   const int64_t plane = height.input * line;
   const auto step = [](const WindowAxis& axis) { return std::min(axis.stride, axis.input); };
@@ -68,13 +70,13 @@ ImageProduct ImageProduct::input_gradient(const Convolution& convolution) {
                  convolution.filters},
                 {},
                 {{windows.samples, z.windows.patches, y.windows.patches, x.windows.patches},
-                 {depth.input * plane, step(windows.axes[0]) * plane, step(windows.axes[1]) * line,
-                  step(windows.axes[2]) * windows.channels},
+                 {depth.input * plane, step(depth) * plane, step(height) * line,
+                  step(width) * windows.channels},
                  z.first * plane + y.first * line + x.first * windows.channels}};
     for (const int64_t i : z.taps)
       for (const int64_t j : y.taps)
         for (const int64_t k : x.taps)
-          phase.kernel_runs.push_back(((i * windows.axes[1].taps + j) * windows.axes[2].taps + k) *
+          phase.kernel_runs.push_back(((i * height.taps + j) * width.taps + k) *
                                       convolution.group_channels() * convolution.filters);
     return phase;
   };

@@ -60,9 +60,9 @@ void for_each_term(const Convolution& convolution, Party party, int64_t element,
 }
 
 int64_t cycles_of(const Convolution& convolution) {
-  const int64_t columns =
-      convolution.is_depthwise() ? 2 * convolution.filters
-                                 : convolution.groups * std::max(convolution.group_filters(), kWidestVector);
+  const int64_t columns = convolution.is_depthwise()
+                              ? 2 * convolution.filters
+                              : convolution.groups * std::max(convolution.group_filters(), kWidestVector);
   const double cycles = static_cast<double>(convolution.windows.count()) *
                         static_cast<double>(convolution.kernel_rows()) * static_cast<double>(columns) / 16;
   return static_cast<int64_t>(std::min(cycles, 1e15));
@@ -223,9 +223,10 @@ Expr convolve(Expr images, Expr kernel, const Sliding& sliding) {
   Convolution convolution{windows_over(images.shape(), window, sliding), kernel.shape().back(),
                           images.shape().back() / kernel.shape()[kernel.rank() - 2]};
   if (convolution.filters % convolution.groups != 0)
-    throw InputError("a kernel of the shape {} splits images of the shape {} into {} groups, which do not divide its "
-                     "{} filters",
-                     to_string(kernel.shape()), to_string(images.shape()), convolution.groups, convolution.filters);
+    throw InputError(
+        "a kernel of the shape {} splits images of the shape {} into {} groups, which do not divide its "
+        "{} filters",
+        to_string(kernel.shape()), to_string(images.shape()), convolution.groups, convolution.filters);
   require_room_for_padding(convolution);
   images = to_float(images);
   if (convolution.groups > 1 && convolution.group_channels() == 1 && convolution.group_filters() > 1) {

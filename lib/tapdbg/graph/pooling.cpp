@@ -127,7 +127,8 @@ Expr adaptive_max_pool(Expr images, const Shape& size) {
     const AdaptiveWindows windows(images, axis, size);
     Shape window(size.size(), 1);
     const int64_t taps = window[axis - 1] = windows.longest();
-    if (windows.pixels % windows.count != 0) {  // The windows are laid side by side. A short one repeats its last pixel.
+    if (windows.pixels % windows.count !=
+        0) {  // The windows are laid side by side. A short one repeats its last pixel.
       Resampling spread(windows.pixels, windows.count * taps, 1);
       for (int64_t entry = 0; entry < windows.count * taps; ++entry) {
         spread.add_term(std::min(windows.begin(entry / taps) + entry % taps, windows.end(entry / taps) - 1), 1);

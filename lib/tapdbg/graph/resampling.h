@@ -7,8 +7,8 @@
 
 namespace tapdbg {
 
-// A sparse matrix: each entry of a new axis is a weighted sum of some entries of the old one. Resizing, adaptive pooling
-// and patches are made of these, and the gradient of one is its transpose.
+// A sparse matrix: each entry of a new axis is a weighted sum of some entries of the old one. Resizing, adaptive
+// pooling and patches are made of these, and the gradient of one is its transpose.
 class Resampling {
  public:
   // It starts with no entries. `length` and `most_terms`, of one entry, only serve to refuse what is too large.

@@ -26,9 +26,10 @@ Shape per_axis(std::string_view name, const Shape& numbers, const Shape& images,
 // All but the number of windows and the padding.
 Windows unplaced_windows(const Shape& images, const Shape& window, const Sliding& sliding) {
   if (window.empty() || window.size() > 3 || images.size() != window.size() + 2)
-    throw InputError("a window of the size {} does not fit the shape {}; images have an axis of samples, one of "
-                     "channels, and one for each of the window's one to three",
-                     to_string(window), to_string(images));
+    throw InputError(
+        "a window of the size {} does not fit the shape {}; images have an axis of samples, one of "
+        "channels, and one for each of the window's one to three",
+        to_string(window), to_string(images));
   if (std::ranges::count(images.begin() + 1, images.end(), 0) > 0)
     throw InputError("images of the shape {} are empty", to_string(images));
   const Shape sizes = per_axis("window", window, images);
@@ -66,10 +67,11 @@ Windows windows_over(const Shape& images, const Shape& window, const Sliding& sl
   for (WindowAxis& axis : windows.axes) {
     const bool is_padded = sliding.padding != Padding::valid;
     if (!is_padded && extent_of(axis) > axis.input)
-      throw InputError("a window of the size {}{} is larger than the {} pixels of images of the shape {}; use a "
-                       "smaller window, or the padding \"same\"",
-                       to_string(window), axis.dilation > 1 ? " with the dilation " + to_string(sliding.dilation) : "",
-                       to_string(last_axes(windows, std::ssize(window), &WindowAxis::input)), to_string(images));
+      throw InputError(
+          "a window of the size {}{} is larger than the {} pixels of images of the shape {}; use a "
+          "smaller window, or the padding \"same\"",
+          to_string(window), axis.dilation > 1 ? " with the dilation " + to_string(sliding.dilation) : "",
+          to_string(last_axes(windows, std::ssize(window), &WindowAxis::input)), to_string(images));
     axis.output = (axis.input - (is_padded ? 1 : extent_of(axis))) / axis.stride + 1;
     if (is_padded) axis.padding = sliding.padding == Padding::causal ? extent_of(axis) - 1 : same_padding(axis);
   }

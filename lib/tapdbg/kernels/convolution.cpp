@@ -52,7 +52,8 @@ int64_t pitch_across_pixels(const Convolution& convolution) {
 
 ImageProduct ImageProduct::forward(const Convolution& convolution) {
   const Windows& windows = convolution.windows;
-  Phase all{patches_of_input(convolution, windows.channels), {0},
+  Phase all{patches_of_input(convolution, windows.channels),
+            {0},
             {{1, 1, 1, windows.count()}, {0, 0, 0, convolution.filters}}};
   return {convolution, false, {std::move(all)}};
 }
@@ -66,18 +67,20 @@ ImageProduct ImageProduct::input_gradient(const Convolution& convolution) {
   const int64_t plane = height.input * line;
   const auto step = [](const WindowAxis& axis) { return std::min(axis.stride, axis.input); };
   const auto phase_of = [&](const AxisPhase& z, const AxisPhase& y, const AxisPhase& x) {
-    Phase phase{{windows.samples, {z.windows, y.windows, x.windows}, convolution.filters, convolution.group_filters(),
+    Phase phase{{windows.samples,
+                 {z.windows, y.windows, x.windows},
+                 convolution.filters,
+                 convolution.group_filters(),
                  convolution.filters},
                 {},
                 {{windows.samples, z.windows.patches, y.windows.patches, x.windows.patches},
-                 {depth.input * plane, step(depth) * plane, step(height) * line,
-                  step(width) * windows.channels},
+                 {depth.input * plane, step(depth) * plane, step(height) * line, step(width) * windows.channels},
                  z.first * plane + y.first * line + x.first * windows.channels}};
     for (const int64_t i : z.taps)
       for (const int64_t j : y.taps)
         for (const int64_t k : x.taps)
-          phase.kernel_runs.push_back(((i * height.taps + j) * width.taps + k) *
-                                      convolution.group_channels() * convolution.filters);
+          phase.kernel_runs.push_back(((i * height.taps + j) * width.taps + k) * convolution.group_channels() *
+                                      convolution.filters);
     return phase;
   };
   const std::array along{phases_along(depth), phases_along(height), phases_along(width)};

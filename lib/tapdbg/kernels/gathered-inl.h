@@ -112,8 +112,8 @@ inline void multiply_gathered(const GatheredProduct& product) {
     do {  // Even a product of no depth writes its zeros.
       const int64_t depth = std::min(block_depth, total_depth - first);
       block.offsets = product.offsets.subspan(first, depth);
-      block.b = packs ? pack_runs(product, first, depth, column, block.columns)
-                      : slices_of_b(product.b.from(first, column));
+      block.b =
+          packs ? pack_runs(product, first, depth, column, block.columns) : slices_of_b(product.b.from(first, column));
       if (!packs) block.b.first.data += product.b_runs[0];
       (product.depthwise ? multiply_gathered_block<true> : multiply_gathered_block<false>)(block, product.rows,
                                                                                            product.out_rows);

@@ -39,7 +39,20 @@ namespace tapdbg::HWY_NAMESPACE {
 #include "tapdbg/kernels/pool-inl.h"
 // clang-format on
 
-constexpr Kernels kKernels{"", map, adam, add_bias, copy_strided, reduce, multiply, multiply_gathered, pick_at_maxima, add_at_maxima, weighted_sum, uniform, all_finite, moments};
+constexpr Kernels kKernels{"",
+                           map,
+                           adam,
+                           add_bias,
+                           copy_strided,
+                           reduce,
+                           multiply,
+                           multiply_gathered,
+                           pick_at_maxima,
+                           add_at_maxima,
+                           weighted_sum,
+                           uniform,
+                           all_finite,
+                           moments};
 
 }  // namespace tapdbg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -6,7 +6,8 @@
 #include <vector>
 
 // A convolution is a matrix product whose left factor has one row for each patch of an image. That matrix is never
-// stored: once the image is padded, its element [i, k] is at the start of patch i plus an offset that depends on k alone.
+// stored: once the image is padded, its element [i, k] is at the start of patch i plus an offset that depends on k
+// alone.
 namespace tapdbg {
 
 // Places in memory, evenly spaced along each of [samples, depth, height, width], and numbered in row-major order.

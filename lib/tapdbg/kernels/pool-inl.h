@@ -40,7 +40,8 @@ HWY_INLINE void for_each_box(const Windows& windows, int64_t first_sample, int64
     const TapRange z = taps_within(depth, plane % depth.output);
     for (int64_t row = 0; row < height.output; ++row) {
       const TapRange y = taps_within(height, row);
-      const int64_t line = (plane / depth.output * depth.input + z.first_pixel) * strides[0] + y.first_pixel * strides[1];
+      const int64_t line =
+          (plane / depth.output * depth.input + z.first_pixel) * strides[0] + y.first_pixel * strides[1];
       for (int64_t column = 0; column < width.output; ++column, result += channels) {
         const TapRange x = taps_within(width, column);
         visit(Box{line + x.first_pixel * channels, {z.count, y.count, x.count}, strides}, result);

@@ -1,5 +1,6 @@
-#include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/arrays.h"
 #include "tapdbg/nn/activations.h"
+#include "tapdbg/nn/image_options.h"
 #include "tapdbg/nn/layer.h"
 
 namespace tapdbg {
@@ -81,8 +82,13 @@ Expr reshape_samples(Expr x, Shape sample) {
   return reshape(x, sample);
 }
 
-LayerFunction read_flatten(Options&) {
-  return [](LayerCall& call) { return reshape_samples(call.input(), {-1}); };
+// Channels that come first are moved last, so that a dense layer after it has the same weights in either format.
+LayerFunction read_flatten(Options& options) {
+  const bool channels_first = DataFormat::read(options).channels_first;
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    return reshape_samples(channels_first && x.rank() > 2 ? moveaxis(x, 1, -1) : x, {-1});
+  };
 }
 
 LayerFunction read_reshape(Options& options) {

@@ -38,6 +38,7 @@ const Scope& network_functions() {
       const Expr y_true = to_float(call.tensor("y_true"));
       return loss.terms(y_true, to_float(call.tensor("y_pred")));
     });
+    define_window_functions(scope);
     return scope;
   }();
   return functions;

@@ -31,6 +31,9 @@ LayerKinds all_layer_kinds() {
   LayerKinds all;
   for (const auto kinds : {
            core_layers,
+           convolution_layers,
+           pooling_layers,
+           reshaping_layers,
            normalization_layers,
        })
     std::ranges::copy(kinds(), std::back_inserter(all));

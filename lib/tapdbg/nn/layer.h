@@ -89,6 +89,9 @@ Layer called_again(const Layer& original, const Layer& shared);
 // Each file of layers lists its own, as in {{"dense"}, any_layer<read_dense>}.
 using LayerKinds = std::vector<Catalog<Layer>::Kind>;
 LayerKinds core_layers();
+LayerKinds convolution_layers();
+LayerKinds pooling_layers();
+LayerKinds reshaping_layers();
 LayerKinds normalization_layers();
 
 // Adds the options that every layer has.

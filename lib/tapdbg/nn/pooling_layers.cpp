@@ -48,7 +48,8 @@ struct GlobalPooling {
 template <int64_t kRank>
 LayerFunction read_global_max_pooling(Options& options) {
   const GlobalPooling pooling(options, kRank);
-  return [=](LayerCall& call) { return reduce(Reduction::max, pooling.input_of(call), pooling.axes, pooling.keepdims); };
+  return
+      [=](LayerCall& call) { return reduce(Reduction::max, pooling.input_of(call), pooling.axes, pooling.keepdims); };
 }
 
 template <int64_t kRank>

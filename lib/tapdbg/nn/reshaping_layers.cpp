@@ -47,9 +47,8 @@ LayerFunction along_each_axis(DataFormat format, int64_t rank,
 template <int64_t kRank>
 LayerFunction read_zero_padding(Options& options) {
   const std::vector<Margin> margins = read_margins(options, "padding", kRank, 1);
-  return along_each_axis(DataFormat::read(options), kRank, [=](Expr x, int64_t axis, int64_t i) {
-    return pad(x, axis, margins[i][0], margins[i][1]);
-  });
+  return along_each_axis(DataFormat::read(options), kRank,
+                         [=](Expr x, int64_t axis, int64_t i) { return pad(x, axis, margins[i][0], margins[i][1]); });
 }
 
 template <int64_t kRank>

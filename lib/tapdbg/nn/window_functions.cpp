@@ -115,7 +115,8 @@ Expr call_extract_patches(const Call& call) {
   return on_images(call, rank, [&](Expr images) { return extract_patches(images, window, sliding); });
 }
 
-// PyTorch's form of patches: images are [batch, channels, height, width], and patches [batch, channels * taps, windows].
+// PyTorch's form of patches: images are [batch, channels, height, width], and patches [batch, channels * taps,
+// windows].
 struct Unfolding {
   explicit Unfolding(const Call& call)
       : window(required_sizes(call, "kernel_size", 2)),

@@ -21,9 +21,7 @@ int64_t total_cycles(std::span<const Kernel> kernels) {
   return cycles;
 }
 
-bool is_shared_product(const Kernel& kernel) {
-  return kernel.partition.reclaims && kernel.is_shared();
-}
+bool is_shared_product(const Kernel& kernel) { return kernel.partition.reclaims && kernel.is_shared(); }
 
 // Other threads may be reading it, writing it or reclaiming it already.
 bool is_in_use(const Kernel& product, const float* tensor) {

@@ -84,8 +84,12 @@ def test_the_examples_are_valid(validator, path):
     validator.validate(example(path))
 
 
+def reference():
+    return (ROOT / "docs/config.md").read_text() + (ROOT / "docs/layers.md").read_text()
+
+
 def test_the_configs_of_the_reference_are_valid(validator):
-    blocks = re.findall(r"```json\n(.*?)```", (ROOT / "docs/config.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```json\n(.*?)```", reference(), re.DOTALL)
     assert blocks
     for block in blocks:
         validator.validate(json.loads(block))
@@ -144,7 +148,7 @@ def test_both_refuse_a_wrong_value(tapdbg, validator, change):
 
 
 def test_the_reference_has_every_key_and_type(schema):
-    text = (ROOT / "docs/config.md").read_text() + (ROOT / "docs/data.md").read_text()
+    text = reference() + (ROOT / "docs/data.md").read_text()
     documented = set(re.findall(r"[\w$]+", " ".join(re.findall(r"`([^`\n]+)`", text))))
     names = {name for owner, key in places(schema) if key == "properties" for name in owner[key]}
     names |= {owner[key] for owner, key in places(schema) if key == "const"}

@@ -1,5 +1,6 @@
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/nn/activations.h"
+#include "tapdbg/nn/axes.h"
 #include "tapdbg/nn/image_options.h"
 #include "tapdbg/nn/layer.h"
 
@@ -31,9 +32,7 @@ LayerFunction read_activation_layer(Options& options) {
 // A leaky relu that learns its slope, one for each element of a sample.
 LayerFunction read_prelu(Options& options) {
   const WeightOptions alpha(options, "alpha", "zeros");
-  Axes shared;
-  if (const auto axes = options.optional("shared_axes", R"({"type":["integer","array"],"items":{"type":"integer"}})"))
-    for (const Setting& axis : axes->one_or_more()) shared.push_back(axis.integer(1, kMaxRank));
+  const Axes shared = read_integer_list(options, "shared_axes", 1, kMaxRank);
   return [=](LayerCall& call) {
     const Expr x = call.input();
     if (x.rank() == 0) throw InputError("the input has no batch axis");
@@ -45,22 +44,29 @@ LayerFunction read_prelu(Options& options) {
   };
 }
 
-LayerFunction read_dropout(Options& options) {
-  const double rate = options.number("rate", std::nullopt, kZeroToBelowOne);
-  const std::optional<Setting> noise = options.optional("noise_shape", kShapeSchema);
-  const Shape noise_shape = noise ? read_shape(*noise) : Shape();
-  options.integer("seed", 0, 0);  // Accepted for Keras's sake: the run's seed decides the draws.
+// Keras's Softmax layer. Unlike the activation, it leaves out what a mask hides; that mask broadcasts from the right.
+LayerFunction read_softmax_layer(Options& options) {
+  const Activation softmax = activations().read(Setting::parse(
+      fmt::format(R"({{"type":"softmax","axis":{}}})", to_string(read_axes(options, -1))), options.key()));
   return [=](LayerCall& call) {
+    const auto [x, mask] = call.only_input();
+    if (!mask) return Masked(activate(call, softmax, x));
+    const Expr kept = broadcast_to(mask, x.shape());
+    return Masked(where(kept, activate(call, softmax, where(kept, x, -1e9)), 0), mask);
+  };
+}
+
+LayerFunction read_identity(Options&) {
+  return [](LayerCall& call) { return call.only_input(); };
+}
+
+// Masks the time steps in which every feature has one value.
+LayerFunction read_masking(Options& options) {
+  return [padding = options.number("mask_value", 0)](LayerCall& call) {
     const Expr x = call.input();
-    Shape shape = noise_shape.empty() ? x.shape() : noise_shape;
-    if (shape.size() > x.shape().size())
-      throw InputError("noise_shape has more axes than the input, {}", to_string(x.shape()));
-    for (size_t i = 0; i < shape.size(); ++i)
-      if (shape[i] < 0) shape[i] = x.shape()[x.shape().size() - shape.size() + i];
-    const bool drops = call.training() && rate > 0;
-    const Expr kept = drops ? to_float(uniform(x.graph(), shape) >= rate) : constant(x.graph(), 1);
-    const Expr mask = call.expose("mask", broadcast_to(kept, x.shape()));
-    return Masked(drops ? where(mask, x * (1 / (1 - rate)), 0) : x, call.mask());
+    if (x.rank() < 2) throw InputError("needs an input of two axes or more, not {}", to_string(x.shape()));
+    const Expr mask = to_bool(reduce(Reduction::max, not_equal(x, padding), {-1}));
+    return Masked(where(spread_mask(mask, x), x, 0), mask);
   };
 }
 
@@ -79,7 +85,7 @@ LayerFunction read_embedding(Options& options) {
 Expr reshape_samples(Expr x, Shape sample) {
   if (x.rank() == 0) throw InputError("the input has no batch axis");
   sample.insert(sample.begin(), x.shape()[0]);
-  return reshape(x, sample);
+  return without_logits(reshape(x, sample));
 }
 
 // Channels that come first are moved last, so that a dense layer after it has the same weights in either format.
@@ -98,10 +104,11 @@ LayerFunction read_reshape(Options& options) {
 
 LayerFunction read_lambda(Options& options) {
   const Setting text = options.required("expr", R"({"type":"string"})", R"("input * 2")");
-  const std::optional<Expression> mask = read_expression(options, "output_mask");
-  return [mask, expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
+  return [expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
+    const size_t first_new = call.step().graph.size();
     const Expr value = to_float(call.evaluate(expression).value);
-    return Masked(value, mask ? to_bool(call.evaluate(*mask).value) : Expr());
+    const bool passed_through = value->id < first_new && expression.root.kind != Syntax::Kind::name;
+    return passed_through ? without_logits(value) : value;
   };
 }
 
@@ -110,7 +117,9 @@ LayerFunction read_lambda(Options& options) {
 LayerKinds core_layers() {
   return {
       {{"dense"}, any_layer<read_dense>},         {{"activation"}, any_layer<read_activation_layer>},
-      {{"prelu"}, any_layer<read_prelu>},         {{"dropout"}, any_layer<read_dropout>},
+      {{"prelu"}, any_layer<read_prelu>},         {{"softmax"}, any_layer<read_softmax_layer>},
+      {{"identity"}, any_layer<read_identity>},
+      {{"masking"}, any_layer<read_masking>},
       {{"embedding"}, any_layer<read_embedding>}, {{"flatten"}, any_layer<read_flatten>},
       {{"reshape"}, any_layer<read_reshape>},     {{"lambda"}, any_layer<read_lambda>},
   };

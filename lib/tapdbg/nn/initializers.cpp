@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/arrays.h"
 #include "tapdbg/plan/plan.h"
 
 namespace tapdbg {
@@ -89,6 +89,21 @@ Initializer read_orthogonal(Options& options) {
 }
 
 }  // namespace
+
+Initializer with_input_axes(const Initializer& initializer, const Axes& axes) {
+  return [=](const Shape& shape, uint64_t seed, const std::string& name) {
+    Axes order = axes;
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
+      if (std::ranges::count(axes, axis) == 0) order.push_back(axis);
+    Shape sizes;
+    for (const int64_t axis : order) sizes.push_back(shape[axis]);
+    const Shape matrix{element_count(std::span(sizes).first(axes.size())),
+                       element_count(std::span(sizes).subspan(axes.size()))};
+    Graph graph;
+    const Expr values = reshape(constant(graph, initializer(matrix, seed, name)), sizes);
+    return evaluate(moveaxis(values, all_axes(values), order));
+  };
+}
 
 const Catalog<Initializer>& initializers() {
   static const Catalog<Initializer> catalog(

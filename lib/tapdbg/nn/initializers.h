@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "tapdbg/config/catalog.h"
 #include "tapdbg/graph/graph.h"
@@ -11,6 +12,9 @@ namespace tapdbg {
 using Initializer = std::function<Tensor(const Shape& shape, uint64_t seed, const std::string& name)>;
 
 const Catalog<Initializer>& initializers();
+
+// For a kernel of any layout: draws a matrix whose rows are these axes, and whose columns are the others.
+Initializer with_input_axes(const Initializer& initializer, const std::vector<int64_t>& axes);
 
 // Replaces a matrix by `gain` times the Q of its QR decomposition, or of its transpose's if it is wide. Of a
 // tensor with more axes, all but the last count as the rows.

@@ -4,15 +4,16 @@
 #include <array>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/ops.h"
 
 namespace tapdbg {
 namespace {
 
 // The options that describe one call of a layer, and not the layer itself.
-constexpr std::array<std::string_view, 11> kCallOptions{"name",     "input",          "input_shape",    "mask",
-                                                        "training", "initial_state",  "query_mask",     "value_mask",
-                                                        "key_mask", "attention_mask", "use_causal_mask"};
+constexpr auto kCallOptions = std::to_array<std::string_view>(
+    {"name", "input", "input_shape", "mask", "output_mask", "training", "initial_state", "query_mask", "value_mask",
+     "key_mask", "attention_mask", "use_causal_mask", "return_attention_scores"});
 
 bool is_call_option(std::string_view name) { return std::ranges::count(kCallOptions, name) > 0; }
 
@@ -35,6 +36,12 @@ LayerKinds all_layer_kinds() {
            pooling_layers,
            reshaping_layers,
            normalization_layers,
+           noise_layers,
+           merge_layers,
+           recurrent_layers,
+           attention_layers,
+           einsum_layers,
+           wrapper_layers,
        })
     std::ranges::copy(kinds(), std::back_inserter(all));
   all.push_back({{"shared"}, read_shared});
@@ -69,7 +76,8 @@ Layer with_common_options(Options& options, LayerFunction apply) {
   Layer layer{.apply = std::move(apply), .key = options.key()};
   layer.name = options.text("name", "");
   layer.inputs = read_expressions(options, "input");
-  layer.mask = read_expression(options, "mask");
+  layer.mask = read_mask(options, "mask");
+  layer.output_mask = read_mask(options, "output_mask");
   if (const auto training = options.optional("training", R"({"type":"boolean"})")) layer.training = training->flag();
   if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
   layer.trainable = options.flag("trainable", true);
@@ -77,11 +85,22 @@ Layer with_common_options(Options& options, LayerFunction apply) {
   return layer;
 }
 
-const Masked& LayerCall::only_input() const {
-  if (inputs().empty()) throw InputError(R"(has no input; say which it takes, as in "input": "x.NAME")");
-  if (inputs().size() > 1)
-    throw InputError("takes one input, but has {}; join them first, as with a concatenate layer", inputs().size());
-  return inputs()[0];
+const std::vector<Masked>& LayerCall::counted_inputs(size_t least, size_t most) const {
+  const size_t count = inputs().size();
+  if (count == 0) throw InputError(R"(has no input; say which it takes, as in "input": "x.NAME")");
+  if (count > 1 && most == 1)
+    throw InputError("takes one input, but has {}; join them first, as with a concatenate layer", count);
+  if (count < least || count > most)
+    throw InputError(R"(takes {} inputs, but has {}; list them, as in "input": ["layer1", "layer2"])",
+                     least == most ? std::to_string(least) : fmt::format("{} to {}", least, most), count);
+  return inputs();
+}
+
+const Masked& LayerCall::only_input() const { return counted_inputs(1, 1)[0]; }
+
+Expr LayerCall::evaluate_mask(const Expression& expression) const {
+  if (expression.root.kind == Syntax::Kind::boolean && expression.root.number == 0) return {};
+  return to_bool(evaluate(expression).value);
 }
 
 Shape read_shape(const Setting& setting) {
@@ -99,10 +118,22 @@ std::vector<Expression> read_expressions(Options& options, std::string_view name
   return expressions;
 }
 
-std::optional<Expression> read_expression(Options& options, std::string_view name) {
-  const auto setting = options.optional(name, R"({"type":"string"})");
-  return setting ? std::optional(Expression::parse(setting->text(), setting->key())) : std::nullopt;
+std::optional<Expression> read_mask(Options& options, std::string_view name) {
+  const auto setting = options.optional(name, R"({"anyOf":[{"type":"string"},{"enum":[false]}]})");
+  if (!setting) return std::nullopt;
+  if (!setting->is_text() && json_of(setting->json()) != "false") setting->reject("an expression, or false for no mask");
+  return Expression::parse(setting->is_text() ? setting->text() : "false", setting->key());
 }
+
+std::vector<int64_t> read_integer_list(Options& options, std::string_view name, int64_t min, int64_t max) {
+  std::vector<int64_t> numbers;
+  if (const auto setting = options.optional(name, R"({"type":["integer","array"],"items":{"type":"integer"}})"))
+    for (const Setting& item : setting->one_or_more()) numbers.push_back(item.integer(min, max));
+  return numbers;
+}
+
+// Unlike an optimizer, a layer has no default type.
+std::string inner_layer_schema() { return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", layers().reference()); }
 
 Expr activate(LayerCall& call, const Activation& activation, Expr before) {
   before = call.expose("pre", before);
@@ -118,6 +149,17 @@ Expr spread_mask(Expr mask, Expr value) {
     throw InputError("the mask has the shape {}, but needs the leading axes of {}", to_string(mask.shape()),
                      to_string(value.shape()));
   return reshape(mask, shape);
+}
+
+Expr without_logits(Expr a) {
+  if (!a->logits) return a;
+  const Expr plain = alias_if_older(a, a.graph().size());
+  if (plain != a) plain->logits = {};
+  return plain;
+}
+
+Expr unit_length(Expr a, const Axes& axes, double least) {
+  return a * minimum(1 / sqrt(sum(square(a), axes, true)), 1 / least);
 }
 
 }  // namespace tapdbg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -37,8 +38,12 @@ class LayerCall {
   Expr input() const { return only_input().value; }
   Expr mask() const { return only_input().mask; }
   const Masked& only_input() const;
+  // For any other layer. Refuses too few inputs, or too many.
+  static constexpr size_t kAnyNumber = SIZE_MAX;
+  const std::vector<Masked>& counted_inputs(size_t least, size_t most) const;
   // An expression of the step's names, `input` and the model's earlier layers.
   virtual Masked evaluate(const Expression& expression) const = 0;
+  Expr evaluate_mask(const Expression& expression) const;  // Nothing for a bare `false`.
 
   virtual bool training() const = 0;
   virtual bool trainable() const = 0;
@@ -50,6 +55,8 @@ class LayerCall {
   // A weight that the layer keeps up itself, as the step found it: see StepGraph::latest and change.
   virtual Expr statistic(const std::string& name, const Shape& shape, const Initializer& initializer,
                          Variables::Role role) = 0;
+  // A variable that one batch leaves to the next, with a row for each sample. Nothing for a probe of another size.
+  virtual Expr carried_state(const std::string& name, const Shape& shape) = 0;
   // Names a value LAYER.suffix. Go on with the result, which may stand in for the value.
   virtual Expr expose(const std::string& suffix, Expr value) = 0;
   // As expose, for one more output of the layer, which its activity regularizer counts too.
@@ -75,6 +82,7 @@ struct Layer {
   std::string shares;              // The earlier layer that it calls again, if it has no `apply` of its own.
   std::vector<Expression> inputs;  // Empty for the layer before.
   std::optional<Expression> mask;  // In place of the first input's.
+  std::optional<Expression> output_mask;  // In place of the one that the layer makes or passes on.
   std::optional<bool> training;    // In place of the caller's.
   std::optional<Shape> input_shape;
   bool trainable = true;
@@ -93,6 +101,12 @@ LayerKinds convolution_layers();
 LayerKinds pooling_layers();
 LayerKinds reshaping_layers();
 LayerKinds normalization_layers();
+LayerKinds noise_layers();
+LayerKinds merge_layers();
+LayerKinds recurrent_layers();
+LayerKinds attention_layers();
+LayerKinds einsum_layers();
+LayerKinds wrapper_layers();
 
 // Adds the options that every layer has.
 Layer with_common_options(Options& options, LayerFunction apply);
@@ -106,10 +120,17 @@ inline constexpr std::string_view kShapeSchema = R"({"type":"array","items":{"ty
 Shape read_shape(const Setting& setting);  // A null reads as -1: whatever fits.
 // An option that names tensors: an expression, or a list of them.
 std::vector<Expression> read_expressions(Options& options, std::string_view name);
-std::optional<Expression> read_expression(Options& options, std::string_view name);
+std::optional<Expression> read_mask(Options& options, std::string_view name);  // For evaluate_mask.
+// An option that is a whole number or a list of them. Empty if it is absent.
+std::vector<int64_t> read_integer_list(Options& options, std::string_view name, int64_t min, int64_t max);
+std::string inner_layer_schema();  // Of an option that is a layer.
 // Names `before` LAYER.pre, and applies the activation to it.
 Expr activate(LayerCall& call, const Activation& activation, Expr before);
 // `mask` with axes of size 1 at its end, so that it broadcasts to `value`.
 Expr spread_mask(Expr mask, Expr value);
+// The same value, but a crossentropy no longer finds the logits behind it. In Keras any operation has that effect.
+Expr without_logits(Expr a);
+// `a` over its Euclidean length along the axes, or over `least` if that is more.
+Expr unit_length(Expr a, const std::vector<int64_t>& axes, double least);
 
 }  // namespace tapdbg

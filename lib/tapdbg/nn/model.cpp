@@ -34,10 +34,8 @@ Model read_model(const std::string& name, const Setting& list) {
   return model;
 }
 
-// Unlike an optimizer, a layer has no default type.
 std::string layer_list_schema() {
-  return fmt::format(R"({{"type":"array","minItems":1,"items":{{"allOf":[{}],"required":["type"]}}}})",
-                     layers().reference());
+  return fmt::format(R"({{"type":"array","minItems":1,"items":{}}})", inner_layer_schema());
 }
 
 }  // namespace tapdbg

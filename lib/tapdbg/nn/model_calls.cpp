@@ -148,8 +148,17 @@ class ModelCalls::Context : public LayerCall {
     return value;
   }
 
+  Expr carried_state(const std::string& name, const Shape& shape) override {
+    const auto is_it = [&, own = dotted(owner_.spellings[0], name)](const Variables::Variable& variable) {
+      return variable.name == own && variable.shape == shape;
+    };
+    if (step().variant.phase == Phase::probe && std::ranges::none_of(step().variables.all(), is_it)) return {};
+    const auto zeros = [](const Shape& size, uint64_t, const std::string&) { return Tensor(size); };
+    return statistic(name, shape, zeros, Variables::Role::state);
+  }
+
   Expr expose(const std::string& suffix, Expr value) override {
-    return name_new_value("." + suffix, value, suffix == "mask" ? Name::Role::mask : Name::Role::internal);
+    return name_new_value("." + suffix, value, suffix.ends_with("mask") ? Name::Role::mask : Name::Role::internal);
   }
   Expr output(const std::string& suffix, Masked value) override { return name_output("." + suffix, value); }
 
@@ -197,6 +206,7 @@ class ModelCalls::Context : public LayerCall {
       if (!entry.key.empty()) place_ = entry.key;
       first_unnamed_ = step().graph.size();
       result = layer.apply(*this);
+      if (layer.output_mask) result.mask = evaluate_mask(*layer.output_mask);
       result.value = name_output("", result);
       for (const std::string& spelling : spellings_[0].empty() ? std::vector{layer.name} : spellings_)
         run_.called.insert_or_assign(dotted(outer_->path_, spelling), std::pair(layer, owner_));
@@ -230,7 +240,7 @@ class ModelCalls::Context : public LayerCall {
     for (Masked& each : inputs_) each.value = to_float(each.value);
     if (layer.input_shape) inputs_[0].value = with_input_shape(*layer.input_shape, inputs_[0].value);
     scope_->define({"input"}, inputs_[0].value);
-    if (layer.mask) inputs_[0].mask = to_bool(evaluate(*layer.mask).value);
+    if (layer.mask) inputs_[0].mask = evaluate_mask(*layer.mask);
   }
 
   Expr name_output(const std::string& suffix, Masked result) {

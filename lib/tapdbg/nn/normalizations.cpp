@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/split.h"
 #include "tapdbg/nn/axes.h"
 #include "tapdbg/nn/layer.h"
 
@@ -50,7 +52,12 @@ class Affine {
   }
 
   Expr apply(LayerCall& call, const FeatureAxes& axes, Expr deviation, Expr variance) const {
-    Expr y = deviation * (1 / sqrt(variance + epsilon_));
+    return scaled(call, axes, standardized(deviation, variance));
+  }
+
+  Expr standardized(Expr deviation, Expr variance) const { return deviation * (1 / sqrt(variance + epsilon_)); }
+
+  Expr scaled(LayerCall& call, const FeatureAxes& axes, Expr y) const {
     if (scale_) y = y * reshape(call.weight(gamma_, axes.stored), axes.spread);
     return center_ ? y + reshape(call.weight(beta_, axes.stored), axes.spread) : y;
   }
@@ -87,6 +94,22 @@ Initializer given_numbers(const std::optional<Setting>& setting, float fallback)
   };
 }
 
+// The mean of the elements that a mask keeps, if there is one.
+Expr mean_of_kept(Expr a, Expr kept, const Axes& axes) {
+  if (!kept) return mean(a, axes, true);
+  const Expr count = sum(to_float(broadcast_to(kept, a.shape())), axes, true) + 1e-7;
+  return sum(where(kept, a, 0), axes, true) / count;
+}
+
+// Under time_distributed each time step is a batch of its own, as in Keras, and so gets back its axis.
+Expr by_time_step(Expr a, int64_t steps) {
+  if (steps == 1) return a;
+  Shape shape = a.shape();
+  shape[0] /= steps;
+  shape.insert(shape.begin() + 1, steps);
+  return reshape(a, shape);
+}
+
 LayerFunction read_batch_normalization(Options& options) {
   const int64_t axis = options.integer("axis", -1, -kMaxRank, kMaxRank);
   const double momentum = options.number("momentum", 0.99, kZeroToOne);
@@ -102,14 +125,20 @@ LayerFunction read_batch_normalization(Options& options) {
         call.statistic("moving_variance", axes.stored, first_variance, Variables::Role::weight);
     if (!call.training() || !call.trainable()) {
       const Expr deviation = x - reshape(step.latest(moving_mean), axes.spread);
-      return affine.apply(call, axes, deviation, reshape(step.latest(moving_variance), axes.spread));
+      return Masked(affine.apply(call, axes, deviation, reshape(step.latest(moving_variance), axes.spread)), call.mask());
     }
-    const Expr centre = mean(x, axes.others, true);
-    const Expr deviation = x - centre;
-    const Expr spread = mean(square(deviation), axes.others, true);
-    for (const auto& [moving, now] : {std::pair(moving_mean, centre), std::pair(moving_variance, spread)})
-      step.change(moving, lerp(step.latest(moving), reshape(now, axes.stored), 1 - momentum));
-    return affine.apply(call, axes, deviation, spread);
+    const int64_t steps = call.folded_steps();
+    const Expr batches = by_time_step(x, steps);
+    const Expr kept = call.mask() ? by_time_step(spread_mask(call.mask(), x), steps) : Expr();
+    Axes over = axes.others;
+    for (int64_t& each : over) each += each > 0 && steps > 1 ? 1 : 0;
+    const Expr centre = mean_of_kept(batches, kept, over);
+    const Expr deviation = batches - centre;
+    const Expr spread = mean_of_kept(square(kept ? where(kept, deviation, 0) : deviation), kept, over);
+    for (const auto& [moving, all] : {std::pair(moving_mean, centre), std::pair(moving_variance, spread)})
+      for (const Expr now : steps > 1 ? unstack(all, 1) : std::vector{all})
+        step.change(moving, lerp(step.latest(moving), reshape(now, axes.stored), 1 - momentum));
+    return Masked(reshape(affine.apply(call, axes, deviation, spread), x.shape()), call.mask());
   };
 }
 
@@ -122,7 +151,51 @@ LayerFunction read_layer_normalization(Options& options) {
     const Expr x = call.input();
     const FeatureAxes axes(x, chosen);
     const Expr deviation = x - mean(x, axes.own, true);
-    return affine.apply(call, axes, rms_scaling ? x : deviation, mean(square(deviation), axes.own, true));
+    return Masked(affine.apply(call, axes, rms_scaling ? x : deviation, mean(square(deviation), axes.own, true)), call.mask());
+  };
+}
+
+LayerFunction read_group_normalization(Options& options) {
+  const int64_t wanted = options.integer("groups", 32, -1);
+  const int64_t chosen = options.integer("axis", -1, -kMaxRank, kMaxRank);
+  const Affine affine(options);
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    const FeatureAxes axes(x, {chosen});
+    const int64_t axis = axes.own[0];
+    const int64_t channels = x.shape()[axis];
+    const int64_t groups = wanted < 0 ? channels : wanted;
+    if (groups == 0 || channels % groups != 0)
+      throw InputError("groups is {}, but must divide the {} channels of {}, or be -1 for one group each", wanted,
+                       channels, to_string(x.shape()));
+    Shape shape = x.shape();
+    shape[axis] /= groups;
+    shape.insert(shape.begin() + axis, groups);
+    Axes within = strided_range(1, x.rank());
+    std::erase(within, axis);
+    const Expr grouped = reshape(x, shape);
+    const Expr deviation = grouped - mean(grouped, within, true);
+    const Expr standard = affine.standardized(deviation, mean(square(deviation), within, true));
+    return Masked(affine.scaled(call, axes, reshape(standard, x.shape())), call.mask());
+  };
+}
+
+// It ends a mask, as in Keras.
+LayerFunction read_rms_normalization(Options& options) {
+  const Axes chosen = read_axes(options, -1);
+  const double epsilon = options.number("epsilon", 1e-6, kNonNegative);
+  const WeightOptions scale(options, "scale", "ones");
+  return [=](LayerCall& call) {
+    const Expr x = call.input();
+    const FeatureAxes axes(x, chosen);
+    const Expr y = x * (1 / sqrt(mean(square(x), axes.own, true) + epsilon));
+    return y * reshape(call.weight(scale, axes.stored), axes.spread);
+  };
+}
+
+LayerFunction read_unit_normalization(Options& options) {
+  return [axes = read_axes(options, -1)](LayerCall& call) {
+    return Masked(unit_length(call.input(), axes, 1e-12), call.mask());
   };
 }
 
@@ -146,7 +219,7 @@ LayerFunction read_normalization(Options& options) {
           {x, axes.spread, centre, spread, [](const Spread& s) { return std::pair(s.mean, s.variance); }});
     const Expr scale = maximum(sqrt(reshape(spread, axes.spread)), 1e-7);
     const Expr offset = reshape(centre, axes.spread);
-    return invert ? x * scale + offset : (x - offset) / scale;
+    return Masked(invert ? x * scale + offset : (x - offset) / scale, call.mask());
   };
 }
 
@@ -156,6 +229,9 @@ LayerKinds normalization_layers() {
   return {
       {{"batch_normalization"}, any_layer<read_batch_normalization>},
       {{"layer_normalization"}, any_layer<read_layer_normalization>},
+      {{"group_normalization"}, any_layer<read_group_normalization>},
+      {{"rms_normalization"}, any_layer<read_rms_normalization>},
+      {{"unit_normalization"}, any_layer<read_unit_normalization>},
       {{"normalization"}, any_layer<read_normalization>},
   };
 }

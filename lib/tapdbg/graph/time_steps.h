@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tapdbg/graph/graph.h"
+
+// What a loop needs that is unrolled into one set of nodes for each time step.
+namespace tapdbg {
+
+// The values that something had at each time step, stacked along axis 1. The loop goes on from the steps and not from
+// the stack, so the stack's gradient is taken to be the stack of theirs.
+Expr time_series(const std::vector<Expr>& steps);
+// The steps of a time series, or of a reshaped one. None for any other node.
+std::span<const Expr> steps_of(Expr node);
+
+// A matrix that many products take as their right factor. Its gradient is one product over all of their rows, in the
+// order in which the products were made, rather than a sum of many.
+Expr common_factor(Expr matrix);
+// Whether `product` is such a use of `factor`.
+bool has_common_factor(Expr product, Expr factor);
+// `gradients` are those of the products.
+Expr common_factor_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients);
+
+}  // namespace tapdbg

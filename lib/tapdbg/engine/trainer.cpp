@@ -57,8 +57,13 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   variables_.check_all_used();
   warnings_ = first->warnings;
   for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
+  if (!first->carried.empty() && spec_.data && spec_.data->shuffle)
+    warnings_.push_back(first->carried[0].place +
+                        R"(: is stateful, but the rows are shuffled, so it carries states between unrelated rows; set "shuffle": false in data)");
   if (options_.warn) std::ranges::for_each(warnings_, log_warning);
   if (!data_) return;
+  require_whole_batches(*first, calendar_, "training");
+  require_whole_batches(*first, validation_calendar_, "validation");
   check_labels(*first, *data_);
   if (start != nullptr) return;
   fit_to_rows(
@@ -149,12 +154,33 @@ bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
 
 bool Trainer::run_next_step(Program& program) {
   const int64_t step = steps_done_ + 1;
+  fill_carried_states(program, step > 1 && calendar_.starts_epoch(step) ? validation_batches() : 0);
   read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step),
              program.plan.is_shared() ? &pool_ : nullptr);
   return run(program, step, step);
 }
 
+bool Trainer::run_on_validation(Program& program, int64_t batch) {
+  fill_carried_states(program, batch - 1);
+  read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
+  return run(program, steps_done_, inference_draws(steps_done_, batch));
+}
+
+void Trainer::fill_carried_states(const Program& program, int64_t validated_batches) {
+  carried_states_.fill(*program.step, validated_batches, [this](int64_t batch) {
+    if (!carrying_program_) {
+      std::unique_ptr<StepGraph> step = build(variant_of_validation(1));
+      std::vector<Expr> ends;
+      for (const CarriedState& state : step->carried) ends.push_back(state.end);
+      carrying_program_ = std::make_unique<Program>(compile_to_look(std::move(step), std::move(ends)));
+    }
+    run_on_validation(*carrying_program_, batch);
+    return std::vector<Tensor>(carrying_program_->outputs().begin(), carrying_program_->outputs().end());
+  });
+}
+
 void Trainer::count_step(const Program& program) {
+  carried_states_.forget();
   if (calendar_.starts_epoch(++steps_done_)) epoch_means_.restart();
   epoch_means_.add(program.epoch_parts(), program.step->variant.batch_size);
   validated_ = false;
@@ -212,8 +238,7 @@ bool Trainer::train(Program& program) {
 }
 
 bool Trainer::run_validation_batch(Program& program, int64_t batch) {
-  read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
-  const bool finite = run(program, steps_done_, inference_draws(steps_done_, batch));
+  const bool finite = run_on_validation(program, batch);
   if (validated_) return finite;
   if (batch == 1) validation_means_.restart();
   validation_means_.add(program.epoch_parts(), program.step->variant.batch_size);
@@ -229,12 +254,12 @@ void Trainer::look(Program& program, int64_t batch) {
   if (program.step->variant.phase == Phase::train) {
     run_next_step(program);
   } else {
-    read_batch(*program.step, *data_->validation(), {}, validation_calendar_.first_row(batch));
-    run(program, steps_done_, inference_draws(steps_done_, batch));
+    run_on_validation(program, batch);
   }
 }
 
 void Trainer::look_at(Program& program, Dataset* rows, int64_t first) {
+  fill_carried_states(program, 0);
   if (rows != nullptr) read_batch(*program.step, *rows, {}, first);
   run(program, steps_done_, inference_draws(steps_done_, 0));
 }
@@ -263,6 +288,7 @@ void Trainer::load(const State& state) {
   }
   for (const auto& [to, from] : copies) std::ranges::copy(from->view().bytes(), to->bytes().begin());
   steps_done_ = state.steps_done;
+  carried_states_.forget();
   epoch_means_.load(state.epoch_sums);
   validated_ = false;
   notes_.clear();

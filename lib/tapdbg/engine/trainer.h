@@ -10,6 +10,7 @@
 #include "tapdbg/data/data.h"
 #include "tapdbg/engine/calendar.h"
 #include "tapdbg/engine/callbacks.h"
+#include "tapdbg/engine/carried_states.h"
 #include "tapdbg/engine/epoch_means.h"
 #include "tapdbg/engine/run_spec.h"
 #include "tapdbg/kernels/thread_pool.h"
@@ -124,6 +125,8 @@ class Trainer {
   void run_callbacks();
   void note_early_stop();
   bool run_validation_batch(Program& program, int64_t batch);
+  bool run_on_validation(Program& program, int64_t batch);
+  void fill_carried_states(const Program& program, int64_t validated_batches);
   void load(const State& state);
 
   RunSpec spec_;
@@ -146,6 +149,8 @@ class Trainer {
   std::vector<std::string> notes_;
   int64_t noted_step_ = 0;
   std::vector<std::unique_ptr<Program>> plain_programs_;
+  CarriedStates carried_states_;
+  std::unique_ptr<Program> carrying_program_;  // Computes the states that a validation batch leaves.
   int64_t steps_done_ = 0;
   std::optional<State> snapshot_;
 };

@@ -152,9 +152,9 @@ Expr spread_mask(Expr mask, Expr value) {
 }
 
 Expr without_logits(Expr a) {
-  if (!a->logits) return a;
+  if (!a->logits || a.graph().numerics.keeps_logits_through_reshapes()) return a;
   const Expr plain = alias_if_older(a, a.graph().size());
-  if (plain != a) plain->logits = {};
+  plain->logits = {};
   return plain;
 }
 

@@ -55,8 +55,9 @@ class LayerCall {
   // A weight that the layer keeps up itself, as the step found it: see StepGraph::latest and change.
   virtual Expr statistic(const std::string& name, const Shape& shape, const Initializer& initializer,
                          Variables::Role role) = 0;
-  // A variable that one batch leaves to the next, with a row for each sample. Nothing for a probe of another size.
+  // A state that goes from batch to batch: its value so far, and the value that this call leaves.
   virtual Expr carried_state(const std::string& name, const Shape& shape) = 0;
+  virtual void carry_state(const std::string& name, Expr value) = 0;
   // Names a value LAYER.suffix. Go on with the result, which may stand in for the value.
   virtual Expr expose(const std::string& suffix, Expr value) = 0;
   // As expose, for one more output of the layer, which its activity regularizer counts too.

@@ -149,12 +149,17 @@ class ModelCalls::Context : public LayerCall {
   }
 
   Expr carried_state(const std::string& name, const Shape& shape) override {
-    const auto is_it = [&, own = dotted(owner_.spellings[0], name)](const Variables::Variable& variable) {
-      return variable.name == own && variable.shape == shape;
-    };
-    if (step().variant.phase == Phase::probe && std::ranges::none_of(step().variables.all(), is_it)) return {};
-    const auto zeros = [](const Shape& size, uint64_t, const std::string&) { return Tensor(size); };
-    return statistic(name, shape, zeros, Variables::Role::state);
+    if (const auto known = find_carried(name); known != step().carried.end()) return expose(name, known->end);
+    const Expr start = tapdbg::input(step().graph, std::make_shared<Tensor>(shape));
+    step().carried.push_back({dotted(owner_.spellings[0], name), place_, start, start});
+    return expose(name, start);
+  }
+
+  void carry_state(const std::string& name, Expr value) override {
+    CarriedState& state = *find_carried(name);
+    state.end = stop_gradient(value);
+    if (step().variant.phase == Phase::train)
+      step().change(step().variable({.name = state.name, .shape = value.shape()}), value);
   }
 
   Expr expose(const std::string& suffix, Expr value) override {
@@ -254,6 +259,10 @@ class ModelCalls::Context : public LayerCall {
       run_.calls.penalties_.push_back(
           {&run_.model, value, activity_regularizer_, 1 / static_cast<double>(step().variant.batch_size)});
     return value;
+  }
+
+  std::vector<CarriedState>::iterator find_carried(const std::string& name) const {
+    return std::ranges::find(step().carried, dotted(owner_.spellings[0], name), &CarriedState::name);
   }
 
   Name facts(Name::Role role) const { return {.role = role, .layer = owner_.spellings[0], .place = place_}; }

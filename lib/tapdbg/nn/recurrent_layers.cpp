@@ -42,14 +42,12 @@ struct Recurrence {
     if (x.rank() != 3 || x.shape()[1] == 0)
       throw InputError("needs an input of the shape [batch, time, features], not {}", to_string(x.shape()));
     const Shape shape{x.shape()[0], cell.units};
-    std::vector<Expr> carried;
     std::vector<Expr> states;
     for (size_t i = 0; i < cell.states.size(); ++i) {
       if (!given.empty() && given[i].value.shape() != shape)
         throw InputError("initial_state has the shape {}, but the state {} needs {}", to_string(given[i].value.shape()),
                          cell.states[i], to_string(shape));
-      carried.push_back(stateful ? call.carried_state("carried_" + cell.states[i], shape) : Expr());
-      const Expr own = carried[i] ? call.step().latest(carried[i]) : full(x.graph(), shape, 0);
+      const Expr own = stateful ? call.carried_state("carried_" + cell.states[i], shape) : full(x.graph(), shape, 0);
       states.push_back(given.empty() ? own : given[i].value);
     }
 
@@ -57,7 +55,7 @@ struct Recurrence {
     std::vector<Expr> outputs = unroll(call, states, steps);
     expose_steps(call, steps);
     for (size_t i = 0; i < states.size(); ++i) {
-      if (carried[i]) call.step().change(carried[i], states[i]);
+      if (stateful) call.carry_state("carried_" + cell.states[i], states[i]);
       const std::string name = "state_" + cell.states[i];
       const Expr last = without_logits(states[i]);
       return_state ? call.output(name, last) : call.expose(name, last);

@@ -47,6 +47,14 @@ struct LabelRule {
   std::optional<double> ignored;
 };
 
+// A state that a stateful layer carries from batch to batch.
+struct CarriedState {
+  std::string name;  // Of the variable that keeps it between training steps.
+  std::string place;
+  Expr start;  // An input, which the trainer fills.
+  Expr end;
+};
+
 // The whole of one step (preprocessing, forward, loss, gradients, optimizer) as a graph with names.
 struct StepGraph {
   StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter);
@@ -89,6 +97,7 @@ struct StepGraph {
   std::vector<Tally> tallies;    // The metrics that are not such means.
   std::vector<NamedExpr> prints;
   std::vector<Fit> fits;
+  std::vector<CarriedState> carried;
   std::vector<LabelRule> label_rules;
   std::vector<std::string> warnings;
   std::deque<Gradients> gradients;

@@ -49,7 +49,8 @@ for kind in ("simple_rnn", "lstm", "gru"):
         {"use_bias": False, "activation": "softsign", "recurrent_regularizer": "l2"},
     ]:
         both_ways(of(kind, units=2, **options))
-    both_ways(of(kind, units=2, return_state=True, activity_regularizer="l2"), also=states)
+    penalty = {} if kind == "simple_rnn" else {"activity_regularizer": "l2"}  # Keras's SimpleRNN forgets its own.
+    both_ways(of(kind, units=2, return_state=True, **penalty), also=states)
     encoder = of(kind, units=2, return_state=True)
     decoder = of(kind, units=2, return_sequences=True, input="first", initial_state=states)
     both_ways(encoder, decoder, name=f"{kind},initial_state")
@@ -161,5 +162,3 @@ both_ways(dense(1), of("lambda", expr="input[:, :, 0]"), of("softmax", mask="x !
 for options in [{"groups": 2}, {"groups": -1, "center": False}, {"groups": 2, "axis": 1}]:
     case(label("group_normalization", options), dense(4), of("group_normalization", **options), x=("inputs", 4, 2, 2))
 both_ways(of("rms_normalization", axis=[1, 2], epsilon=0.1), ways=[PLAIN])
-
-

@@ -58,8 +58,9 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   warnings_ = first->warnings;
   for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
   if (!first->carried.empty() && spec_.data && spec_.data->shuffle)
-    warnings_.push_back(first->carried[0].place +
-                        R"(: is stateful, but the rows are shuffled, so it carries states between unrelated rows; set "shuffle": false in data)");
+    warnings_.push_back(
+        first->carried[0].place +
+        R"(: is stateful, but the rows are shuffled, so it carries states between unrelated rows; set "shuffle": false in data)");
   if (options_.warn) std::ranges::for_each(warnings_, log_warning);
   if (!data_) return;
   require_whole_batches(*first, calendar_, "training");

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "tapdbg/graph/alias.h"
+#include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/graph/split.h"
+#include "tapdbg/graph/time_steps.h"
 
 namespace tapdbg {
 namespace {
@@ -46,6 +48,7 @@ Gradients::Gradients(Expr result, Expr seed) : result_(result) {
 }
 
 bool Gradients::reaches(Expr a) const {
+  if (std::ranges::any_of(steps_of(a), [this](Expr step) { return reaches(step); })) return true;
   return entries_.contains(a->id) || std::ranges::any_of(a.graph().bypasses, [&](const Bypass& bypass) {
            return stands_for(bypass.probabilities, a) && entries_.contains(bypass.result->id);
          });
@@ -78,8 +81,16 @@ void Gradients::prepare(std::span<const Expr> wanted) {
 }
 
 Expr Gradients::summed(std::span<const Use> uses) const {
-  Expr total;
+  std::vector<Expr> products;
+  std::vector<Expr> their_gradients;
+  for (auto use = uses.rbegin(); use != uses.rend(); ++use) {
+    if (!takes_common_factor(use->consumer, use->input)) continue;
+    products.push_back(use->consumer);
+    their_gradients.push_back(entries_.at(use->consumer->id).gradient);
+  }
+  Expr total = products.empty() ? Expr() : common_factor_gradient(products, their_gradients);
   for (const auto& [consumer, input] : uses) {
+    if (takes_common_factor(consumer, input)) continue;
     const OriginScope scope(consumer);
     const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
     total = total ? total + part : part;
@@ -95,6 +106,12 @@ Expr Gradients::joined(Expr split, std::span<const Use> uses) const {
 }
 
 Expr Gradients::of(Expr a) {
+  if (const std::span<const Expr> steps = steps_of(a); !steps.empty()) {
+    prepare(steps);
+    std::vector<Expr> each(steps.size());
+    std::ranges::transform(steps, each.begin(), [this](Expr step) { return of(step); });
+    return reshape(stack(each, 1), a.shape());
+  }
   prepare({&a, 1});
   Expr total = entries_.contains(a->id) ? entries_.at(a->id).gradient : Expr();
   for (const Bypass& bypass : a.graph().bypasses) {

@@ -44,15 +44,15 @@ Expr common_factor(Expr matrix) {
   return matrix.graph().add(std::make_shared<CommonFactor>(), {matrix}, matrix.shape());
 }
 
-bool has_common_factor(Expr product, Expr factor) {
-  // A second derivative uses the factor transposed.
-  const Attributes plain_product{0, 0};
-  return dynamic_cast<const CommonFactor*>(factor->op.get()) != nullptr &&
-         product->op->family() == Op::Family::matrix_product && product->inputs[0] != factor &&
-         product->op->attributes() == plain_product;
+bool takes_common_factor(Expr node, size_t input) {
+  if (input != 1 || dynamic_cast<const CommonFactor*>(node->inputs[1]->op.get()) == nullptr) return false;
+  // The products of a second derivative take it transposed.
+  return node->op->attributes() == Attributes{0, 0};
 }
 
 Expr common_factor_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients) {
+  const OriginScope scope(products[0]);
+  if (products.size() == 1) return products[0]->op->gradient(products[0], gradients[0], 1);
   std::vector<Expr> rows;
   rows.reserve(products.size());
   for (const Expr product : products) rows.push_back(product->inputs[0]);

@@ -17,8 +17,8 @@ std::span<const Expr> steps_of(Expr node);
 // A matrix that many products take as their right factor. Its gradient is one product over all of their rows, in the
 // order in which the products were made, rather than a sum of many.
 Expr common_factor(Expr matrix);
-// Whether `product` is such a use of `factor`.
-bool has_common_factor(Expr product, Expr factor);
+// Whether a node is such a product, and this input of it the factor.
+bool takes_common_factor(Expr node, size_t input);
 // `gradients` are those of the products.
 Expr common_factor_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients);
 

@@ -118,8 +118,7 @@ LayerKinds core_layers() {
   return {
       {{"dense"}, any_layer<read_dense>},         {{"activation"}, any_layer<read_activation_layer>},
       {{"prelu"}, any_layer<read_prelu>},         {{"softmax"}, any_layer<read_softmax_layer>},
-      {{"identity"}, any_layer<read_identity>},
-      {{"masking"}, any_layer<read_masking>},
+      {{"identity"}, any_layer<read_identity>},   {{"masking"}, any_layer<read_masking>},
       {{"embedding"}, any_layer<read_embedding>}, {{"flatten"}, any_layer<read_flatten>},
       {{"reshape"}, any_layer<read_reshape>},     {{"lambda"}, any_layer<read_lambda>},
   };

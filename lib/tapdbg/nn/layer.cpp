@@ -121,7 +121,8 @@ std::vector<Expression> read_expressions(Options& options, std::string_view name
 std::optional<Expression> read_mask(Options& options, std::string_view name) {
   const auto setting = options.optional(name, R"({"anyOf":[{"type":"string"},{"enum":[false]}]})");
   if (!setting) return std::nullopt;
-  if (!setting->is_text() && json_of(setting->json()) != "false") setting->reject("an expression, or false for no mask");
+  if (!setting->is_text() && json_of(setting->json()) != "false")
+    setting->reject("an expression, or false for no mask");
   return Expression::parse(setting->is_text() ? setting->text() : "false", setting->key());
 }
 
@@ -133,7 +134,9 @@ std::vector<int64_t> read_integer_list(Options& options, std::string_view name, 
 }
 
 // Unlike an optimizer, a layer has no default type.
-std::string inner_layer_schema() { return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", layers().reference()); }
+std::string inner_layer_schema() {
+  return fmt::format(R"({{"allOf":[{}],"required":["type"]}})", layers().reference());
+}
 
 Expr activate(LayerCall& call, const Activation& activation, Expr before) {
   before = call.expose("pre", before);

@@ -77,14 +77,14 @@ using LayerFunction = std::function<Masked(LayerCall&)>;
 struct Layer {
   LayerFunction apply;
   std::string type;
-  std::string key;                 // In the config.
-  std::optional<Setting> setting;  // What it was read from.
-  std::string name;                // Empty if it has none but its position.
-  std::string shares;              // The earlier layer that it calls again, if it has no `apply` of its own.
-  std::vector<Expression> inputs;  // Empty for the layer before.
-  std::optional<Expression> mask;  // In place of the first input's.
+  std::string key;                        // In the config.
+  std::optional<Setting> setting;         // What it was read from.
+  std::string name;                       // Empty if it has none but its position.
+  std::string shares;                     // The earlier layer that it calls again, if it has no `apply` of its own.
+  std::vector<Expression> inputs;         // Empty for the layer before.
+  std::optional<Expression> mask;         // In place of the first input's.
   std::optional<Expression> output_mask;  // In place of the one that the layer makes or passes on.
-  std::optional<bool> training;    // In place of the caller's.
+  std::optional<bool> training;           // In place of the caller's.
   std::optional<Shape> input_shape;
   bool trainable = true;
   Regularizer activity_regularizer;

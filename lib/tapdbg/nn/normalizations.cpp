@@ -125,7 +125,8 @@ LayerFunction read_batch_normalization(Options& options) {
         call.statistic("moving_variance", axes.stored, first_variance, Variables::Role::weight);
     if (!call.training() || !call.trainable()) {
       const Expr deviation = x - reshape(step.latest(moving_mean), axes.spread);
-      return Masked(affine.apply(call, axes, deviation, reshape(step.latest(moving_variance), axes.spread)), call.mask());
+      return Masked(affine.apply(call, axes, deviation, reshape(step.latest(moving_variance), axes.spread)),
+                    call.mask());
     }
     const int64_t steps = call.folded_steps();
     const Expr batches = by_time_step(x, steps);
@@ -151,7 +152,8 @@ LayerFunction read_layer_normalization(Options& options) {
     const Expr x = call.input();
     const FeatureAxes axes(x, chosen);
     const Expr deviation = x - mean(x, axes.own, true);
-    return Masked(affine.apply(call, axes, rms_scaling ? x : deviation, mean(square(deviation), axes.own, true)), call.mask());
+    return Masked(affine.apply(call, axes, rms_scaling ? x : deviation, mean(square(deviation), axes.own, true)),
+                  call.mask());
   };
 }
 

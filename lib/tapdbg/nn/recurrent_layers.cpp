@@ -65,7 +65,8 @@ struct Recurrence {
     return {stack(outputs, 1), mask};
   }
 
-  // Returns the outputs in the order of their making. `steps` is in the order of the input, and `states` ends as the last.
+  // Returns the outputs in the order of their making. `steps` is in the order of the input, and `states` ends as the
+  // last.
   std::vector<Expr> unroll(LayerCall& call, std::vector<Expr>& states, std::vector<CellStep>& steps) const {
     const auto [x, mask] = call.inputs()[0];
     if (mask && mask.rank() > 2 && mask.shape().back() != 1)
@@ -80,7 +81,8 @@ struct Recurrence {
       const size_t time = go_backwards ? steps.size() - 1 - done : done;
       CellStep& step = steps[time] = step_at(time, states);
       // A masked step keeps the states, and repeats the output before it.
-      for (size_t i = 0; mask && i < states.size(); ++i) step.states[i] = where(counts[time], step.states[i], states[i]);
+      for (size_t i = 0; mask && i < states.size(); ++i)
+        step.states[i] = where(counts[time], step.states[i], states[i]);
       const Expr repeated = zero_output_for_mask || outputs.empty() ? zero : outputs.back();
       outputs.push_back(mask ? where(counts[time], step.states[0], repeated) : step.states[0]);
       states = step.states;
@@ -148,7 +150,8 @@ LayerFunction read_bidirectional(Options& options) {
   if (!other) second.go_backwards = !first.go_backwards;
   second.reverses_output = true;
   if (first.go_backwards == second.go_backwards)
-    throw InputError("{}: goes the same way as `layer`; give it \"go_backwards\": {}", backward.key, !first.go_backwards);
+    throw InputError("{}: goes the same way as `layer`; give it \"go_backwards\": {}", backward.key,
+                     !first.go_backwards);
   if (first.return_sequences != second.return_sequences || first.return_state != second.return_state ||
       first.stateful != second.stateful)
     throw InputError("{}: must agree with `layer` in return_sequences, return_state and stateful", backward.key);

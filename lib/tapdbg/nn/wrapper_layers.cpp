@@ -28,9 +28,8 @@ LayerFunction read_time_distributed(Options& options) {
       Shape leading = x.shape();
       leading.resize(std::clamp<int64_t>(mask.rank(), 2, x.rank()));
       const Expr spread = spread_mask(mask, x);
-      each.mask = folded_into_batch(
-          broadcast_to(reshape(spread, Shape(spread.shape().begin(), spread.shape().begin() + std::ssize(leading))),
-                       leading));
+      each.mask = folded_into_batch(broadcast_to(
+          reshape(spread, Shape(spread.shape().begin(), spread.shape().begin() + std::ssize(leading))), leading));
     }
     const Expr y = call.call_part("", layer, {each}, steps).value;
     if (y.rank() == 0 || y.shape()[0] != each.value.shape()[0])

@@ -13,9 +13,9 @@ using Catch::Contains;
 
 bool holds(const std::string& page, std::string_view text) { return page.find(text) != std::string::npos; }
 
-TEST_CASE("names say what they are a picture of") {
+TEST_CASE("the names in a stream say what they are a picture of") {
   const auto placed = [](std::string_view name, bool scalar = false) {
-    const Placement placement = place_by_name(name, scalar);
+    const Placement placement = placement_of(name_in_stream(name), scalar);
     return fmt::format("{} of {}", to_string(placement.role), placement.group);
   };
   CHECK(placed("val_loss", true) == "curve of loss");
@@ -24,7 +24,18 @@ TEST_CASE("names say what they are a picture of") {
   CHECK(placed("critic.layer2.kernel.update") == "update of critic.layer2");
   CHECK(placed("layer2.gamma") == "weights of layer2");
   CHECK(placed("layer2.kernel.m") == "other of layer2");
+  CHECK(placed("lstm.forward.recurrent_kernel.grad") == "gradient of lstm.forward");
+  CHECK(placed("x.photo") == "other of x.photo");
+  CHECK(placed("val_loss.kind", true) == "curve of loss.kind");
   CHECK(placed("2 * layer2.kernel") == "other of 2 * layer2.kernel");
+}
+
+TEST_CASE("the facts of a name outweigh its spelling") {
+  const Name output{.text = "kernel.bias", .role = Name::Role::activation, .layer = "net.bias"};
+  CHECK(placement_of(output, false).role == Role::activations);
+  const Name weight{.text = "net.odd", .role = Name::Role::weight, .layer = "net"};
+  CHECK(placement_of(weight, false).role == Role::weights);
+  CHECK(placement_of(weight.derived("grad", Name::Role::gradient), false).group == "net");
 }
 
 TEST_CASE("a million steps keep their spike and their NaN") {

@@ -1,6 +1,7 @@
 #include "tapdbg/diff/lockstep.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "tapdbg/base/interrupt.h"
@@ -17,7 +18,7 @@ namespace {
 std::vector<Name> names_as_executed(Trainer& trainer, Variant variant) {
   const std::unique_ptr<StepGraph> step = trainer.build(variant);
   std::vector<Name> names = step->names.names();
-  const auto is_gradient = [](const Name& name) { return name.text.ends_with(".grad"); };
+  const auto is_gradient = [](const Name& name) { return name.role == Name::Role::gradient; };
   for (auto end = names.begin(); end != names.end();) {
     const auto begin = std::find_if(end, names.end(), is_gradient);
     end = std::find_if_not(begin, names.end(), is_gradient);
@@ -27,8 +28,9 @@ std::vector<Name> names_as_executed(Trainer& trainer, Variant variant) {
     const Expr value = find_if_possible(step->names, name.text);
     if (!value || std::ranges::count(step->epoch_inputs, value) > 0) return true;
     // Validation has no backward pass, and changes no weight.
-    return variant.phase != Phase::train &&
-           (is_gradient(name) || value->origin->pass == Pass::update || value->origin->op == "variable");
+    using Role = Name::Role;
+    constexpr std::array kOfTraining{Role::weight, Role::gradient, Role::update, Role::slot, Role::learning_rate};
+    return variant.phase != Phase::train && std::ranges::count(kOfTraining, name.role) > 0;
   });
   return names;
 }

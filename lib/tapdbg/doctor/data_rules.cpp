@@ -15,17 +15,17 @@ std::string feature_name(const DataSurvey& survey, size_t i) {
 
 Hypotheses missing_values(const Trial& trial) {
   const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
-  if (!trial.refused_for_gaps && !(blamed && blamed->pass == Pass::data)) return {};
+  if (!trial.refused_for_missing_values && !(blamed && blamed->pass == Pass::data)) return {};
   const std::string name = blamed ? blamed->name : "x";
   std::vector<Remedy> remedies{{"data.missing=mean"}, {"data.missing=drop"}};
   if (blamed && name == "x") remedies.push_back({preprocess_with(trial, "x = where(isfinite(x), x, 0)")});
-  return {{.weight = kPlainFault,
+  return {{.weight = kDefiniteFault,
            .where = name,
            .evidence = blamed ? describe_nonfinite(*blamed) : refusal_of(trial),
            .watch = fmt::format("all(isfinite({}))", name),
            .remedies = remedies,
            .step = blamed ? std::optional(blamed->moment.step) : std::nullopt,
-           .grave = true}};
+           .conclusive = true}};
 }
 
 // Whether each class has one value of the feature, which no other class has.
@@ -57,7 +57,7 @@ Hypotheses target_leak(const Trial& trial) {
     const bool coded = survey.goal == Goal::classes && codes_the_class(feature, target);
     if (coded || std::abs(agreement) > 0.9999) {
       leaks.push_back(
-          {kPlainFault, "x",
+          {kDefiniteFault, "x",
            fmt::format("{} gives the target away: {} in {} rows", feature_name(survey, column),
                        coded ? "it has one value for each class" : "their correlation is over 0.9999", x.rows),
            fmt::format("x[:, {}]", column)});
@@ -96,7 +96,7 @@ Hypotheses validation_classes(const Trial& trial) {
   }
   const bool foreign = unseen >= 0.1;
   if (!foreign && (surplus < 0.4 || survey.validation->y.rows < 20)) return {};
-  return {{foreign ? kPlainFault : kCause,
+  return {{foreign ? kDefiniteFault : kCause,
            "y_true",
            foreign
                ? fmt::format("{} of the validation rows have a class that training never sees", percent(unseen))
@@ -143,11 +143,11 @@ Hypotheses unscaled_inputs(const Trial& trial) {
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
   const bool rescaled = trial.outline.layers[0].type == "batch_normalization";
-  const double weight = rescaled ? kCoverUp : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
+  const double weight = rescaled ? kWorkaround : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
   std::vector<Remedy> remedies{{"data.normalize=standard"}, {"data.normalize=minmax"}};
   // Large targets make a run diverge even on scaled inputs.
-  const bool wrecked = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);
-  if (wrecked && has_unscaled_targets(*trial.survey))
+  const bool diverged = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);
+  if (diverged && has_unscaled_targets(*trial.survey))
     remedies.push_back(joined(remedies[0], standardized_targets(trial)));
   return {{weight, "x",
            fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",
@@ -170,7 +170,7 @@ Hypotheses unscaled_targets(const Trial& trial) {
 Hypotheses class_imbalance(const Trial& trial) {
   const double majority = majority_share(trial.survey->train);
   const std::optional<Grade>& grade = trial.vitals.train;
-  if (majority <= kLopsidedShare || !grade || 1 - grade->commonest >= 0.25 * (1 - majority)) return {};
+  if (majority <= kImbalancedShare || !grade || 1 - grade->commonest >= 0.25 * (1 - majority)) return {};
   const std::map<float, double>& shares = trial.survey->train.shares;
   std::vector<std::string> weights;
   weights.reserve(shares.size());

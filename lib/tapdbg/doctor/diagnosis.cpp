@@ -23,17 +23,17 @@ const Trial* check(const Config& config, const Remedy& remedy, TrialRunner& runn
 
 // Leaves each remedy out in turn, the least likely first. A cause that helped by itself stays, even if a later remedy
 // makes up for it.
-Cure without_the_needless(Cure cure, const Config& config, TrialRunner& runner) {
+Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& runner) {
   std::ranges::stable_sort(cure.treatments, std::greater(), [](const Treatment& one) { return one.cause.weight; });
-  const double best = merit(*cure.trial);
-  const double missed = std::max(kLeastGain, luck(*cure.trial));
-  for (auto i = std::ssize(cure.treatments) - 1; i >= 0 && !cure.treatments[i].cause.plain(); --i) {
+  const double best = score(*cure.trial);
+  const double missed = std::max(kLeastGain, standard_error(*cure.trial));
+  for (auto i = std::ssize(cure.treatments) - 1; i >= 0 && !cure.treatments[i].cause.is_definite(); --i) {
     Cure rest = cure;
     rest.treatments.erase(rest.treatments.begin() + i);
     rest.trial = check(config, rest.remedy(), runner);
     if (rest.trial == nullptr) continue;
     Treatment& treatment = cure.treatments[i];
-    const double loss = best - merit(*rest.trial);
+    const double loss = best - score(*rest.trial);
     const bool helped = treatment.cause.weight >= kCause && treatment.gain >= kWorthReporting;
     if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
       treatment.gain = std::max(treatment.gain, loss);
@@ -45,7 +45,7 @@ Cure without_the_needless(Cure cure, const Config& config, TrialRunner& runner) 
 
 // Among treatments that did much, the more specific cause is the likelier.
 double likelihood(const Treatment& treatment) {
-  return treatment.cause.plain() ? kPlainFault : treatment.cause.weight * std::min(treatment.gain, 0.3);
+  return treatment.cause.is_definite() ? kDefiniteFault : treatment.cause.weight * std::min(treatment.gain, 0.3);
 }
 
 // The evidence as that trial shows it, if it does.
@@ -78,8 +78,8 @@ std::vector<Finding> findings_of(std::vector<Treatment> treatments, const Trial&
 // What is still wrong with a run that no remedy has made of any use.
 std::optional<Hypothesis> uncured_fault(const Trial& trial) {
   for (const Hypothesis& hypothesis : hypotheses_about(trial)) {
-    const bool certain = hypothesis.grave || (hypothesis.plain() && !trial.refusal);
-    if (hypothesis.rule == kLeakRule || (certain && merit(trial) < kOfNoUse)) return hypothesis;
+    const bool certain = hypothesis.conclusive || (hypothesis.is_definite() && !trial.refusal);
+    if (hypothesis.rule == kLeakRule || (certain && score(trial) < kUselessSkill)) return hypothesis;
   }
   if (trial.refusal) throw InputError("{}", *trial.refusal);
   return std::nullopt;
@@ -91,7 +91,7 @@ Diagnosis diagnose(const Config& config, TrialRunner& runner) {
   const Trial& first = runner.run_first(config);
   const std::vector<Cure> stages = search_for_cure(first, runner);
   const Cure& proven = last_proven(stages, runner);
-  const Cure cure = proven.trial->refusal ? stages[0] : without_the_needless(proven, config, runner);
+  const Cure cure = proven.trial->refusal ? stages[0] : without_unneeded_remedies(proven, config, runner);
   Diagnosis diagnosis{with_remedy(config, cure.remedy()), outcome_of(first),
                       findings_of(cure.treatments, first, runner)};
   if (const std::optional<Hypothesis> left = uncured_fault(*cure.trial)) diagnosis.findings.push_back({*left});

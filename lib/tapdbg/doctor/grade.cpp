@@ -114,7 +114,7 @@ std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTa
                                        const Outline& outline) {
   if (survey.goal == Goal::unknown || y_true.rows == 0 || y_true.rows != y_pred.rows) return std::nullopt;
   const bool alike = y_true.columns() == y_pred.columns();
-  const bool balanced = majority_share(survey.train) > kLopsidedShare;
+  const bool balanced = majority_share(survey.train) > kImbalancedShare;
   std::optional<Grade> grade;
   if (survey.goal == Goal::amounts) {
     if (alike || (y_true.columns() == 1 && !outline.loss.empty())) grade = grade_amounts(y_true, y_pred);

@@ -22,7 +22,7 @@ struct Grade {
 };
 
 // Above this share of one class, accuracy is averaged over the classes.
-inline constexpr double kLopsidedShare = 0.8;
+inline constexpr double kImbalancedShare = 0.8;
 double majority_share(const SplitSurvey& split);
 
 // Nothing if `y_pred` cannot be read as a prediction of `y_true`.

@@ -10,10 +10,10 @@ namespace {
 Hypotheses no_nonlinearity(const Trial& trial) {
   const std::vector<LayerOutline>& layers = trial.outline.layers;
   const LayerOutline* last = trial.outline.last_dense();
-  const auto bends = [](const LayerOutline& layer) {
+  const auto is_nonlinear = [](const LayerOutline& layer) {
     return layer.hidden && (layer.activation != "linear" || layer.type == "lambda");
   };
-  if (last == nullptr || std::ranges::any_of(layers, bends)) return {};
+  if (last == nullptr || std::ranges::any_of(layers, is_nonlinear)) return {};
   const auto first = std::ranges::find_if(layers, is_hidden_dense);
   if (first == layers.end())
     return {{kLikely,
@@ -77,7 +77,7 @@ double starting_gain(const WeightVitals& kernel) {
 }
 
 // One hypothesis for all the weights that a chosen initializer started badly.
-Hypotheses badly_started(const Trial& trial, double weight, std::string_view verdict,
+Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view verdict,
                          bool (*is_bad)(const WeightVitals&)) {
   Hypotheses found;
   for (const WeightVitals& weights : trial.vitals.weights) {
@@ -100,7 +100,7 @@ Hypotheses badly_started(const Trial& trial, double weight, std::string_view ver
 
 Hypotheses equal_weights(const Trial& trial) {
   if (std::ranges::none_of(trial.outline.layers, is_hidden_dense)) return {};
-  return badly_started(trial, kStrongCause, "so its units cannot learn different things",
+  return badly_initialized(trial, kStrongCause, "so its units cannot learn different things",
                        [](const WeightVitals& weights) {
                          return weights.is_kernel() && weights.initial.min == weights.initial.max &&
                                 (element_count(weights.shape) > 1 || weights.initial.max == 0);
@@ -108,7 +108,7 @@ Hypotheses equal_weights(const Trial& trial) {
 }
 
 Hypotheses large_weights(const Trial& trial) {
-  return badly_started(trial, kStrongCause, "which is far too large", [](const WeightVitals& weights) {
+  return badly_initialized(trial, kStrongCause, "which is far too large", [](const WeightVitals& weights) {
     if (!weights.is_kernel()) return root_mean_square(weights.initial) > 2;
     return starting_gain(weights) > 3 || std::abs(weights.initial.mean) * static_cast<double>(weights.shape[0]) > 4;
   });
@@ -119,7 +119,7 @@ Hypotheses small_weights(const Trial& trial) {
   double gain = 1;
   for (const WeightVitals& weights : trial.vitals.weights)
     if (faint(weights)) gain *= starting_gain(weights);
-  return badly_started(trial, gain < 1e-4 ? kCause : kSymptom, "so little of its input gets through", faint);
+  return badly_initialized(trial, gain < 1e-4 ? kCause : kSymptom, "so little of its input gets through", faint);
 }
 
 Hypotheses heavy_dropout(const Trial& trial) {
@@ -199,13 +199,13 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   while (since > 0 && worst->stuck[since - 1] >= share) --since;
   const LayerOutline& layer = trial.outline.layers[worst->layer];
   const int64_t step = trial.vitals.window_starts[since];
-  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kCoverUp,
+  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kWorkaround,
                   .where = layer.output,
                   .evidence = fmt::format("{} of {}'s {} from step {} on", percent(share), layer.output,
                                           can_die ? "units were never seen active" : "outputs were saturated", step),
                   .watch = fmt::format("mean({}, axis=0)", worst->watch),
                   .step = step,
-                  .grave = share >= 0.95};
+                  .conclusive = share >= 0.95};
   Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer.value_or(0)], sign)};
   sign.remedies = {
       in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu",
@@ -233,27 +233,27 @@ Hypotheses no_gradient(const Trial& trial) {
              .watch = weights.name + ".grad",
              .remedies = {rewritten(trial, key, "stop_gradient(", "(")},
              .step = 1,
-             .grave = true,
+             .conclusive = true,
              .key = layer.key}};
   }
   return {};
 }
 
 Hypotheses vanishing_gradients(const Trial& trial) {
-  const auto squashes = [](const LayerOutline& layer) { return layer.hidden && layer.activation == "sigmoid"; };
+  const auto saturates = [](const LayerOutline& layer) { return layer.hidden && layer.activation == "sigmoid"; };
   Hypotheses found;
   for (size_t optimizer = 0; optimizer < trial.outline.optimizers.size(); ++optimizer) {
     const std::vector<const WeightVitals*> kernels = trained_kernels(trial, optimizer);
     if (kernels.size() < 2) continue;
     const double ratio = kernels.front()->gradient[0] / kernels.back()->gradient[0];
     if (!(ratio > 0 && ratio < 0.25)) continue;
-    const bool deep = std::ranges::count_if(trial.outline.layers, squashes) >= 3;
-    found.push_back({deep && ratio < 0.03 ? kCause : kCoverUp,
+    const bool deep = std::ranges::count_if(trial.outline.layers, saturates) >= 3;
+    found.push_back({deep && ratio < 0.03 ? kCause : kWorkaround,
                      trial.outline.layers[kernels.front()->layer].weights,
                      fmt::format("the gradient of {} starts at {:.2g} times that of {}", kernels.front()->name, ratio,
                                  kernels.back()->name),
                      fmt::format("norm({}.grad)", kernels.front()->name),
-                     {in_layers(trial, "activation=tanh", squashes), in_layers(trial, "activation=relu", squashes)},
+                     {in_layers(trial, "activation=tanh", saturates), in_layers(trial, "activation=relu", saturates)},
                      1});
   }
   return found;
@@ -263,16 +263,16 @@ Hypotheses narrow_layer(const Trial& trial) {
   const Remedy wider = wider_layers(trial);
   if (wider.empty() || trial.broken() || fits_training_rows(trial)) return {};
   const LayerOutline& narrowest = *std::ranges::min_element(trial.outline.layers, {}, [](const LayerOutline& layer) {
-    return is_hidden_dense(layer) ? layer.units : kRoomyLayer;
+    return is_hidden_dense(layer) ? layer.units : kAmpleUnits;
   });
   return {{narrowest.units == 1   ? kCause
            : narrowest.units == 2 ? kSymptom
-                                  : kCoverUp,
+                                  : kWorkaround,
            narrowest.weights,
            fmt::format("{} has a width of {}, and the model does not fit even its training rows", narrowest.weights,
                        narrowest.units),
            narrowest.output,
-           {led_by(narrowest.key + ".units", wider)}}};
+           {with_key_first(narrowest.key + ".units", wider)}}};
 }
 
 }  // namespace

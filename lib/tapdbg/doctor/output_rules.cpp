@@ -50,14 +50,14 @@ Hypotheses output_width(const Trial& trial, const Outline& outline, const DataSu
            (units == 1 && !outline.uses_crossentropy() && !gives_probabilities(*outline.last_activation()) &&
             !wants_classes(outline));
   if (fits) return {};
-  return misfit(trial, kPlainFault, outline.last_dense()->key + ".units",
+  return misfit(trial, kDefiniteFault, outline.last_dense()->key + ".units",
                 fmt::format("the output has a width of {}, but the targets are {}, which take {}", units,
                             describe_targets(survey), wanted));
 }
 
 Hypotheses softmax_on_one_unit(const Trial& trial, const Outline& outline, const DataSurvey&) {
   if (outline.last_dense()->units != 1 || !outline.last_activation()->activation.ends_with("softmax")) return {};
-  return misfit(trial, kPlainFault, activation_key(outline),
+  return misfit(trial, kDefiniteFault, activation_key(outline),
                 "a softmax over 1 unit gives the same value for every input");
 }
 
@@ -66,7 +66,7 @@ Hypotheses label_range(const Trial& trial, const Outline& outline, const DataSur
   const auto most = static_cast<float>(wants_classes(outline) ? outline.last_dense()->units - 1 : 1);
   const auto outside = [&](float label) { return label != outline.ignored_class && (label < 0 || label > most); };
   if (std::ranges::none_of(survey.classes, outside) || renumbered_labels(trial).empty()) return {};
-  return misfit(trial, kPlainFault, "data.preprocess",
+  return misfit(trial, kDefiniteFault, "data.preprocess",
                 fmt::format("the labels run from {} to {}, but {} takes 0 to {} here", survey.classes.front(),
                             survey.classes.back(), outline.loss, most));
 }
@@ -82,7 +82,7 @@ Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataS
       (wants_classes(outline) && (survey.goal != Goal::classes || outline.last_dense()->units == 1)) ||
       (survey.one_hot && outline.labels == Loss::Labels::ids);
   return misfit(
-      trial, impossible ? kPlainFault : kLikely, "loss",
+      trial, impossible ? kDefiniteFault : kLikely, "loss",
       fmt::format("{} {} {} at an output of width {}", outline.loss, impossible ? "cannot learn" : "is a poor fit for",
                   describe_targets(survey), outline.last_dense()->units));
 }
@@ -101,7 +101,7 @@ Hypotheses custom_loss(const Trial& trial, const Outline& outline, const DataSur
 
 Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, const DataSurvey&) {
   if (!outline.uses_crossentropy() || outline.from_logits || gives_probabilities(*outline.last_activation())) return {};
-  return misfit(trial, kPlainFault, activation_key(outline),
+  return misfit(trial, kDefiniteFault, activation_key(outline),
                 fmt::format("{} takes probabilities from 0 to 1, but the output is {}", outline.loss,
                             outline.last_activation()->activation));
 }
@@ -110,7 +110,7 @@ Hypotheses probabilities_as_logits(const Trial&, const Outline& outline, const D
   const LayerOutline& last = *outline.last_activation();
   if (!outline.from_logits || !gives_probabilities(last)) return {};
   return {
-      {kPlainFault,
+      {kDefiniteFault,
        last.output,
        fmt::format("the loss has from_logits, but {} has made the output probabilities from 0 to 1", last.activation),
        "y_pred",
@@ -121,7 +121,7 @@ Hypotheses stacked_activations(const Trial&, const Outline& outline, const DataS
   const LayerOutline& last = *outline.last_activation();
   for (const LayerOutline& layer : outline.head()) {
     if (layer.activation == "linear" || &layer == &last) continue;
-    return {{gives_probabilities(layer) ? kPlainFault : kStrongCause,
+    return {{gives_probabilities(layer) ? kDefiniteFault : kStrongCause,
              layer.output,
              fmt::format("the output goes through 2 activations, {} and then {}", layer.activation, last.activation),
              layer.output,
@@ -146,7 +146,7 @@ Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSu
   if (outline.labels == Loss::Labels::ids || outline.last_dense()->units != (y.shape.empty() ? 1 : y.shape.back()))
     return {};
   if (activation == "softmax" && y.shape.size() == 1 && y.columns() > 1 && !rows_sum_to_one(y))
-    return misfit(trial, kPlainFault, activation_key(outline),
+    return misfit(trial, kDefiniteFault, activation_key(outline),
                   fmt::format("a softmax sums to 1, but the targets are {} and do not", describe_targets(survey)));
   const auto [low, high] = range_of(activation);
   double missed = 0;
@@ -158,7 +158,7 @@ Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSu
   }
   const auto count = static_cast<double>(y.values.size());
   if (missed <= 0.03 * count * survey.train.targets.variance) return {};
-  return misfit(trial, outline.loss.empty() ? kCause : kPlainFault, activation_key(outline),
+  return misfit(trial, outline.loss.empty() ? kCause : kDefiniteFault, activation_key(outline),
                 fmt::format("{} gives {:g} to {:g}, which leaves out {} of the targets ({:.4g} to {:.4g})", activation,
                             low, high, percent(outside / count), survey.train.targets.min, survey.train.targets.max));
 }
@@ -178,7 +178,7 @@ Hypotheses output_activation(const Trial& trial, const Outline& outline, const D
 Hypotheses output_dropout(const Trial&, const Outline& outline, const DataSurvey&) {
   for (const LayerOutline& layer : outline.head())
     if (layer.rate > 0)
-      return {{kPlainFault,
+      return {{kDefiniteFault,
                layer.output,
                fmt::format("dropout zeroes {} of the outputs themselves", percent(layer.rate)),
                layer.output + ".mask",
@@ -201,11 +201,11 @@ Hypotheses output_normalization(const Trial&, const Outline& outline, const Data
 Hypotheses shape_mismatch(const Trial& trial) {
   if (!trial.refusal || trial.outline.loss.empty()) return {};
   if (!trial.refusal->starts_with("loss:") && trial.refusal->find("found the label") == std::string::npos) return {};
-  Hypothesis refused{.weight = kPlainFault,
+  Hypothesis refused{.weight = kDefiniteFault,
                      .where = "y_pred",
                      .evidence = refusal_of(trial),
                      .watch = "y_pred",
-                     .grave = true,
+                     .conclusive = true,
                      .key = "loss"};
   const SampleTable& x = trial.survey->train.x;
   if (x.shape.size() > 1 || trial.outline.layers[0].type == "embedding") {
@@ -220,13 +220,13 @@ Hypotheses loss_broadcast(const Trial& trial) {
   if (trial.vitals.broadcasts.empty()) return {};
   const BatchBroadcast& broadcast = trial.vitals.broadcasts.back();
   const std::string key = trial.outline.custom_step ? "step" : "loss";
-  return {{.weight = kPlainFault,
+  return {{.weight = kDefiniteFault,
            .where = broadcast.origin.name,
            .evidence = broadcast.what_happens(),
            .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : "loss.per_sample",
            .remedies = {rewritten(trial, key, "y_true", "reshape(y_true, [-1, 1])"),
                         rewritten(trial, key, "y_true", "reshape(y_true, [-1])")},
-           .grave = true,
+           .conclusive = true,
            .key = key}};
 }
 

@@ -12,8 +12,8 @@ constexpr int64_t kFewestRowsToSplit = 40;
 
 // How a stage does on rows that it was not trained on.
 struct HeldOut {
-  double merit = 0;
-  double luck = 0;
+  double score = 0;
+  double error = 0;
 };
 
 // A small table is split in several ways, to leave less to luck. Nothing if the budget has no room for even one.
@@ -29,10 +29,10 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
   const auto count = static_cast<double>(trials.size());
   HeldOut mean;
   for (const Trial* trial : trials) {
-    mean.merit += merit(*trial) / count;
-    mean.luck = std::hypot(mean.luck, luck(*trial) / count);
+    mean.score += score(*trial) / count;
+    mean.error = std::hypot(mean.error, standard_error(*trial) / count);
   }
-  log_detail(fmt::format("held out: merit {:.3f} for {:.3f}", mean.merit, merit(*stage.trial)));
+  log_detail(fmt::format("held out: score {:.3f} for {:.3f}", mean.score, score(*stage.trial)));
   return mean;
 }
 
@@ -40,37 +40,37 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
 const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec, TrialRunner& runner) {
   const std::optional<HeldOut> start = held_out(stages.front(), spec, runner);
   const std::optional<HeldOut> end = held_out(stages.back(), spec, runner);
-  if (!start || !end || end->merit >= kDoesItsJob) return &stages.back();
+  if (!start || !end || end->score >= kGoodSkill) return &stages.back();
   std::vector<HeldOut> all{*start};
   for (size_t i = 1; i + 1 < stages.size(); ++i) all.push_back(held_out(stages[i], spec, runner).value_or(HeldOut()));
   all.push_back(*end);
-  const HeldOut best = std::ranges::max(all, {}, &HeldOut::merit);
-  if (best.merit - start->merit < std::max(kWorthReporting, 1.5 * start->luck)) return nullptr;
+  const HeldOut best = std::ranges::max(all, {}, &HeldOut::score);
+  if (best.score - start->score < std::max(kWorthReporting, 1.5 * start->error)) return nullptr;
   size_t kept = stages.size() - 1;
-  while (all[kept].merit < best.merit - best.luck / 2) --kept;
+  while (all[kept].score < best.score - best.error / 2) --kept;
   return &stages[kept];
 }
 
 }  // namespace
 
-double luck(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
+double standard_error(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
 
 const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
   const RunSpec& spec = stages[0].trial->spec;
   size_t mended = stages.size() - 1;
-  while (mended > 0 && !stages[mended].treatments.back().cause.plain()) --mended;
+  while (mended > 0 && !stages[mended].treatments.back().cause.is_definite()) --mended;
   stages = stages.subspan(mended);
   const Trial& start = *stages.front().trial;
   const Trial& end = *stages.back().trial;
   if (start.broken()) return end.broken() ? stages.front() : stages.back();
 
-  // After a plain fault there is no false alarm to fear.
+  // After a definite fault there is no false alarm to fear.
   const double least = mended > 0 ? kLeastGain : kWorthReporting;
-  if (merit(end) - merit(start) < std::max(least, 2 * luck(start))) return stages.front();
+  if (score(end) - score(start) < std::max(least, 2 * standard_error(start))) return stages.front();
   if (start.vitals.validation || !start.grade() || start.survey->rows < kFewestRowsToSplit) return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
   // Some tables, such as parity's, can only be learned by heart.
-  return merit(start) < 2 * kOfNoUse ? stages.back() : stages.front();
+  return score(start) < 2 * kUselessSkill ? stages.back() : stages.front();
 }
 
 }  // namespace tapdbg

@@ -6,13 +6,13 @@
 
 namespace tapdbg {
 
-inline constexpr double kWorthReporting = 0.1;  // A gain in merit.
+inline constexpr double kWorthReporting = 0.1;  // A gain in score.
 
-// How far merit could move by the luck of which rows are in validation: one standard error.
-double luck(const Trial& trial);
+// How far score could move by the luck of which rows are in validation: one standard error.
+double standard_error(const Trial& trial);
 
 // The last stage of a search that owes its gain neither to luck nor to learning the training rows by heart. At the
-// least it mends the plain faults.
+// least it mends the definite faults.
 const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner);
 
 }  // namespace tapdbg

@@ -36,7 +36,7 @@ Remedy joined(Remedy first, const Remedy& second) {
   return first;
 }
 
-Remedy led_by(const std::string& key, Remedy remedy) {
+Remedy with_key_first(const std::string& key, Remedy remedy) {
   std::stable_partition(remedy.begin(), remedy.end(),
                         [&](const std::string& change) { return key_of_change(change) == key; });
   return remedy;
@@ -118,13 +118,13 @@ Remedy fitted_output(const Trial& trial, const std::string& first_key) {
   if (outline.last_dense()->units != fit.units)
     remedy.push_back(fmt::format("{}.units={}", outline.last_dense()->key, fit.units));
   for (const LayerOutline& layer : outline.head()) {
-    const bool squashes = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
-    const std::string wanted = squashes ? fit.activation : "linear";
+    const bool saturates = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
+    const std::string wanted = saturates ? fit.activation : "linear";
     if (layer.activation != wanted) remedy.push_back(fmt::format("{}.activation={}", layer.key, wanted));
   }
   if (!keeps_loss) remedy.push_back("loss=" + fit.loss);
   if (!keeps_loss && trial.spec.data->labels.all) remedy.emplace_back("data.labels=null");
-  return led_by(first_key, joined(remedy, renumbered_labels(trial)));
+  return with_key_first(first_key, joined(remedy, renumbered_labels(trial)));
 }
 
 Remedy in_layers(const Trial& trial, const std::string& assignment,
@@ -136,8 +136,8 @@ Remedy in_layers(const Trial& trial, const std::string& assignment,
 }
 
 Remedy wider_layers(const Trial& trial) {
-  return in_layers(trial, fmt::format("units={}", kRoomyLayer),
-                   [](const LayerOutline& layer) { return is_hidden_dense(layer) && layer.units < kRoomyLayer; });
+  return in_layers(trial, fmt::format("units={}", kAmpleUnits),
+                   [](const LayerOutline& layer) { return is_hidden_dense(layer) && layer.units < kAmpleUnits; });
 }
 
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {

@@ -11,7 +11,7 @@ namespace tapdbg {
 
 inline std::string key_of_change(const std::string& change) { return change.substr(0, change.find('=')); }
 Remedy joined(Remedy first, const Remedy& second);
-Remedy led_by(const std::string& key, Remedy remedy);  // With the change to that key in front.
+Remedy with_key_first(const std::string& key, Remedy remedy);  // With the change to that key in front.
 Config with_remedy(Config config, const Remedy& remedy);
 
 // Adds an assignment to the end of `data.preprocess`.
@@ -34,7 +34,7 @@ Remedy renumbered_labels(const Trial& trial);
 Remedy in_layers(const Trial& trial, const std::string& assignment,
                  const std::function<bool(const LayerOutline&)>& wanted);
 
-inline constexpr int64_t kRoomyLayer = 32;
+inline constexpr int64_t kAmpleUnits = 32;
 inline bool is_hidden_dense(const LayerOutline& layer) { return layer.hidden && layer.type == "dense"; }
 // Widens the hidden layers that are narrower than that.
 Remedy wider_layers(const Trial& trial);

@@ -33,10 +33,10 @@ Hypotheses hypotheses_about(const Trial& trial) {
 
 bool learned_nothing(const Trial& trial) {
   const std::optional<Grade>& grade = trial.vitals.train;
-  return !trial.broken() && grade && grade->skill() < kOfNoUse;
+  return !trial.broken() && grade && grade->skill() < kUselessSkill;
 }
 
-bool fits_training_rows(const Trial& trial) { return trial.vitals.train && trial.vitals.train->skill() >= kCured; }
+bool fits_training_rows(const Trial& trial) { return trial.vitals.train && trial.vitals.train->skill() >= kFullSkill; }
 
 std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t optimizer) {
   std::vector<const WeightVitals*> kernels;

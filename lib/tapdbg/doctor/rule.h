@@ -11,13 +11,13 @@ namespace tapdbg {
 
 // How much a hypothesis's gain counts against another's. A higher rate or a longer run hides many faults, so a specific
 // cause wins over those even if it gains less.
-inline constexpr double kPlainFault = 100;  // Wrong whatever a trial says, so it is put right first.
+inline constexpr double kDefiniteFault = 100;  // Wrong whatever a trial says, so it is put right first.
 inline constexpr double kStrongCause = 3;
 inline constexpr double kCause = 2;
 inline constexpr double kLikely = 1.4;
 inline constexpr double kSymptom = 1;
-inline constexpr double kCoverUp = 0.7;
-inline constexpr double kAllAtOnce = 0.05;  // Several changes that name no cause: for when no single one helps.
+inline constexpr double kWorkaround = 0.7;
+inline constexpr double kLastResort = 0.05;  // Several changes that name no cause: for when no single one helps.
 
 struct Hypothesis {
   double weight = kSymptom;
@@ -26,11 +26,11 @@ struct Hypothesis {
   std::string watch;             // What shows the evidence.
   std::vector<Remedy> remedies;  // The plainest first.
   std::optional<int64_t> step;
-  bool grave = false;  // The evidence is enough, in a run that is of no use or has no predictions to grade.
+  bool conclusive = false;  // The evidence is enough, in a run that is of no use or has no predictions to grade.
   std::string key;     // For when no remedy helps; by default the first remedy's.
   std::string_view rule;
 
-  bool plain() const { return weight >= kPlainFault; }
+  bool is_definite() const { return weight >= kDefiniteFault; }
 };
 using Hypotheses = std::vector<Hypothesis>;
 
@@ -51,9 +51,9 @@ Hypotheses hypotheses_about(const Trial& trial);
 inline constexpr std::string_view kLeakRule = "target-leak";  // The only one that a good score does not clear.
 
 // Levels of skill.
-inline constexpr double kOfNoUse = 0.1;
-inline constexpr double kDoesItsJob = 0.9;
-inline constexpr double kCured = 0.97;
+inline constexpr double kUselessSkill = 0.1;
+inline constexpr double kGoodSkill = 0.9;
+inline constexpr double kFullSkill = 0.97;
 
 // Whether the predictions are hardly better than a constant, even in training.
 bool learned_nothing(const Trial& trial);

@@ -1,4 +1,4 @@
-// What the course of training shows: the loss, the gradients and the updates.
+// What the run of training shows: the loss, the gradients and the updates.
 #include <algorithm>
 #include <numeric>
 
@@ -8,7 +8,7 @@ namespace tapdbg {
 namespace {
 
 // One optimizer's part of a run.
-struct Course {
+struct OptimizerRun {
   const Trial& trial;
   const OptimizerOutline& optimizer;
   const LossVitals& loss;
@@ -31,14 +31,14 @@ struct Course {
   }
 };
 
-template <Hypotheses (*kRule)(const Course&)>
+template <Hypotheses (*kRule)(const OptimizerRun&)>
 Hypotheses for_each_optimizer(const Trial& trial) {
   Hypotheses all;
   for (size_t i = 0; i < trial.vitals.losses.size(); ++i) {
     if (trial.vitals.losses[i].means.empty()) continue;
-    const Course course{trial, trial.outline.optimizers[i], trial.vitals.losses[i], trained_kernels(trial, i),
+    const OptimizerRun run{trial, trial.outline.optimizers[i], trial.vitals.losses[i], trained_kernels(trial, i),
                         trial.vitals.losses.size() == 1};
-    for (Hypothesis& hypothesis : kRule(course)) all.push_back(std::move(hypothesis));
+    for (Hypothesis& hypothesis : kRule(run)) all.push_back(std::move(hypothesis));
   }
   return all;
 }
@@ -50,10 +50,10 @@ Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> rem
 }
 
 // The ways to get further: larger steps, better ones, or more of them.
-Hypotheses speed_ups(const Course& course, const Hypothesis& sign) {
-  const bool brief = course.trial.spec.epochs <= 5 || course.brief();
-  return {higher_rate(course.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(course.optimizer)),
-          with_remedies(sign, brief ? kLikely : kCoverUp, longer_runs(course.trial))};
+Hypotheses speed_ups(const OptimizerRun& run, const Hypothesis& sign) {
+  const bool brief = run.trial.spec.epochs <= 5 || run.brief();
+  return {higher_rate(run.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(run.optimizer)),
+          with_remedies(sign, brief ? kLikely : kWorkaround, longer_runs(run.trial))};
 }
 
 Hypotheses non_finite(const Trial& trial) {
@@ -63,7 +63,7 @@ Hypotheses non_finite(const Trial& trial) {
                   .evidence = describe_nonfinite(*blamed),
                   .watch = blamed->name,
                   .step = blamed->moment.step,
-                  .grave = true};
+                  .conclusive = true};
   Hypotheses found;
   const bool in_inputs = blamed->name == "x" || blamed->name == "y_true";
   const bool overflowed = std::ranges::any_of(blamed->inputs, [](float input) { return std::abs(input) > 50; });
@@ -85,65 +85,65 @@ Hypotheses non_finite(const Trial& trial) {
   return found;
 }
 
-Hypotheses exploding_gradients(const Course& course) {
-  for (const WeightVitals* kernel : course.kernels) {
+Hypotheses exploding_gradients(const OptimizerRun& run) {
+  for (const WeightVitals* kernel : run.kernels) {
     const auto peak = std::ranges::max_element(kernel->gradient);
     if (*peak < 1e4 && *peak < std::max(100.0, 100 * kernel->gradient[0])) continue;
     const Hypothesis sign{.where = kernel->name,
                           .evidence = fmt::format("the gradient of {} reached a norm of {:.3g}", kernel->name, *peak),
                           .watch = fmt::format("norm({}.grad)", kernel->name),
-                          .step = course.trial.vitals.window_starts[peak - kernel->gradient.begin()]};
-    return {lower_rate(course.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(course.optimizer)),
-            with_remedies(sign, kCoverUp, {{course.optimizer.key + ".clipnorm=1"}})};
+                          .step = run.trial.vitals.window_starts[peak - kernel->gradient.begin()]};
+    return {lower_rate(run.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(run.optimizer)),
+            with_remedies(sign, kWorkaround, {{run.optimizer.key + ".clipnorm=1"}})};
   }
   return {};
 }
 
-Hypotheses diverging_loss(const Course& course) {
-  const LossVitals& loss = course.loss;
+Hypotheses diverging_loss(const OptimizerRun& run) {
+  const LossVitals& loss = run.loss;
   if (loss.last() - loss.first <=
-      (course.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
+      (run.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
     return {};
   Hypothesis sign =
-      course.sign(fmt::format("{} rose from {:.3g} to {:.3g}", course.optimizer.loss, loss.first, loss.last()));
-  sign.grave = true;
-  return {lower_rate(course.optimizer, sign)};
+      run.sign(fmt::format("{} rose from {:.3g} to {:.3g}", run.optimizer.loss, loss.first, loss.last()));
+  sign.conclusive = true;
+  return {lower_rate(run.optimizer, sign)};
 }
 
-Hypotheses oscillating_loss(const Course& course) {
-  const std::vector<double>& means = course.loss.means;
+Hypotheses oscillating_loss(const OptimizerRun& run) {
+  const std::vector<double>& means = run.loss.means;
   int rises = 0;
   for (size_t i = 1; i < means.size(); ++i) rises += means[i] - means[i - 1] > 0.05 * std::abs(means[i - 1]) ? 1 : 0;
-  if (!course.alone || rises < 3) return {};
-  return {lower_rate(course.optimizer, course.sign(fmt::format("{} rose by over 5% in {} of {} stretches of the run",
-                                                               course.optimizer.loss, rises, means.size())))};
+  if (!run.alone || rises < 3) return {};
+  return {lower_rate(run.optimizer, run.sign(fmt::format("{} rose by over 5% in {} of {} stretches of the run",
+                                                               run.optimizer.loss, rises, means.size())))};
 }
 
 // About the kernel whose updates were largest for its size; nothing if there is no kernel.
-std::optional<std::pair<double, Hypothesis>> largest_updates(const Course& course) {
-  if (course.kernels.empty()) return std::nullopt;
+std::optional<std::pair<double, Hypothesis>> largest_updates(const OptimizerRun& run) {
+  if (run.kernels.empty()) return std::nullopt;
   const auto peak_of = [](const WeightVitals* kernel) { return std::ranges::max(kernel->update); };
-  const WeightVitals* kernel = std::ranges::max(course.kernels, {}, peak_of);
+  const WeightVitals* kernel = std::ranges::max(run.kernels, {}, peak_of);
   const auto peak = std::ranges::max_element(kernel->update);
   return std::pair(
       *peak, Hypothesis{.where = kernel->name,
                         .evidence = fmt::format("a step changes {} by up to {:.2g} of its size", kernel->name, *peak),
                         .watch = fmt::format("norm({0}.update) / norm({0})", kernel->name),
-                        .step = course.trial.vitals.window_starts[peak - kernel->update.begin()]});
+                        .step = run.trial.vitals.window_starts[peak - kernel->update.begin()]});
 }
 
-Hypotheses large_updates(const Course& course) {
-  const auto largest = largest_updates(course);
+Hypotheses large_updates(const OptimizerRun& run) {
+  const auto largest = largest_updates(run);
   if (!largest || largest->first < 0.1) return {};
-  return {lower_rate(course.optimizer, largest->second)};
+  return {lower_rate(run.optimizer, largest->second)};
 }
 
-Hypotheses small_updates(const Course& course) {
-  auto largest = largest_updates(course);
-  if (!largest || largest->first >= 3e-4 || course.trial.broken()) return {};
-  largest->second.grave =
-      largest->first < 3e-5 && largest->first * static_cast<double>(course.trial.vitals.steps) < 0.02;
-  return speed_ups(course, largest->second);
+Hypotheses small_updates(const OptimizerRun& run) {
+  auto largest = largest_updates(run);
+  if (!largest || largest->first >= 3e-4 || run.trial.broken()) return {};
+  largest->second.conclusive =
+      largest->first < 3e-5 && largest->first * static_cast<double>(run.trial.vitals.steps) < 0.02;
+  return speed_ups(run, largest->second);
 }
 
 Hypotheses large_batch(const Trial& trial) {
@@ -156,56 +156,56 @@ Hypotheses large_batch(const Trial& trial) {
            {{"batch_size=32"}}}};
 }
 
-Hypotheses still_improving(const Course& course) {
-  if (!course.alone || course.trial.broken() || !course.still_falls()) return {};
-  const auto [earlier, last] = course.late_losses();
-  return speed_ups(course,
-                   course.sign(fmt::format("{} was still falling, from {:.3g} to {:.3g}, at the end of {} steps",
-                                           course.optimizer.loss, earlier, last, course.trial.vitals.steps)));
+Hypotheses still_improving(const OptimizerRun& run) {
+  if (!run.alone || run.trial.broken() || !run.still_falls()) return {};
+  const auto [earlier, last] = run.late_losses();
+  return speed_ups(run,
+                   run.sign(fmt::format("{} was still falling, from {:.3g} to {:.3g}, at the end of {} steps",
+                                           run.optimizer.loss, earlier, last, run.trial.vitals.steps)));
 }
 
 // What makes most small problems easy: Adam, a longer run, roomy relu layers, and centred inputs.
-std::vector<Remedy> all_at_once(const Course& course) {
-  const std::vector<Remedy> adam = adam_instead(course.optimizer);
+std::vector<Remedy> all_at_once(const OptimizerRun& run) {
+  const std::vector<Remedy> adam = adam_instead(run.optimizer);
   const Remedy first = adam.empty() ? Remedy() : adam[0];
-  const auto squashes = [](const LayerOutline& layer) {
+  const auto saturates = [](const LayerOutline& layer) {
     return layer.hidden && (layer.activation == "sigmoid" || layer.activation == "tanh");
   };
-  Remedy rest = joined(wider_layers(course.trial), in_layers(course.trial, "activation=relu", squashes));
-  if (can_standardize_inputs(course.trial)) rest.emplace_back("data.normalize=standard");
-  std::vector<Remedy> remedies = longer_runs(course.trial);
+  Remedy rest = joined(wider_layers(run.trial), in_layers(run.trial, "activation=relu", saturates));
+  if (can_standardize_inputs(run.trial)) rest.emplace_back("data.normalize=standard");
+  std::vector<Remedy> remedies = longer_runs(run.trial);
   for (Remedy& longer : remedies) longer = joined(joined(first, longer), rest);
   return remedies;
 }
 
-Hypotheses stalled(const Course& course, const Hypothesis& sign) {
-  Hypotheses found = speed_ups(course, sign);
-  found.push_back(lower_rate(course.optimizer, sign));
-  found.push_back(with_remedies(sign, kAllAtOnce, all_at_once(course)));
+Hypotheses stalled(const OptimizerRun& run, const Hypothesis& sign) {
+  Hypotheses found = speed_ups(run, sign);
+  found.push_back(lower_rate(run.optimizer, sign));
+  found.push_back(with_remedies(sign, kLastResort, all_at_once(run)));
   return found;
 }
 
-Hypotheses constant_prediction(const Course& course) {
-  if (!learned_nothing(course.trial)) return {};
-  const Grade& grade = *course.trial.vitals.train;
+Hypotheses constant_prediction(const OptimizerRun& run) {
+  if (!learned_nothing(run.trial)) return {};
+  const Grade& grade = *run.trial.vitals.train;
   const Hypothesis sign{
       .where = "y_pred",
       .evidence = fmt::format("{} on the training rows is {:.3g} after {} steps, and a constant prediction gets {:.3g}",
-                              grade.metric, grade.value, course.trial.vitals.steps, grade.constant),
+                              grade.metric, grade.value, run.trial.vitals.steps, grade.constant),
       .watch = "y_pred",
-      .grave = true};
-  return stalled(course, sign);
+      .conclusive = true};
+  return stalled(run, sign);
 }
 
-Hypotheses plateau(const Course& course) {
-  if (!course.alone || course.trial.broken() || course.still_falls() || fits_training_rows(course.trial) ||
-      learned_nothing(course.trial))
+Hypotheses plateau(const OptimizerRun& run) {
+  if (!run.alone || run.trial.broken() || run.still_falls() || fits_training_rows(run.trial) ||
+      learned_nothing(run.trial))
     return {};
-  const LossVitals& loss = course.loss;
+  const LossVitals& loss = run.loss;
   const Hypothesis sign =
-      course.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off", course.optimizer.loss,
-                              loss.first, loss.last(), course.trial.vitals.steps));
-  return stalled(course, sign);
+      run.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off", run.optimizer.loss,
+                              loss.first, loss.last(), run.trial.vitals.steps));
+  return stalled(run, sign);
 }
 
 Hypotheses overfitting(const Trial& trial) {
@@ -218,7 +218,7 @@ Hypotheses overfitting(const Trial& trial) {
                    .evidence = fmt::format("{} is {:.3g} on the training rows and {:.3g} on the validation rows",
                                            vitals.train->metric, vitals.train->value, vitals.validation->value),
                    .watch = "val_" + trial.outline.optimizers[0].loss,
-                   .grave = gap > 0.4};
+                   .conclusive = gap > 0.4};
   const auto& history = vitals.validation_by_epoch;
   const auto best = std::ranges::max_element(history, {}, &std::pair<int64_t, double>::second);
   if (best != history.end() && best->first < trial.spec.epochs)

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kMostRounds = 12;
 // Remedies in a row that are taken on their evidence alone, since another fault may hide what they do.
-constexpr int kMostBlindRounds = 3;
-constexpr double kBenefitOfDoubt = 0.03;
+constexpr int kMostUnprovenRounds = 3;
+constexpr double kAssumedGain = 0.03;
 constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
 
 // An ordinary model counts even without a grade: its output just does not fit its targets.
@@ -23,15 +23,15 @@ bool makes_predictions(const Trial& trial) {
 }
 
 // Merit, and a little for a run that is on the right track but has nothing to show for it yet.
-double promise(const Trial& trial) {
+double search_score(const Trial& trial) {
   if (trial.broken()) return trial.refusal ? -0.02 : -0.01;
   const LossVitals& loss = trial.vitals.losses[0];
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
-  return 0.9 * merit(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
+  return 0.9 * score(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
 }
 
 // Between two runs that are of no use, a gain is chance.
-bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && merit(*treatment.after) >= kOfNoUse; }
+bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && score(*treatment.after) >= kUselessSkill; }
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -43,7 +43,7 @@ bool touch_same_key(const Remedy& first, const Remedy& second) {
 }
 
 // Without the changes that a later one undoes.
-Remedy tidied(const Remedy& remedy) {
+Remedy without_overridden(const Remedy& remedy) {
   Remedy kept;
   for (const std::string& change : remedy) {
     std::erase_if(kept, [&](const std::string& old) {
@@ -60,20 +60,20 @@ class CureSearch {
 
   std::vector<Cure> run() {
     std::vector<Cure> stages{{{}, current_}};
-    for (int round = 0, blind = 0; round < kMostRounds; ++round) {
+    for (int round = 0, unproven = 0; round < kMostRounds; ++round) {
       Hypotheses suspects = hypotheses_about(*current_);
       for (const Hypothesis& suspect : suspects)
         log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
       // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
-      const bool ailing = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
-      const double bar = ailing ? kCured : kDoesItsJob;
-      if (merit(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
+      const bool has_other_fault = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
+      const double bar = has_other_fault ? kFullSkill : kGoodSkill;
+      if (score(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
-      std::optional<Treatment> next = mend_plain_fault(suspects);
+      std::optional<Treatment> next = fix_definite_fault(suspects);
       if (!next && !current_->refusal)
-        next = best_of(suspects, blind < kMostBlindRounds && merit(*current_) < kDoesItsJob);
+        next = best_of(suspects, unproven < kMostUnprovenRounds && score(*current_) < kGoodSkill);
       if (!next) break;
-      blind = next->cause.plain() || helps(*next) ? 0 : blind + 1;
+      unproven = next->cause.is_definite() || helps(*next) ? 0 : unproven + 1;
       take(std::move(*next));
       stages.push_back({taken_, current_});
     }
@@ -93,23 +93,23 @@ class CureSearch {
     for (size_t i = 0; i < tried.size(); ++i) {
       if (trials[i] == nullptr) continue;
       tried[i].after = trials[i];
-      tried[i].gain = merit(*trials[i]) - merit(*current_);
-      log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), merit(*trials[i])));
+      tried[i].gain = score(*trials[i]) - score(*current_);
+      log_detail(fmt::format("tried {}: score {:.3f}", join(remedies[i], " "), score(*trials[i])));
     }
     std::erase_if(tried, [](const Treatment& treatment) { return treatment.after == nullptr; });
     return tried;
   }
 
-  // A remedy for a plain fault need not raise the score; it must make the fault go away.
-  std::optional<Treatment> mend_plain_fault(const Hypotheses& suspects) {
+  // A remedy for a definite fault need not raise the score; it must make the fault go away.
+  std::optional<Treatment> fix_definite_fault(const Hypotheses& suspects) {
     for (const Hypothesis& suspect : suspects) {
-      if (!suspect.plain() || sites_.contains(site(suspect))) continue;
+      if (!suspect.is_definite() || sites_.contains(site(suspect))) continue;
       std::optional<Treatment> best;
       for (const Treatment& treatment : try_out({&suspect, 1})) {
-        const auto same = [&](const Hypothesis& left) { return left.plain() && site(left) == site(suspect); };
+        const auto same = [&](const Hypothesis& left) { return left.is_definite() && site(left) == site(suspect); };
         if (std::ranges::any_of(hypotheses_about(*treatment.after), same)) continue;
         if (treatment.after->refusal && !current_->refusal) continue;
-        if (!best || promise(*treatment.after) > promise(*best->after) + kLeastGain) best = treatment;
+        if (!best || search_score(*treatment.after) > search_score(*best->after) + kLeastGain) best = treatment;
       }
       if (best) return best;
     }
@@ -117,19 +117,19 @@ class CureSearch {
   }
 
   // The weightiest go first, in waves, until the rest could hardly win.
-  std::optional<Treatment> best_of(std::span<const Hypothesis> suspects, bool blind_allowed) {
+  std::optional<Treatment> best_of(std::span<const Hypothesis> suspects, bool may_be_unproven) {
     std::optional<Treatment> best;
     double best_score = 0;
-    const double now = promise(*current_);
+    const double now = search_score(*current_);
     while (!suspects.empty() &&
-           best_score < 0.85 * std::min(suspects[0].weight, kStrongCause) * (1 - now + kBenefitOfDoubt)) {
+           best_score < 0.85 * std::min(suspects[0].weight, kStrongCause) * (1 - now + kAssumedGain)) {
       size_t count = 0;
       for (size_t trials = 0; count < suspects.size() && trials < kTrialsInWave; ++count)
         trials += suspects[count].remedies.size();
       for (const Treatment& treatment : try_out(suspects.first(count))) {
-        if (treatment.cause.plain() || treatment.after == current_ || treatment.after->refusal) continue;
-        if (!helps(treatment) && (!blind_allowed || sites_.contains(site(treatment.cause)))) continue;
-        const double score = treatment.cause.weight * (promise(*treatment.after) - now + kBenefitOfDoubt);
+        if (treatment.cause.is_definite() || treatment.after == current_ || treatment.after->refusal) continue;
+        if (!helps(treatment) && (!may_be_unproven || sites_.contains(site(treatment.cause)))) continue;
+        const double score = treatment.cause.weight * (search_score(*treatment.after) - now + kAssumedGain);
         if (score <= best_score * 1.02) continue;
         best = treatment;
         best_score = score;
@@ -147,9 +147,9 @@ class CureSearch {
     if (next.cause.key == key_of_change(next.cause.remedies[0][0])) next.cause.key = key_of_change(next.remedy[0]);
     for (size_t i = taken_.size(); i-- > 0;) {
       if (!touch_same_key(taken_[i].remedy, next.remedy)) continue;
-      const bool was_in_vain =
-          !taken_[i].cause.plain() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
-      next = {was_in_vain ? next.cause : taken_[i].cause, tidied(joined(taken_[i].remedy, next.remedy)),
+      const bool did_not_help =
+          !taken_[i].cause.is_definite() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
+      next = {did_not_help ? next.cause : taken_[i].cause, without_overridden(joined(taken_[i].remedy, next.remedy)),
               taken_[i].before, next.after, taken_[i].gain + next.gain};
       taken_.erase(taken_.begin() + static_cast<ptrdiff_t>(i));
     }
@@ -170,12 +170,12 @@ Remedy Cure::remedy() const {
   return all;
 }
 
-double merit(const Trial& trial) {
+double score(const Trial& trial) {
   if (trial.broken() || makes_predictions(trial)) return trial.skill();
-  std::set<std::string_view> grave;
+  std::set<std::string_view> conclusive;
   for (const Hypothesis& hypothesis : hypotheses_about(trial))
-    if (hypothesis.grave) grave.insert(hypothesis.rule);
-  return grave.empty() ? 1 : kOfNoUse / 2 / static_cast<double>(grave.size());
+    if (hypothesis.conclusive) conclusive.insert(hypothesis.rule);
+  return conclusive.empty() ? 1 : kUselessSkill / 2 / static_cast<double>(conclusive.size());
 }
 
 std::vector<Cure> search_for_cure(const Trial& first, TrialRunner& runner) { return CureSearch(first, runner).run(); }

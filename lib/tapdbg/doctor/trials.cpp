@@ -74,7 +74,7 @@ const Data& TrialRunner::data_for(const RunSpec& spec) {
 }
 
 // If the files load once gaps are let through, the gaps were the trouble. Any other error comes again.
-const Data& TrialRunner::data_despite_gaps(const RunSpec& spec, std::optional<std::string>& refusal) {
+const Data& TrialRunner::data_with_missing_values(const RunSpec& spec, std::optional<std::string>& refusal) {
   try {
     return data_for(spec);
   } catch (const InputError& error) {
@@ -87,8 +87,8 @@ const Data& TrialRunner::data_despite_gaps(const RunSpec& spec, std::optional<st
 std::unique_ptr<Trainer> TrialRunner::examine(Trial& trial, int threads) {
   EngineOptions options = options_;
   options.threads = threads;
-  const Data* data = &data_despite_gaps(trial.spec, trial.refusal);
-  trial.refused_for_gaps = trial.refusal.has_value();
+  const Data* data = &data_with_missing_values(trial.spec, trial.refusal);
+  trial.refused_for_missing_values = trial.refusal.has_value();
   auto& survey = surveys_[fmt::format("{}{}", data_text(trial.spec, {}), static_cast<int>(trial.outline.labels))];
   if (!survey) survey = std::make_shared<DataSurvey>(trial.spec, trial.outline, *data, options, goal_);
   goal_ = survey->goal;
@@ -172,7 +172,7 @@ std::vector<std::string> TrialRunner::load(const Config& config) {
   const RunSpec spec(config);
   if (!spec.data || spec.step.all<Minimize>().empty()) Trainer(spec, options_).require_trainable();
   std::optional<std::string> refusal;
-  std::vector<std::string> files = data_despite_gaps(spec, refusal).files();
+  std::vector<std::string> files = data_with_missing_values(spec, refusal).files();
   if (spec.weights) files.push_back(*spec.weights);
   return files;
 }

@@ -21,7 +21,7 @@ struct Trial {
   Outline outline;
   std::shared_ptr<const DataSurvey> survey;
   std::optional<std::string> refusal;  // What `train` says instead of starting. Then there are no vitals.
-  bool refused_for_gaps = false;
+  bool refused_for_missing_values = false;
   Vitals vitals;
 
   bool broken() const { return refusal || vitals.nonfinite; }
@@ -58,7 +58,7 @@ class TrialRunner {
   };
 
   const Data& data_for(const RunSpec& spec);
-  const Data& data_despite_gaps(const RunSpec& spec, std::optional<std::string>& refusal);
+  const Data& data_with_missing_values(const RunSpec& spec, std::optional<std::string>& refusal);
   // Adds to `jobs` if there is training to do.
   const Trial* prepare(const Config& config, int threads, double share, std::vector<Job>& jobs);
   std::unique_ptr<Trainer> examine(Trial& trial, int threads);

@@ -9,7 +9,7 @@ namespace tapdbg {
 // A name, and what its maker knows of the value. The report, the doctor and `diff` read these facts, never the text.
 struct Name {
   enum class Role : uint8_t {
-    value,       // Any other: a counter, a learning rate, something that the user assigned.
+    value,       // Any other: a counter, or something that the user assigned.
     input,       // A field of the batch.
     activation,  // A layer's output, or a model's.
     internal,    // A value within a layer: LAYER.pre, LAYER.scores.
@@ -18,6 +18,7 @@ struct Name {
     gradient,
     update,
     slot,  // What an optimizer keeps between steps.
+    learning_rate,
     loss,
     metric,
   };

@@ -13,7 +13,6 @@ constexpr size_t kMostTracks = 2000;
 constexpr int kMostUnitMaps = 64;
 constexpr size_t kMostStops = 100;
 constexpr size_t kLargestPage = 4'500'000;
-constexpr std::string_view kUpdateSuffix = ".update";
 
 // An epoch mean such as val_loss is one series, whatever phase it carries.
 Phase plotted_phase(const Moment& moment) {
@@ -29,6 +28,11 @@ JsonLine stop_json(const Stop& stop) {
 
 }  // namespace
 
+Report::Report(std::string title, std::optional<std::string> recording, const std::vector<Name>& names)
+    : title_(std::move(title)), recording_(std::move(recording)) {
+  for (const Name& name : names) names_.emplace(name.text, name);
+}
+
 Report::Track* Report::track_for(const TensorEvent& event) {
   const Phase phase = plotted_phase(event.moment);
   auto& numbers = numbers_[phase];
@@ -39,22 +43,23 @@ Report::Track* Report::track_for(const TensorEvent& event) {
   }
   const auto number = static_cast<int64_t>(tracks_.size());
   const Shape shape(event.tensor.shape.begin(), event.tensor.shape.end());
-  tracks_.push_back({std::string(event.name), phase, place_by_name(event.name, shape.empty()).role, shape});
+  const auto known = names_.find(event.name);
+  const Name name = known != names_.end() ? known->second : name_in_stream(event.name);
+  Placement placement = placement_of(name, shape.empty());
+  tracks_.push_back({name.text, phase, placement.role, std::move(placement.group), shape});
   numbers.emplace(event.name, number);
-  find_partner(number);
+  find_partner(number, name);
   return &tracks_.back();
 }
 
-void Report::find_partner(int64_t number) {
+void Report::find_partner(int64_t number, const Name& name) {
   Track& track = tracks_[number];
   if (track.role != Role::weights && track.role != Role::update) return;
-  const bool is_weight = track.role == Role::weights;
-  const auto& numbers = numbers_[track.phase];
-  const auto found = numbers.find(is_weight ? track.name + std::string(kUpdateSuffix)
-                                            : track.name.substr(0, track.name.size() - kUpdateSuffix.size()));
-  if (found == numbers.end() || tracks_[found->second].role != (is_weight ? Role::update : Role::weights)) return;
-  track.partner = found->second;
-  tracks_[found->second].partner = number;
+  const auto [first, is_first] =
+      unpaired_.try_emplace({track.phase, track.role == Role::weights ? name.text : name.of}, number);
+  if (is_first) return;
+  track.partner = first->second;
+  tracks_[first->second].partner = number;
 }
 
 // Whichever of a weight and its update comes second completes the step's ratio.
@@ -123,7 +128,7 @@ std::string Report::data() const {
           .add("name", track.name)
           .add("phase", to_string(track.phase))
           .add("role", to_string(role))
-          .add("group", place_by_name(track.name, track.shape.empty()).group)
+          .add("group", track.group)
           .add("shape", track.shape)
           .add("last", static_cast<float>(track.last_value))
           .add_raw("spans", series.json());

@@ -18,9 +18,8 @@ namespace tapdbg {
 // Folds the events of a run of any length into bounded summaries, and makes one page of plots from them.
 class Report : public Sink {
  public:
-  // `recording` is the folder that the page's `replay` commands name, if the run has one.
-  Report(std::string title, std::optional<std::string> recording)
-      : title_(std::move(title)), recording_(std::move(recording)) {}
+  // `recording` is the folder that the page's `replay` commands name, if the run has one; and `names` are its step's.
+  Report(std::string title, std::optional<std::string> recording, const std::vector<Name>& names = {});
 
   // Throws an InputError if a name's steps go backward.
   void write(const TensorEvent& event) override;
@@ -40,6 +39,7 @@ class Report : public Sink {
     std::string name;
     Phase phase;
     Role role;
+    std::string group;
     Shape shape;
     int64_t last_step = 0;
     double last_value = 0;  // A number, or a tensor's norm.
@@ -50,16 +50,18 @@ class Report : public Sink {
   };
 
   Track* track_for(const TensorEvent& event);
-  void find_partner(int64_t number);
+  void find_partner(int64_t number, const Name& name);
   void add_ratio(Track& track);
   void map_units(Track& track, const TensorEvent& event);
   std::string data() const;
 
   std::string title_;
   std::optional<std::string> recording_;
+  std::map<std::string, Name, std::less<>> names_;
   std::set<std::string> notes_;
   std::vector<Track> tracks_;  // In order of appearance.
   std::map<Phase, std::map<std::string, int64_t, std::less<>>> numbers_;
+  std::map<std::pair<Phase, std::string>, int64_t> unpaired_;  // The track of a weight or of its update, by weight.
   int unit_maps_ = 0;
   int64_t last_epoch_ = 0;
   std::vector<Stop> stops_;

@@ -7,15 +7,18 @@
 namespace tapdbg {
 namespace {
 
-bool strip_suffix(std::string_view& name, std::initializer_list<std::string_view> suffixes) {
-  const auto* const found =
-      std::find_if(suffixes.begin(), suffixes.end(), [&](std::string_view suffix) { return name.ends_with(suffix); });
-  if (found != suffixes.end()) name.remove_suffix(found->size());
-  return found != suffixes.end();
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
-bool strip_weight(std::string_view& name) {
-  return strip_suffix(name, {".kernel", ".bias", ".gamma", ".beta", ".embeddings", ".moving_mean", ".moving_variance"});
+Name::Role role_of_suffix(std::string_view suffix) {
+  if (suffix == "grad") return Name::Role::gradient;
+  if (suffix == "update") return Name::Role::update;
+  if (suffix.ends_with("kernel") || suffix.starts_with("moving_") ||
+      is_one_of(suffix, {"bias", "gamma", "beta", "alpha", "scale", "embeddings"}))
+    return Name::Role::weight;
+  if (suffix.ends_with("mask") || is_one_of(suffix, {"pre", "scores"})) return Name::Role::internal;
+  return Name::Role::activation;
 }
 
 }  // namespace
@@ -25,24 +28,47 @@ std::string_view to_string(Role role) {
       static_cast<size_t>(role));
 }
 
-Placement place_by_name(std::string_view name, bool scalar) {
-  if (scalar) {
-    for (const std::string_view prefix : {"epoch_", "val_"})
-      if (name.starts_with(prefix)) return {Role::curve, name.substr(prefix.size())};
-    return {Role::curve, name};
+Placement placement_of(const Name& name, bool scalar) {
+  if (scalar) return {Role::curve, name.role == Name::Role::metric && !name.of.empty() ? name.of : name.text};
+  const std::string& group = name.layer.empty() ? name.text : name.layer;
+  switch (name.role) {
+    case Name::Role::activation:
+    case Name::Role::value:  // A layer that is called twice has two outputs, so each has its own place.
+      return {Role::activations, name.text};
+    case Name::Role::weight:
+      return {Role::weights, group};
+    case Name::Role::gradient:
+      return {Role::gradient, group};
+    case Name::Role::update:
+      return {Role::update, group};
+    default:
+      return {Role::other, group};
   }
-  if (name.find_first_of(" ()[]+-*/<>=@") != std::string_view::npos) return {Role::other, name};  // An expression.
-  if (name == "x" || name == "y_true" || name == "rows" || name.ends_with(".per_sample")) return {Role::other, name};
+}
 
-  std::string_view layer = name;
-  const bool gradient = strip_suffix(layer, {".grad"});
-  const bool update = !gradient && strip_suffix(layer, {".update"});
-  const bool weight = strip_weight(layer);
-  const bool inner = !weight && strip_suffix(layer, {".pre", ".mask"});
-  if (gradient || update) return {gradient ? Role::gradient : Role::update, layer};
-  if (weight || inner) return {weight ? Role::weights : Role::other, layer};
-  std::string_view slot_owner = name.substr(0, name.rfind('.'));
-  return strip_weight(slot_owner) ? Placement{Role::other, slot_owner} : Placement{Role::activations, name};
+Name name_in_stream(std::string_view text) {
+  Name name{.text = std::string(text), .role = Name::Role::internal};
+  if (text.find_first_of(" ()[]+-*/<>=@") != std::string_view::npos) return name;  // An expression.
+  constexpr ptrdiff_t kMostParts = 64;
+  if (std::ranges::count(text, '.') > kMostParts) return name;
+  const size_t dot = text.rfind('.');
+  const std::string_view suffix = dot == std::string_view::npos ? "" : text.substr(dot + 1);
+  if (const Name::Role role = role_of_suffix(suffix); !suffix.empty()) {
+    const Name owner = name_in_stream(text.substr(0, dot));
+    const bool is_derived = role == Name::Role::gradient || role == Name::Role::update;
+    if (is_derived || owner.role == Name::Role::weight) {
+      name = owner.derived(std::string(suffix), is_derived ? role : Name::Role::slot);
+      if (name.layer.empty()) name.layer = owner.text;
+      return name;
+    }
+    if (role != Name::Role::activation) return {.text = name.text, .role = role, .layer = owner.text};
+  }
+  for (const std::string_view prefix : {"epoch_", "val_"})
+    if (text.starts_with(prefix))
+      return {.text = name.text, .role = Name::Role::metric, .of = std::string(text.substr(prefix.size()))};
+  const bool is_input = is_one_of(text.substr(0, text.find('.')), {"x", "y_true", "rows", "sample_weight"});
+  if (suffix != "per_sample") name.role = is_input ? Name::Role::input : Name::Role::activation;
+  return name;
 }
 
 }  // namespace tapdbg

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+
+#include "tapdbg/lang/name.h"
 
 namespace tapdbg {
 
@@ -11,10 +14,12 @@ std::string_view to_string(Role role);
 
 struct Placement {
   Role role;
-  std::string_view group;  // The layer; for a curve, what it measures: "loss" for "val_loss".
+  std::string group;  // The layer; for a curve, what it measures: "loss" for "val_loss".
 };
 
-// A stream says nothing of the model, so names have to.
-Placement place_by_name(std::string_view name, bool scalar);
+Placement placement_of(const Name& name, bool scalar);
+
+// A stream holds only the text of a name, so its facts are taken from the way that tapdbg spells names.
+Name name_in_stream(std::string_view text);
 
 }  // namespace tapdbg

@@ -1,6 +1,5 @@
 #include "tapdbg/report/watches.h"
 
-#include "tapdbg/report/role.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg {
@@ -14,6 +13,13 @@ std::vector<bool> feeding_the_means(StepGraph& step) {
     if (feeds[id])
       for (const Expr input : step.graph[id]->inputs) feeds[input->id] = true;
   return feeds;
+}
+
+// The steps at which the run computed a gradient. At others it may need a host call that no recording has.
+Cadence cadence_of(const StepSpec& step, const Name& gradient) {
+  for (const Minimize* minimize : step.all<Minimize>())
+    if (minimize->key == gradient.place) return {minimize->every};
+  return {};
 }
 
 }  // namespace
@@ -35,13 +41,19 @@ WatchOptions report_watches(Trainer& trainer) {
     if (value->id < feeds.size() && feeds[value->id]) return true;
     return value->logits && value->logits->id < feeds.size() && feeds[value->logits->id];  // A loss may skip a softmax.
   };
-  for (const std::string& name : matching_names(names, "**")) {
-    const Expr value = names.find(name);
-    const Role role = place_by_name(name, value.rank() == 0).role;
-    if (name == "learning_rate" || name.ends_with(".learning_rate")) watch(name, true);
-    if (role == Role::activations && name != "y_pred" && is_computed(value)) watch(name, true);
-    if (role == Role::weights && names.knows(name + ".update"))
-      for (const char* suffix : {"", ".grad", ".update"}) watch(name + suffix, false);
+  for (const std::string& text : matching_names(names, "**")) {
+    const Name& name = *names.facts(text);
+    const Expr value = names.find(text);
+    if (name.role == Name::Role::learning_rate) watch(text, true);
+    const bool is_output = name.role == Name::Role::activation && !name.layer.empty();  // y_pred repeats one.
+    if ((is_output || name.role == Name::Role::value) && value.rank() > 0 && is_computed(value)) watch(text, true);
+    if (name.role != Name::Role::weight || !names.knows(text + ".update")) continue;
+    watch(text, false);
+    if (find_if_possible(names, text + ".grad")) {
+      watch(text + ".grad", false);
+      options.watches.back().every = cadence_of(trainer.spec().step, *names.facts(text + ".grad"));
+    }
+    watch(text + ".update", false);
   }
   return options;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include "tapdbg/graph/op.h"
 #include "tapdbg/watch/inspection.h"
@@ -9,7 +10,7 @@
 namespace tapdbg {
 namespace {
 
-bool operator==(const Element& a, const Element& b) { return a.node == b.node && a.position == b.position; }
+using ElementSet = std::unordered_set<Element, Element::Hash>;
 
 // The size of the number whose square overflowed; 0 for any other element.
 double overflowed_root(const Inspection& inspection, Element element) {
@@ -19,14 +20,14 @@ double overflowed_root(const Inspection& inspection, Element element) {
   return std::isfinite(root) ? std::abs(root) : 0;
 }
 
-// The first one. But an outlier drags a mean so far that every term of the variance overflows, so of those, the
-// largest.
-std::optional<Element> nonfinite_source(const Inspection& inspection, Element element) {
+// The first one that is not `excused`. But an outlier drags a mean so far that every term of the variance overflows,
+// so of those, the largest.
+std::optional<Element> nonfinite_source(const Inspection& inspection, Element element, const ElementSet& excused) {
   std::optional<Element> found;
   for (size_t i = 0; i < element.node->inputs.size() && !found; ++i) {
     for (const int64_t position : inspection.sources(element, i)) {
       const Element source{element.node->inputs[i], position};
-      if (std::isfinite(inspection.value(source))) continue;
+      if (std::isfinite(inspection.value(source)) || excused.contains(source)) continue;
       if (!found || overflowed_root(inspection, source) > overflowed_root(inspection, *found)) found = source;
       if (overflowed_root(inspection, source) == 0) return source;
     }
@@ -34,11 +35,25 @@ std::optional<Element> nonfinite_source(const Inspection& inspection, Element el
   return found;
 }
 
-// From a value that is not finite, back to one whose sources all are.
+// From a value that is not finite, back to the one that began it. An infinity that was written as a constant, as in a
+// mask, is excused, and so are the infinities that come of nothing else; the first NaN that is made of them is not.
+// Only if there is nothing else to blame does the trail end at such a constant.
 std::vector<Element> trail_from(const Inspection& inspection, Element element) {
-  std::vector<Element> trail{element};
-  while (const auto source = nonfinite_source(inspection, trail.back())) trail.push_back(*source);
-  return trail;
+  ElementSet excused;
+  std::vector<Element> to_constant;
+  for (std::vector<Element> trail{element}; !trail.empty();) {
+    const Element last = trail.back();
+    if (const auto source = nonfinite_source(inspection, last, excused)) {
+      trail.push_back(*source);
+      continue;
+    }
+    const bool is_written = last.node->inputs.empty() && last.node->op->is_constant();
+    if (std::isnan(inspection.value(last)) || !(is_written || nonfinite_source(inspection, last, {}))) return trail;
+    if (to_constant.empty()) to_constant = trail;
+    excused.insert(last);
+    trail.pop_back();
+  }
+  return to_constant;
 }
 
 // Whether a `where` of the user's threw away something that came of `origin`.
@@ -54,16 +69,18 @@ bool was_discarded(const Inspection& inspection, Element origin) {
   return false;
 }
 
-Element find_culprit(const Inspection& inspection) {
+// The culprit comes last, after the elements that it spoiled.
+std::vector<Element> trail_to_culprit(const Inspection& inspection) {
   for (const Expr suspect : inspection.step().suspects) {
     const std::span<const float> values = inspection.values(suspect).floats();
     const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
     if (bad == values.end()) continue;
-    const std::vector<Element> trail = trail_from(inspection, {suspect, bad - values.begin()});
+    std::vector<Element> trail = trail_from(inspection, {suspect, bad - values.begin()});
     // The forward pass was right to drop such a value. The fault is the gradient that brought it back.
     const auto gradient =
         std::find_if(trail.rbegin(), trail.rend(), [](Element e) { return e.node->origin->pass == Pass::backward; });
-    return gradient != trail.rend() && was_discarded(inspection, trail.back()) ? *gradient : trail.back();
+    if (gradient != trail.rend() && was_discarded(inspection, trail.back())) trail.erase(gradient.base(), trail.end());
+    return trail;
   }
   throw EnvironmentError("a step was not finite, but is when it runs again; is a host function not pure?");
 }
@@ -92,7 +109,8 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
                                                                        : trainer.variant_of_step(number));
   const std::vector<Expr> suspects = step->suspects;
   Inspection inspection(trainer, std::move(step), suspects, validation_batch);
-  const Element culprit = find_culprit(inspection);
+  const std::vector<Element> trail = trail_to_culprit(inspection);
+  const Element culprit = trail.back();
   const Origin& origin = *culprit.node->origin;
   NonFinite found{
       .moment = {inspection.step().variant.phase, trainer.calendar().epoch_of(number), number, validation_batch},
@@ -104,7 +122,12 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
       .inputs = operands_of(inspection, culprit),
       .excerpt = origin.excerpt};
   if (origin.pass == Pass::update) return found;
-  if (const auto row = inspection.row_of(culprit)) std::tie(found.row, found.source) = *row;
+  // A constant has no sample, but the place where it came into the batch has.
+  const bool is_written = culprit.node->inputs.empty() && culprit.node->op->is_constant();
+  for (auto element = trail.rbegin(); element != trail.rend() && !found.row; ++element) {
+    if (const auto row = inspection.row_of(*element)) std::tie(found.row, found.source) = *row;
+    if (!is_written) break;
+  }
   return found;
 }
 

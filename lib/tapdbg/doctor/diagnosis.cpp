@@ -25,7 +25,7 @@ const Trial* check(const Config& config, const Remedy& remedy, TrialRunner& runn
 // makes up for it.
 Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& runner) {
   std::ranges::stable_sort(cure.treatments, std::greater(), [](const Treatment& one) { return one.cause.weight; });
-  const double best = score(*cure.trial);
+  const double best = merit(*cure.trial);
   const double missed = std::max(kLeastGain, standard_error(*cure.trial));
   for (auto i = std::ssize(cure.treatments) - 1; i >= 0 && !cure.treatments[i].cause.is_definite(); --i) {
     Cure rest = cure;
@@ -33,7 +33,7 @@ Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& run
     rest.trial = check(config, rest.remedy(), runner);
     if (rest.trial == nullptr) continue;
     Treatment& treatment = cure.treatments[i];
-    const double loss = best - score(*rest.trial);
+    const double loss = best - merit(*rest.trial);
     const bool helped = treatment.cause.weight >= kCause && treatment.gain >= kWorthReporting;
     if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
       treatment.gain = std::max(treatment.gain, loss);
@@ -79,7 +79,7 @@ std::vector<Finding> findings_of(std::vector<Treatment> treatments, const Trial&
 std::optional<Hypothesis> uncured_fault(const Trial& trial) {
   for (const Hypothesis& hypothesis : hypotheses_about(trial)) {
     const bool certain = hypothesis.conclusive || (hypothesis.is_definite() && !trial.refusal);
-    if (hypothesis.rule == kLeakRule || (certain && score(trial) < kUselessSkill)) return hypothesis;
+    if (hypothesis.rule == kLeakRule || (certain && merit(trial) < kUselessSkill)) return hypothesis;
   }
   if (trial.refusal) throw InputError("{}", *trial.refusal);
   return std::nullopt;

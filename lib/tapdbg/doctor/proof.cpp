@@ -12,7 +12,7 @@ constexpr int64_t kFewestRowsToSplit = 40;
 
 // How a stage does on rows that it was not trained on.
 struct HeldOut {
-  double score = 0;
+  double merit = 0;
   double error = 0;
 };
 
@@ -29,10 +29,10 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
   const auto count = static_cast<double>(trials.size());
   HeldOut mean;
   for (const Trial* trial : trials) {
-    mean.score += score(*trial) / count;
+    mean.merit += merit(*trial) / count;
     mean.error = std::hypot(mean.error, standard_error(*trial) / count);
   }
-  log_detail(fmt::format("held out: score {:.3f} for {:.3f}", mean.score, score(*stage.trial)));
+  log_detail(fmt::format("held out: merit {:.3f} for {:.3f}", mean.merit, merit(*stage.trial)));
   return mean;
 }
 
@@ -40,14 +40,14 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
 const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec, TrialRunner& runner) {
   const std::optional<HeldOut> start = held_out(stages.front(), spec, runner);
   const std::optional<HeldOut> end = held_out(stages.back(), spec, runner);
-  if (!start || !end || end->score >= kGoodSkill) return &stages.back();
+  if (!start || !end || end->merit >= kGoodSkill) return &stages.back();
   std::vector<HeldOut> all{*start};
   for (size_t i = 1; i + 1 < stages.size(); ++i) all.push_back(held_out(stages[i], spec, runner).value_or(HeldOut()));
   all.push_back(*end);
-  const HeldOut best = std::ranges::max(all, {}, &HeldOut::score);
-  if (best.score - start->score < std::max(kWorthReporting, 1.5 * start->error)) return nullptr;
+  const HeldOut best = std::ranges::max(all, {}, &HeldOut::merit);
+  if (best.merit - start->merit < std::max(kWorthReporting, 1.5 * start->error)) return nullptr;
   size_t kept = stages.size() - 1;
-  while (all[kept].score < best.score - best.error / 2) --kept;
+  while (all[kept].merit < best.merit - best.error / 2) --kept;
   return &stages[kept];
 }
 
@@ -66,11 +66,11 @@ const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
 
   // After a definite fault there is no false alarm to fear.
   const double least = mended > 0 ? kLeastGain : kWorthReporting;
-  if (score(end) - score(start) < std::max(least, 2 * standard_error(start))) return stages.front();
+  if (merit(end) - merit(start) < std::max(least, 2 * standard_error(start))) return stages.front();
   if (start.vitals.validation || !start.grade() || start.survey->rows < kFewestRowsToSplit) return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
   // Some tables, such as parity's, can only be learned by heart.
-  return score(start) < 2 * kUselessSkill ? stages.back() : stages.front();
+  return merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();
 }
 
 }  // namespace tapdbg

@@ -6,9 +6,9 @@
 
 namespace tapdbg {
 
-inline constexpr double kWorthReporting = 0.1;  // A gain in score.
+inline constexpr double kWorthReporting = 0.1;  // A gain in merit.
 
-// How far score could move by the luck of which rows are in validation: one standard error.
+// Of the merit, had other rows been drawn for validation.
 double standard_error(const Trial& trial);
 
 // The last stage of a search that owes its gain neither to luck nor to learning the training rows by heart. At the

@@ -1,4 +1,4 @@
-// What the run of training shows: the loss, the gradients and the updates.
+// What the course of training shows: the loss, the gradients and the updates.
 #include <algorithm>
 #include <numeric>
 

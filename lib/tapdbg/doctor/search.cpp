@@ -27,11 +27,11 @@ double search_score(const Trial& trial) {
   if (trial.broken()) return trial.refusal ? -0.02 : -0.01;
   const LossVitals& loss = trial.vitals.losses[0];
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
-  return 0.9 * score(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
+  return 0.9 * merit(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
 }
 
 // Between two runs that are of no use, a gain is chance.
-bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && score(*treatment.after) >= kUselessSkill; }
+bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && merit(*treatment.after) >= kUselessSkill; }
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -67,11 +67,11 @@ class CureSearch {
       // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
       const bool has_other_fault = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
       const double bar = has_other_fault ? kFullSkill : kGoodSkill;
-      if (score(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
+      if (merit(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
       std::optional<Treatment> next = fix_definite_fault(suspects);
       if (!next && !current_->refusal)
-        next = best_of(suspects, unproven < kMostUnprovenRounds && score(*current_) < kGoodSkill);
+        next = best_of(suspects, unproven < kMostUnprovenRounds && merit(*current_) < kGoodSkill);
       if (!next) break;
       unproven = next->cause.is_definite() || helps(*next) ? 0 : unproven + 1;
       take(std::move(*next));
@@ -93,8 +93,8 @@ class CureSearch {
     for (size_t i = 0; i < tried.size(); ++i) {
       if (trials[i] == nullptr) continue;
       tried[i].after = trials[i];
-      tried[i].gain = score(*trials[i]) - score(*current_);
-      log_detail(fmt::format("tried {}: score {:.3f}", join(remedies[i], " "), score(*trials[i])));
+      tried[i].gain = merit(*trials[i]) - merit(*current_);
+      log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), merit(*trials[i])));
     }
     std::erase_if(tried, [](const Treatment& treatment) { return treatment.after == nullptr; });
     return tried;
@@ -170,7 +170,7 @@ Remedy Cure::remedy() const {
   return all;
 }
 
-double score(const Trial& trial) {
+double merit(const Trial& trial) {
   if (trial.broken() || makes_predictions(trial)) return trial.skill();
   std::set<std::string_view> conclusive;
   for (const Hypothesis& hypothesis : hypotheses_about(trial))

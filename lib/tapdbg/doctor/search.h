@@ -12,7 +12,7 @@ struct Treatment {
   Remedy remedy;
   const Trial* before;
   const Trial* after;
-  double gain = 0;  // In score.
+  double gain = 0;  // In merit.
 };
 
 // Treatments, and the run with all of them. No two touch the same key, so they may be applied in any order.
@@ -25,7 +25,7 @@ struct Cure {
 
 // From 0 for a run that is no use to 1 for a perfect one: its skill; or, if it has no predictions to grade, how free it
 // is of conclusive signs.
-double score(const Trial& trial);
+double merit(const Trial& trial);
 inline constexpr double kLeastGain = 0.02;  // That counts as one.
 
 // Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "tapdbg/data/data.h"
 #include "tapdbg/engine/run_spec.h"
 
 namespace tapdbg {
 
+// A layer as its options describe it, so a new kind of layer needs nothing here. A wrapper stands for what it wraps.
 struct LayerOutline {
   Setting setting;
   std::string key;
@@ -15,11 +18,17 @@ struct LayerOutline {
   std::string weights;  // What the names of its weights start with.
   std::string output;   // The name of its output; empty if the step gives it none.
   std::string activation = "linear";
-  int64_t units = 0;
-  double rate = 0;
+  std::string width_option;  // "units" or "filters", if it has either.
+  int64_t units = 0;         // That option's value.
+  double rate = 0;           // Of dropout.
+  bool has_kernel = false;
+  bool recurrent = false;
+  bool channels_first = false;
   bool trainable = true;
-  bool hidden = false;            // A dense layer comes later in its model.
+  bool hidden = false;            // A layer with a kernel comes later in its model, and no output comes first.
   std::optional<size_t> trainer;  // The optimizer that is meant to update it.
+
+  std::string width_key() const { return key + "." + width_option; }
 };
 
 struct OptimizerOutline {
@@ -31,31 +40,53 @@ struct OptimizerOutline {
   bool plain_adam = false;  // With no option but its rate.
 };
 
-// A config as the rules read it. RunSpec has turned most of this into functions.
+// A config as the rules read it, with one of its inputs and one of its outputs in view.
 struct Outline {
-  explicit Outline(const RunSpec& spec);
+  // One for each output, and as many more as it takes to have one for each input.
+  static std::vector<Outline> of(const RunSpec& spec, const Data& data);
 
-  // The output of a plain `model`: its last dense layer, and the last layer from there on that is not linear, or else
-  // that dense layer again. Null for a custom step, or if a lambda layer has the last word.
-  const LayerOutline* last_dense() const { return head_ ? &layers[*head_] : nullptr; }
+  // The head is the last layer that sets the output's width, and those from there to the output. A custom step has
+  // none, nor has a model that merges or reshapes after that layer.
+  std::span<const LayerOutline> head() const { return std::span(layers).subspan(head_first_, head_size_); }
+  const LayerOutline* output_layer() const { return head_size_ > 0 ? &layers[head_first_] : nullptr; }
+  // The last of the head that is not linear, or else its first.
   const LayerOutline* last_activation() const;
-  std::span<const LayerOutline> head() const { return std::span(layers).subspan(head_.value_or(layers.size())); }
+  const LayerOutline& input_layer() const { return layers[input_layer_]; }
   bool uses_crossentropy() const { return loss.ends_with("crossentropy"); }
+  // For an option that goes by output, such as class_weight.
+  std::string key_for_output(const std::string& key) const { return keyed(key, output); }
 
   std::vector<LayerOutline> layers;  // Of every model.
   std::vector<OptimizerOutline> optimizers;
+  bool custom_step = false;
+
+  FieldId input;
+  FieldId target{FieldKind::target};
+  std::string output;  // Empty for a lone one.
+  std::string x;       // The names of these three.
+  std::string y_true;
+  std::string y_pred;
+
+  std::string loss_key = "loss";
   std::string loss;  // Empty unless it is built in.
   Loss::Labels labels = Loss::Labels::values;
   std::optional<double> ignored_class;
   bool from_logits = false;
-  bool custom_step = false;
 
  private:
+  explicit Outline(const RunSpec& spec);
   void add_model(const RunSpec& spec, const Model& model);
-  std::optional<size_t> head_;
+  void look_at_input(const RunSpec& spec, const FieldId& field);
+  void look_at_output(const RunSpec& spec, const Data& data, size_t number);
+
+  size_t input_layer_ = 0;
+  size_t head_first_ = 0;
+  size_t head_size_ = 0;
 };
 
 // Nothing if `object` is no object, or lacks the member.
 std::optional<Setting> member_of(const Setting& object, std::string_view name);
+// The value that a key leads to, through objects and the positions of lists.
+std::optional<Setting> setting_at(const Config& config, const std::string& key);
 
 }  // namespace tapdbg

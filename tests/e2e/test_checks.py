@@ -1,7 +1,8 @@
-"""A check judges what the run shows, and `why` shows what matters."""
+"""A check judges what the run shows, `why` shows what matters, and a command needs no more than it uses."""
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import dense
 
@@ -80,3 +81,24 @@ def test_why_puts_the_culprit_first(tapdbg, loss):
     tapdbg.config(data={"train": "d.csv", "target": "y", "shuffle": False}, models={"net": model}, step=step)
     [record] = tapdbg("debug", "--ex", "why loss").records
     assert record["inputs"][0]["row"] == 20
+
+
+def test_a_report_needs_no_host_call_that_the_run_did_not_make(tapdbg):
+    Path("mine.py").write_text("def f(a): return 2 * a\ndef f_grad(a, upstream): return 2 * upstream\n")
+    Path("d.csv").write_text("a\n1\n2\n3\n")
+    step = ["out = net(x)", "loss = mean(square(f(out)))", {"minimize": "loss", "model": "net", "every": 2}]
+    tapdbg.config(data={"train": "d.csv"}, models={"net": [dense(1)]}, step=step, batch_size=1, epochs=2)
+    tapdbg("train", "--function", "f=mine.py:f:f_grad", "--record", "run")
+    tapdbg("report", "run", "-o", "report.html")
+    assert "net.layer1.kernel.grad" in Path("report.html").read_text()
+
+
+def test_a_given_input_need_suit_only_what_is_asked_for(tapdbg):
+    np.save("x.npy", np.ones((4, 5, 2)))
+    np.save("y.npy", np.ones((4, 5, 1)))
+    model = [dense(1, kernel_initializer="ones")]
+    tapdbg.config(data={"train": {"x": "x.npy", "y": "y.npy"}}, model=model, loss="mse", metrics=["mae"])
+    shorter = ("--let", "x=[[[1, 2], [3, 4], [5, 6]]]")
+    assert tapdbg("eval", "y_pred", *shorter).values("y_pred") == [[[[3], [7], [11]]]]
+    for name in ("loss", "layer1.kernel.grad"):
+        assert "[1, 3, 1]" in tapdbg("eval", name, *shorter, status=2).stderr

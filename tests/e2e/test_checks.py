@@ -88,7 +88,7 @@ def test_a_report_needs_no_host_call_that_the_run_did_not_make(tapdbg):
     Path("d.csv").write_text("a\n1\n2\n3\n")
     step = ["out = net(x)", "loss = mean(square(f(out)))", {"minimize": "loss", "model": "net", "every": 2}]
     tapdbg.config(data={"train": "d.csv"}, models={"net": [dense(1)]}, step=step, batch_size=1, epochs=2)
-    tapdbg("train", "--function", "f=mine.py:f:f_grad", "--record", "run")
+    tapdbg("train", "--function", "f=mine.py:f", "--record", "run")
     tapdbg("report", "run", "-o", "report.html")
     assert "net.layer1.kernel.grad" in Path("report.html").read_text()
 

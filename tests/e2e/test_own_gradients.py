@@ -32,6 +32,12 @@ def test_a_layer_that_changes_nothing(tapdbg, idle):
     assert watched(tapdbg, "layer2.grad", "layer1.grad", "layer1.pre.grad") == [1, 11, 111]
 
 
+def test_an_assignment_of_a_name(tapdbg):
+    step = ["a = net(x)", "b = a", "c = b", "loss = 100 * a + 10 * b + c", {"minimize": "loss", "model": "net"}]
+    tapdbg.config(data=ONE_ROW, models={"net": [dense(1)]}, step=step)
+    assert watched(tapdbg, "c.grad", "b.grad", "a.grad", "grad(loss, b)") == [1, 11, 111, 11]
+
+
 def test_dropout_outside_training(tapdbg):
     model = [dense(1), {"type": "dropout", "rate": 0.5}, {"type": "lambda", "expr": "input + 10 * layer1"}]
     tapdbg.config(data=ONE_ROW, model=model, loss="y_pred")

@@ -11,7 +11,7 @@
 #include "tapdbg/debug/gauge.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
-#include "tapdbg/watch/inspection.h"
+#include "tapdbg/watch/sample_finder.h"
 
 namespace tapdbg {
 namespace {
@@ -34,7 +34,7 @@ double magnitude(double value) { return std::isnan(value) ? std::numeric_limits<
 // Splits an element into the terms that add up to it, and each term into the named elements that it is made of.
 class Tracer {
  public:
-  Tracer(Inspection& inspection, const NodeNames& names) : inspection_(inspection), names_(names) {}
+  Tracer(const Inspection& inspection, const NodeNames& names) : inspection_(inspection), samples_(inspection), names_(names) {}
 
   std::vector<Provenance::Value> inputs_of(Element element) {
     split(element, 1);
@@ -63,21 +63,21 @@ class Tracer {
       const std::string& own = node->origin->name;
       value.name = inspection_.step().names.knows(own) ? "prev(" + own + ")" : own;
     }
-    if (const auto sample = node->origin->pass == Pass::update ? std::nullopt : inspection_.sample_of(element))
+    if (const auto sample = node->origin->pass == Pass::update ? std::nullopt : samples_.sample_of(element))
       value.row = inspection_.values(inspection_.step().rows).integers()[*sample];
     return value;
   }
 
   // Finding a line may mean reading a file again, so only the result is located, or failing that its chief input.
   void locate(Element element, Provenance& provenance) {
-    const auto of_sample = [&](const Found& found) { return inspection_.sample_of(found.element).has_value(); };
+    const auto of_sample = [&](const Found& found) { return samples_.sample_of(found.element).has_value(); };
     if (provenance.result.row) {
       // If all that it has of its sample is one cell of the data, that cell has a column.
       const bool has_one = std::ranges::count_if(found_, of_sample) == 1;
       provenance.result.source =
-          inspection_.row_of(has_one ? std::ranges::find_if(found_, of_sample)->element : element)->second;
+          samples_.row_of(has_one ? std::ranges::find_if(found_, of_sample)->element : element)->second;
     } else if (!found_.empty() && provenance.inputs[0].row) {
-      provenance.inputs[0].source = inspection_.row_of(found_[0].element)->second;
+      provenance.inputs[0].source = samples_.row_of(found_[0].element)->second;
     }
   }
 
@@ -112,8 +112,8 @@ class Tracer {
     const std::optional<Map> map = node->op->map();
     const Op::Family family = node->op->family();
     const auto is_literal = [&](size_t i) { return literal_of(operands[i].node).has_value(); };
-    if (family == Op::Family::matrix_product) {
-      const size_t depth = operands.size() / 2;
+    if (is_sum_of_products(*node->op)) {
+      const size_t depth = inspection_.sources(element, 0).size();
       for (size_t k = 0; k < depth; ++k)
         add_term({operands[k], operands[depth + k]},
                  factor * inspection_.value(operands[k]) * inspection_.value(operands[depth + k]));
@@ -183,12 +183,11 @@ class Tracer {
     std::vector<double> shares;
     shares.reserve(part.operands.size());
     for (const Element operand : part.operands) shares.push_back(magnitude(inspection_.value(operand)));
-    const Op::Family family = part.element.node->op->family();
-    const size_t half = shares.size() / 2;
-    if (family == Op::Family::matrix_product)
-      for (size_t k = 0; k < half; ++k) shares[k] = shares[half + k] = magnitude(shares[k] * shares[half + k]);
+    const Op& op = *part.element.node->op;
+    const size_t pairs = is_sum_of_products(op) && !shares.empty() ? inspection_.sources(part.element, 0).size() : 0;
+    for (size_t k = 0; k < pairs; ++k) shares[k] = shares[pairs + k] = magnitude(shares[k] * shares[pairs + k]);
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-    const bool is_sum = family == Op::Family::sum || family == Op::Family::matrix_product;
+    const bool is_sum = op.family() == Op::Family::sum || pairs > 0;
     const bool follows_nonfinite = std::isinf(total) && (is_sum || !std::isfinite(inspection_.value(part.element)));
     for (double& share : shares) {
       if (follows_nonfinite) {
@@ -202,7 +201,8 @@ class Tracer {
 
   static Key key_of(Element element) { return {element.node->id, element.position}; }
 
-  Inspection& inspection_;
+  const Inspection& inspection_;
+  SampleFinder samples_;
   const NodeNames& names_;
   std::vector<Found> found_;
   std::map<Key, size_t> places_;  // In `found_`, until that is sorted.
@@ -229,7 +229,7 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
                      text, to_string(asked.shape()));
 
   seek_to_look(run, moment);
-  Inspection inspection(run.trainer(), std::move(step), {asked}, moment.batch);
+  const Inspection inspection(run.trainer(), std::move(step), {asked}, moment.batch);
   Element element{asked, 0};
   while (element.node->id >= first_own_node && element.node->origin->op == "[]") {
     const std::vector<int64_t> picked = inspection.sources(element, 0);

@@ -16,9 +16,10 @@ std::string feature_name(const DataSurvey& survey, size_t i) {
 Hypotheses missing_values(const Trial& trial) {
   const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
   if (!trial.refused_for_missing_values && !(blamed && blamed->pass == Pass::data)) return {};
-  const std::string name = blamed ? blamed->name : "x";
+  const std::string name = blamed ? blamed->name : trial.outline.x;
   std::vector<Remedy> remedies{{"data.missing=mean"}, {"data.missing=drop"}};
-  if (blamed && name == "x") remedies.push_back({preprocess_with(trial, "x = where(isfinite(x), x, 0)")});
+  if (blamed && name == trial.outline.x)
+    remedies.push_back({preprocess_with(trial, fmt::format("{0} = where(isfinite({0}), {0}, 0)", name))});
   return {{.weight = kDefiniteFault,
            .where = name,
            .evidence = blamed ? describe_nonfinite(*blamed) : refusal_of(trial),
@@ -57,10 +58,10 @@ Hypotheses target_leak(const Trial& trial) {
     const bool coded = survey.goal == Goal::classes && codes_the_class(feature, target);
     if (coded || std::abs(agreement) > 0.9999) {
       leaks.push_back(
-          {kDefiniteFault, "x",
+          {kDefiniteFault, trial.outline.x,
            fmt::format("{} gives the target away: {} in {} rows", feature_name(survey, column),
                        coded ? "it has one value for each class" : "their correlation is over 0.9999", x.rows),
-           fmt::format("x[:, {}]", column)});
+           fmt::format("{}[:, {}]", trial.outline.x, column)});
     } else if (std::abs(agreement) > 0.99) {
       return {};
     } else {
@@ -72,9 +73,10 @@ Hypotheses target_leak(const Trial& trial) {
   if (leaks.size() != 1) return {};
   others.erase(std::unique(others.begin(), others.end()), others.end());
   // In a table without a header, the names are positions, which take no quotes.
-  const Remedy by_position{fmt::format("data.features=[{}]", join(others, ","))};
+  const std::string key = keyed("data.features", trial.outline.input.key);
+  const Remedy by_position{fmt::format("{}=[{}]", key, join(others, ","))};
   std::ranges::transform(others, others.begin(), json_string);
-  leaks[0].remedies = {{fmt::format("data.features=[{}]", join(others, ","))}, by_position};
+  leaks[0].remedies = {{fmt::format("{}=[{}]", key, join(others, ","))}, by_position};
   return leaks;
 }
 
@@ -97,11 +99,11 @@ Hypotheses validation_classes(const Trial& trial) {
   const bool foreign = unseen >= 0.1;
   if (!foreign && (surplus < 0.4 || survey.validation->y.rows < 20)) return {};
   return {{foreign ? kDefiniteFault : kCause,
-           "y_true",
+           trial.outline.y_true,
            foreign
                ? fmt::format("{} of the validation rows have a class that training never sees", percent(unseen))
                : fmt::format("the classes' shares in validation differ from those in training by {}", percent(surplus)),
-           "y_true",
+           trial.outline.y_true,
            {random_split(trial)}}};
 }
 
@@ -119,12 +121,12 @@ Hypotheses validation_scale(const Trial& trial) {
              name,
              {random_split(trial)}}};
   };
-  Hypotheses found = compare("x", survey.train.inputs, survey.validation->inputs);
+  Hypotheses found = compare(trial.outline.x, survey.train.inputs, survey.validation->inputs);
   for (size_t i = 0; found.empty() && survey.train.x.shape.size() == 1 && i < survey.train.features.size(); ++i)
     if (survey.train.features.size() <= 32)  // Among many, some differ by chance.
-      found = compare(fmt::format("x[:, {}]", i), survey.train.features[i], survey.validation->features[i]);
+      found = compare(fmt::format("{}[:, {}]", trial.outline.x, i), survey.train.features[i], survey.validation->features[i]);
   if (found.empty() && survey.goal == Goal::amounts)
-    found = compare("y_true", survey.train.targets, survey.validation->targets);
+    found = compare(trial.outline.y_true, survey.train.targets, survey.validation->targets);
   return found;
 }
 
@@ -142,17 +144,17 @@ Hypotheses unscaled_inputs(const Trial& trial) {
   const double width = deviation(*widest);
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
-  const bool rescaled = trial.outline.layers[0].type == "batch_normalization";
+  const bool rescaled = trial.outline.input_layer().type == "batch_normalization";
   const double weight = rescaled ? kWorkaround : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
-  std::vector<Remedy> remedies{{"data.normalize=standard"}, {"data.normalize=minmax"}};
+  std::vector<Remedy> remedies{{normalized_input(trial, "standard")}, {normalized_input(trial, "minmax")}};
   // Large targets make a run diverge even on scaled inputs.
   const bool diverged = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);
   if (diverged && has_unscaled_targets(*trial.survey))
     remedies.push_back(joined(remedies[0], standardized_targets(trial)));
-  return {{weight, "x",
+  return {{weight, trial.outline.x,
            fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",
                        feature_name(*trial.survey, worst - features.begin()), worst->min, worst->max),
-           "x", remedies}};
+           trial.outline.x, remedies}};
 }
 
 Hypotheses unscaled_targets(const Trial& trial) {
@@ -160,10 +162,10 @@ Hypotheses unscaled_targets(const Trial& trial) {
   const double size = root_mean_square(targets);
   if (!has_unscaled_targets(*trial.survey)) return {};
   return {{size > 300 || size < 0.003 ? kCause : kSymptom,
-           "y_true",
+           trial.outline.y_true,
            fmt::format("the targets run from {:.4g} to {:.4g}, and the outputs start out around 1", targets.min,
                        targets.max),
-           "y_true",
+           trial.outline.y_true,
            {standardized_targets(trial)}}};
 }
 
@@ -177,11 +179,11 @@ Hypotheses class_imbalance(const Trial& trial) {
   for (const auto& [label, share] : shares)
     weights.push_back(fmt::format(R"("{}":{:.3g})", label, 1 / (share * static_cast<double>(shares.size()))));
   return {{kLikely,
-           "y_pred",
+           trial.outline.y_pred,
            fmt::format("one class has {} of the rows, and the model picks one class for {}", percent(majority),
                        percent(grade->commonest)),
-           "y_pred",
-           {{fmt::format("class_weight={{{}}}", join(weights, ","))}}}};
+           trial.outline.y_pred,
+           {{fmt::format("{}={{{}}}", trial.outline.key_for_output("class_weight"), join(weights, ","))}}}};
 }
 
 Hypotheses sorted_rows(const Trial& trial) {
@@ -194,9 +196,9 @@ Hypotheses sorted_rows(const Trial& trial) {
   if (likeness < 0.5) return {};
   return {
       {kCause,
-       "y_true",
+       trial.outline.y_true,
        fmt::format("the rows are not shuffled, and each target has a correlation of {:.2f} with the next", likeness),
-       "y_true",
+       trial.outline.y_true,
        {{"data.shuffle=true"}}}};
 }
 

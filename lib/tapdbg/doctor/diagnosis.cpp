@@ -11,6 +11,8 @@ namespace {
 Outcome outcome_of(const Trial& trial) {
   const std::optional<Grade>& grade = trial.grade();
   if (trial.broken()) return {trial.outline.optimizers[0].loss};
+  if (const std::optional<double> skill = trial.skill(); skill && trial.spec.step.output_keys().size() > 1)
+    return {trial.survey->validation ? "val_skill" : "skill", skill};
   if (!grade) return {trial.outline.optimizers[0].loss, trial.vitals.losses[0].last()};
   return {(trial.vitals.validation ? "val_" : "") + grade->metric,
           std::isfinite(grade->value) ? std::optional(grade->value) : std::nullopt};
@@ -81,7 +83,7 @@ std::optional<Hypothesis> uncured_fault(const Trial& trial) {
     const bool certain = hypothesis.conclusive || (hypothesis.is_definite() && !trial.refusal);
     if (hypothesis.rule == kLeakRule || (certain && merit(trial) < kUselessSkill)) return hypothesis;
   }
-  if (trial.refusal) throw InputError("{}", *trial.refusal);
+  if (trial.refusal) throw InputError(*trial.refusal);
   return std::nullopt;
 }
 

@@ -125,6 +125,7 @@ std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTa
     if (survey.goal == Goal::flags) grade->constant = best_constant_flags(y_true);
   }
   if (!grade) return std::nullopt;
+  grade->elementwise = alike;
   if (alike) grade->agreement = correlation(centred(y_true), centred(y_pred));
   return grade;
 }

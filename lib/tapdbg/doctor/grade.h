@@ -15,6 +15,7 @@ struct Grade {
   double agreement = 0;  // The correlation of the predictions with the targets.
   double commonest = 0;  // The share of the samples that get the class which is predicted most.
   double error = 0;      // The standard error of the value, had other rows been drawn.
+  bool elementwise = false;  // There is one prediction for each element of the targets.
 
   // 0 for a constant prediction or worse, and 1 for a perfect one.
   double skill() const { return constant < 1 ? std::max(0.0, (value - constant) / (1 - constant)) : value; }

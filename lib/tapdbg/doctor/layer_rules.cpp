@@ -7,27 +7,34 @@
 namespace tapdbg {
 namespace {
 
+// Apart from its activation.
+bool is_linear_kind(const LayerOutline& layer) {
+  const std::string& type = layer.type;
+  return !layer.recurrent && type != "lambda" && type != "prelu" && type != "multiply" && type != "dot" &&
+         !type.ends_with("attention") && type.find("max") == std::string::npos && !layer.setting.has("layers");
+}
+
 Hypotheses no_nonlinearity(const Trial& trial) {
   const std::vector<LayerOutline>& layers = trial.outline.layers;
-  const LayerOutline* last = trial.outline.last_dense();
+  const LayerOutline* last = trial.outline.output_layer();
   const auto is_nonlinear = [](const LayerOutline& layer) {
-    return layer.hidden && (layer.activation != "linear" || layer.type == "lambda");
+    return layer.hidden && (layer.activation != "linear" || !is_linear_kind(layer));
   };
   if (last == nullptr || std::ranges::any_of(layers, is_nonlinear)) return {};
-  const auto first = std::ranges::find_if(layers, is_hidden_dense);
+  const auto first = std::ranges::find_if(layers, is_hidden_projection);
   if (first == layers.end())
     return {{kLikely,
              last->output,
              "with 0 hidden layers, the model can only draw straight lines",
-             "y_pred",
+             trial.outline.y_pred,
              {{with_layer(trial, last - layers.data(), R"({"type":"dense","units":32,"activation":"relu"})")}}}};
   return {
       {kCause,
        first->output,
-       fmt::format("{} dense layers with no activation between them do no more than one",
-                   std::ranges::count(layers, "dense", &LayerOutline::type)),
+       fmt::format("{} {} layers with no activation between them do no more than one",
+                   std::ranges::count(layers, true, &LayerOutline::has_kernel), first->type == "dense" ? "dense" : "linear"),
        first->output,
-       {in_layers(trial, "activation=relu", is_hidden_dense), in_layers(trial, "activation=tanh", is_hidden_dense)}}};
+       {in_layers(trial, "activation=relu", is_hidden_projection), in_layers(trial, "activation=tanh", is_hidden_projection)}}};
 }
 
 Hypotheses hidden_softmax(const Trial& trial) {
@@ -67,13 +74,14 @@ Hypotheses narrow_normalization(const Trial& trial) {
                layer.output,
                {without_layer(layer)}}};
     if (layer.units > 0) width = layer.units;
+    if (const auto size = member_of(layer.setting, "output_dim")) width = size->integer(1);
   }
   return {};
 }
 
 // A kernel's first values, in units of the size that keeps a signal as strong as it came in.
 double starting_gain(const WeightVitals& kernel) {
-  return root_mean_square(kernel.initial) * std::sqrt(static_cast<double>(kernel.shape[0]));
+  return root_mean_square(kernel.initial) * std::sqrt(kernel.fan_in());
 }
 
 // One hypothesis for all the weights that a chosen initializer started badly.
@@ -83,7 +91,7 @@ Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view
   for (const WeightVitals& weights : trial.vitals.weights) {
     const LayerOutline& layer = trial.outline.layers[weights.layer];
     const std::string option = weights.name.substr(weights.name.rfind('.') + 1) + "_initializer";
-    if (trial.spec.weights || layer.type != "dense" || !layer.setting.has(option) || !is_bad(weights)) continue;
+    if (trial.spec.weights || !layer.has_kernel || !layer.setting.has(option) || !is_bad(weights)) continue;
     if (found.empty())
       found.push_back({weight,
                        layer.weights,
@@ -93,29 +101,29 @@ Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view
                        {Remedy()},
                        1});
     found[0].remedies[0].push_back(
-        fmt::format("{}.{}={}", layer.key, option, weights.is_kernel() ? "glorot_uniform" : "zeros"));
+        fmt::format("{}.{}={}", layer.key, option, weights.is_kernel ? "glorot_uniform" : "zeros"));
   }
   return found;
 }
 
 Hypotheses equal_weights(const Trial& trial) {
-  if (std::ranges::none_of(trial.outline.layers, is_hidden_dense)) return {};
+  if (std::ranges::none_of(trial.outline.layers, is_hidden_projection)) return {};
   return badly_initialized(trial, kStrongCause, "so its units cannot learn different things",
                        [](const WeightVitals& weights) {
-                         return weights.is_kernel() && weights.initial.min == weights.initial.max &&
+                         return weights.is_kernel && weights.initial.min == weights.initial.max &&
                                 (element_count(weights.shape) > 1 || weights.initial.max == 0);
                        });
 }
 
 Hypotheses large_weights(const Trial& trial) {
   return badly_initialized(trial, kStrongCause, "which is far too large", [](const WeightVitals& weights) {
-    if (!weights.is_kernel()) return root_mean_square(weights.initial) > 2;
-    return starting_gain(weights) > 3 || std::abs(weights.initial.mean) * static_cast<double>(weights.shape[0]) > 4;
+    if (!weights.is_kernel) return root_mean_square(weights.initial) > 2;
+    return starting_gain(weights) > 3 || std::abs(weights.initial.mean) * weights.fan_in() > 4;
   });
 }
 
 Hypotheses small_weights(const Trial& trial) {
-  const auto faint = [](const WeightVitals& weights) { return weights.is_kernel() && starting_gain(weights) < 0.4; };
+  const auto faint = [](const WeightVitals& weights) { return weights.is_kernel && starting_gain(weights) < 0.4; };
   double gain = 1;
   for (const WeightVitals& weights : trial.vitals.weights)
     if (faint(weights)) gain *= starting_gain(weights);
@@ -188,7 +196,9 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   double share = 0.5;
   for (const UnitVitals& units : trial.vitals.units) {
     if (units.can_die != can_die || units.stuck.empty() || trial.vitals.steps < 4) continue;
-    if (!can_die && !trial.outline.layers[units.layer].hidden) continue;  // A sure answer saturates an output.
+    // A sure answer saturates an output, and a memory a recurrent state.
+    if (const LayerOutline& layer = trial.outline.layers[units.layer]; !can_die && (!layer.hidden || layer.recurrent))
+      continue;
     const double lasting = std::ranges::min(std::span(units.stuck).last(std::min(kWindows, units.stuck.size())));
     if (lasting < share || (worst != nullptr && lasting == share)) continue;
     worst = &units;
@@ -209,7 +219,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer.value_or(0)], sign)};
   sign.remedies = {
       in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu",
-                [&](const LayerOutline& other) { return other.hidden && other.activation == layer.activation; })};
+                [&](const LayerOutline& other) { return other.hidden && !other.recurrent && other.activation == layer.activation; })};
   found.push_back(sign);
   return found;
 }
@@ -217,7 +227,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
 Hypotheses no_gradient(const Trial& trial) {
   for (const WeightVitals& weights : trial.vitals.weights) {
     const LayerOutline& layer = trial.outline.layers[weights.layer];
-    if (weights.shape.size() < 2 || !layer.trainer || trial.broken()) continue;
+    if (!(weights.is_kernel || layer.type == "embedding") || !layer.trainer || trial.broken()) continue;
     if (!layer.trainable)
       return {{kCause,
                layer.weights,
@@ -263,7 +273,7 @@ Hypotheses narrow_layer(const Trial& trial) {
   const Remedy wider = wider_layers(trial);
   if (wider.empty() || trial.broken() || fits_training_rows(trial)) return {};
   const LayerOutline& narrowest = *std::ranges::min_element(trial.outline.layers, {}, [](const LayerOutline& layer) {
-    return is_hidden_dense(layer) ? layer.units : kAmpleUnits;
+    return is_hidden_projection(layer) ? layer.units : kAmpleUnits;
   });
   return {{narrowest.units == 1   ? kCause
            : narrowest.units == 2 ? kSymptom
@@ -272,7 +282,7 @@ Hypotheses narrow_layer(const Trial& trial) {
            fmt::format("{} has a width of {}, and the model does not fit even its training rows", narrowest.weights,
                        narrowest.units),
            narrowest.output,
-           {with_key_first(narrowest.key + ".units", wider)}}};
+           {with_key_first(narrowest.width_key(), wider)}}};
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "tapdbg/doctor/outline.h"
 
 #include <algorithm>
+
+#include "tapdbg/base/text.h"
 #include "tapdbg/nn/activations.h"
 
 namespace tapdbg {
@@ -29,6 +31,61 @@ bool is_plain_adam(const RunSpec& spec, const Optimizer& optimizer) {
       given->members(), [](const auto& option) { return option.first == "type" || option.first == "learning_rate"; });
 }
 
+std::string name_of_layer(const Model& model, size_t index) {
+  return model.layers[index].name.empty() ? fmt::format("layer{}", index + 1) : model.layers[index].name;
+}
+
+LayerOutline outline_of_layer(const Layer& layer) {
+  const Setting& setting = *layer.setting;
+  if (const auto wrapped = member_of(setting, "layer"); wrapped && layer.shares.empty()) {
+    LayerOutline outline = outline_of_layer(read_layer(*wrapped));
+    outline.trainable = outline.trainable && layer.trainable;
+    return outline;
+  }
+  const std::vector<std::string> options = layers().option_names(*layers().find(layer.type));
+  const auto takes = [&](std::string_view option) { return std::ranges::count(options, option) > 0; };
+  LayerOutline outline{.setting = setting, .key = layer.key, .type = layer.type, .trainable = layer.trainable};
+  outline.recurrent = takes("recurrent_initializer");
+  outline.has_kernel = takes("kernel_initializer") || takes("depthwise_initializer") || takes("layers");
+  if (outline.recurrent) outline.activation = "tanh";
+  if (const auto given = member_of(setting, "activation")) outline.activation = activations().read(*given).type;
+  for (const char* option : {"units", "filters"}) {
+    if (const auto given = member_of(setting, option)) {
+      outline.width_option = option;
+      outline.units = given->integer(1);
+    }
+  }
+  if (const auto given = member_of(setting, "rate")) outline.rate = given->number();
+  if (const auto given = member_of(setting, "data_format")) outline.channels_first = given->text() == "channels_first";
+  return outline;
+}
+
+// Whether each of a layer's outputs comes of the same unit of its input.
+bool keeps_units(const LayerOutline& layer) {
+  const std::string& type = layer.type;
+  return type == "activation" || type == "prelu" || type == "identity" || type.ends_with("dropout") ||
+         type.ends_with("normalization") || type.starts_with("global_") || type == "gaussian_noise";
+}
+
+// The layers [first, last] that end in an output of the only model. Nothing if it has no head.
+std::optional<std::pair<size_t, size_t>> head_of(const Model& model, std::span<const LayerOutline> outlines,
+                                                 const std::string& output) {
+  const auto answers_to = [&](size_t index, const std::string& name) {
+    return name == model.layers[index].name || name == fmt::format("layer{}", index + 1);
+  };
+  size_t last = 0;
+  while (last < outlines.size() && !answers_to(last, output)) ++last;
+  if (last == outlines.size()) return std::nullopt;
+  size_t first = last;
+  for (; outlines[first].width_option.empty(); --first) {
+    const std::vector<Expression>& inputs = model.layers[first].inputs;
+    if (first == 0 || !keeps_units(outlines[first]) || !(inputs.empty() || answers_to(first - 1, inputs[0].text)))
+      return std::nullopt;
+  }
+  if (outlines[first].channels_first || model.layers[first].type == "bidirectional") return std::nullopt;
+  return std::pair(first, last);
+}
+
 }  // namespace
 
 std::optional<Setting> member_of(const Setting& object, std::string_view name) {
@@ -36,6 +93,29 @@ std::optional<Setting> member_of(const Setting& object, std::string_view name) {
   for (const auto& [key, value] : object.members())
     if (key == name && !value.is_null()) return value;
   return std::nullopt;
+}
+
+std::optional<Setting> setting_at(const Config& config, const std::string& key) {
+  std::optional<Setting> setting = config.root();
+  for (const std::string& part : split_at(key, '.')) {
+    if (!setting) break;
+    const std::vector<Setting> items = setting->is_list() ? setting->items() : std::vector<Setting>();
+    const std::optional<int64_t> position = parse_count(part);
+    setting = position && *position < std::ssize(items) ? items[*position] : member_of(*setting, part);
+  }
+  return setting;
+}
+
+std::vector<Outline> Outline::of(const RunSpec& spec, const Data& data) {
+  const auto kind_of = [](const Field& field) { return field.id.kind; };
+  const size_t inputs = std::ranges::count(data.fields(), FieldKind::input, kind_of);
+  const size_t outputs = spec.step.output_keys().size();
+  std::vector<Outline> outlines(std::max(inputs, outputs), Outline(spec));
+  for (size_t i = 0; i < outlines.size(); ++i) {
+    outlines[i].look_at_input(spec, data.fields()[i % inputs].id);
+    outlines[i].look_at_output(spec, data, i % outputs);
+  }
+  return outlines;
 }
 
 Outline::Outline(const RunSpec& spec) : custom_step(spec.step.all<Predict>().empty()) {
@@ -47,45 +127,67 @@ Outline::Outline(const RunSpec& spec) : custom_step(spec.step.all<Predict>().emp
                           rate.kind == Syntax::Kind::number ? std::optional(rate.number) : std::nullopt,
                           minimize->optimizer.weight_decay, !custom_step && is_plain_adam(spec, minimize->optimizer)});
   }
-  if (const Loss* builtin = spec.step.builtin_loss()) {
-    loss = builtin->type;
-    labels = builtin->labels;
-    ignored_class = builtin->ignored_class;
-    const auto flag = member_of(*member_of(spec.config.root(), "loss"), "from_logits");
-    from_logits = flag && flag->flag();
-  }
-  for (size_t i = 0; i < layers.size() && !custom_step; ++i) {
-    if (layers[i].type == "dense") head_ = i;
-    if (layers[i].type == "lambda" || layers[i].type == "reshape" || layers[i].type == "flatten") head_.reset();
-  }
+  if (custom_step) return;
+  for (const std::string& name : spec.step.output_names)
+    if (const auto ends = head_of(spec.step.models[0], layers, name))
+      for (size_t i = ends->first; i <= ends->second; ++i) layers[i].hidden = false;
 }
 
 void Outline::add_model(const RunSpec& spec, const Model& model) {
-  const Setting root = spec.config.root();
-  const std::vector<Setting> settings =
-      (custom_step ? member_of(*member_of(root, "models"), model.name) : member_of(root, "model"))->items();
   const std::optional<std::string> prefix = call_prefix(spec.step, model);
+  const size_t first = layers.size();
   for (size_t i = 0; i < model.layers.size(); ++i) {
-    const Layer& layer = model.layers[i];
-    const std::string name = layer.name.empty() ? fmt::format("layer{}", i + 1) : layer.name;
-    LayerOutline outline{
-        .setting = settings[i],
-        .key = layer.key,
-        .type = layer.type,
-        .weights = custom_step ? fmt::format("{}.{}", model.name, name) : name,
-        .output = prefix ? *prefix + name : "",
-        .trainable = layer.trainable,
-        .hidden = std::ranges::count(std::span(model.layers).subspan(i + 1), "dense", &Layer::type) > 0,
-        .trainer = trainer_of(spec.step, model)};
-    if (const auto given = member_of(settings[i], "activation")) outline.activation = activations().read(*given).type;
-    if (const auto given = member_of(settings[i], "units")) outline.units = given->integer(1);
-    if (const auto given = member_of(settings[i], "rate")) outline.rate = given->number();
-    layers.push_back(std::move(outline));
+    const std::string name = name_of_layer(model, i);
+    LayerOutline& outline = layers.emplace_back(outline_of_layer(model.layers[i]));
+    outline.weights = custom_step ? fmt::format("{}.{}", model.name, name) : name;
+    outline.output = prefix ? *prefix + name : "";
+    outline.trainer = trainer_of(spec.step, model);
+  }
+  for (size_t i = layers.size(); i-- > first + 1;) layers[i - 1].hidden = layers[i].hidden || layers[i].has_kernel;
+}
+
+void Outline::look_at_input(const RunSpec& spec, const FieldId& field) {
+  input = field;
+  x = field.name();
+  if (custom_step || field.key.empty()) return;
+  const std::vector<Layer>& entries = spec.step.models[0].layers;
+  const auto reads_it = [this](const Expression& source) { return std::ranges::count(source.names(), x) > 0; };
+  const auto reader =
+      std::ranges::find_if(entries, [&](const Layer& layer) { return std::ranges::any_of(layer.inputs, reads_it); });
+  if (reader != entries.end()) input_layer_ = reader - entries.begin();
+}
+
+void Outline::look_at_output(const RunSpec& spec, const Data& data, size_t number) {
+  output = spec.step.output_keys()[number];
+  y_pred = keyed("y_pred", output);
+  std::vector<FieldId> targets;
+  for (const Field& field : data.fields())
+    if (field.id.kind == FieldKind::target) targets.push_back(field.id);
+  target = {FieldKind::target, output};
+  if (targets.size() == 1 && (output.empty() || spec.step.builtin_loss(output) != nullptr)) target = targets[0];
+  y_true = target.name();
+  if (custom_step) return;
+
+  if (const auto ends = head_of(spec.step.models[0], layers, spec.step.output_names[number])) {
+    head_first_ = ends->first;
+    head_size_ = ends->second + 1 - ends->first;
+  }
+  for (const Score* score : spec.step.all<Score>()) {
+    const auto own = std::ranges::find(score->losses, output, &OutputLoss::output);
+    if (own == score->losses.end()) continue;
+    loss_key = own->key;
+    const Loss* builtin = std::get_if<Loss>(&own->terms);
+    if (builtin == nullptr) continue;
+    loss = builtin->type;
+    labels = builtin->labels;
+    ignored_class = builtin->ignored_class;
+    const auto flag = setting_at(spec.config, loss_key + ".from_logits");
+    from_logits = flag && flag->flag();
   }
 }
 
 const LayerOutline* Outline::last_activation() const {
-  const LayerOutline* last = last_dense();
+  const LayerOutline* last = output_layer();
   for (const LayerOutline& layer : head())
     if (layer.activation != "linear") last = &layer;
   return last;

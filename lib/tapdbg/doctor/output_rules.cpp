@@ -14,21 +14,21 @@ bool wants_classes(const Outline& outline) {
   return outline.labels == Loss::Labels::ids || outline.labels == Loss::Labels::one_hot;
 }
 
-// For the rules that need a plain model which ends in a dense layer, and targets.
+// For the rules that need a plain model with a head, and targets.
 template <Hypotheses (*kRule)(const Trial&, const Outline&, const DataSurvey&)>
 Hypotheses at_the_output(const Trial& trial) {
-  if (trial.outline.last_dense() == nullptr || trial.survey->goal == Goal::unknown) return {};
+  if (trial.outline.output_layer() == nullptr || trial.survey->goal == Goal::unknown) return {};
   return kRule(trial, trial.outline, *trial.survey);
 }
 
 Hypotheses misfit(const Trial& trial, double weight, const std::string& key, std::string evidence) {
   const bool in_targets = key.starts_with("data");
   return {{weight,
-           key == "loss" ? key
-           : in_targets  ? "y_true"
+           key == trial.outline.loss_key ? keyed("loss", trial.outline.output)
+           : in_targets  ? trial.outline.y_true
                          : trial.outline.last_activation()->output,
            std::move(evidence),
-           in_targets ? "y_true" : "y_pred",
+           in_targets ? trial.outline.y_true : trial.outline.y_pred,
            {fitted_output(trial, key)}}};
 }
 
@@ -42,7 +42,7 @@ std::string describe_targets(const DataSurvey& survey) {
 }
 
 Hypotheses output_width(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
-  const int64_t units = outline.last_dense()->units;
+  const int64_t units = outline.output_layer()->units;
   const int64_t wanted = fitting_output(trial).units;
   bool fits = units == wanted || (outline.loss.empty() && !trial.refusal);
   if (survey.goal == Goal::classes && !survey.one_hot)
@@ -50,20 +50,20 @@ Hypotheses output_width(const Trial& trial, const Outline& outline, const DataSu
            (units == 1 && !outline.uses_crossentropy() && !gives_probabilities(*outline.last_activation()) &&
             !wants_classes(outline));
   if (fits) return {};
-  return misfit(trial, kDefiniteFault, outline.last_dense()->key + ".units",
+  return misfit(trial, kDefiniteFault, outline.output_layer()->width_key(),
                 fmt::format("the output has a width of {}, but the targets are {}, which take {}", units,
                             describe_targets(survey), wanted));
 }
 
 Hypotheses softmax_on_one_unit(const Trial& trial, const Outline& outline, const DataSurvey&) {
-  if (outline.last_dense()->units != 1 || !outline.last_activation()->activation.ends_with("softmax")) return {};
+  if (outline.output_layer()->units != 1 || !outline.last_activation()->activation.ends_with("softmax")) return {};
   return misfit(trial, kDefiniteFault, activation_key(outline),
                 "a softmax over 1 unit gives the same value for every input");
 }
 
 Hypotheses label_range(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
   if (survey.goal != Goal::classes || survey.one_hot || outline.labels == Loss::Labels::values) return {};
-  const auto most = static_cast<float>(wants_classes(outline) ? outline.last_dense()->units - 1 : 1);
+  const auto most = static_cast<float>(wants_classes(outline) ? outline.output_layer()->units - 1 : 1);
   const auto outside = [&](float label) { return label != outline.ignored_class && (label < 0 || label > most); };
   if (std::ranges::none_of(survey.classes, outside) || renumbered_labels(trial).empty()) return {};
   return misfit(trial, kDefiniteFault, "data.preprocess",
@@ -76,15 +76,15 @@ Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataS
   const Spread& targets = survey.train.targets;
   const bool binary = outline.labels == Loss::Labels::binary;
   const bool ids_against_columns =
-      survey.goal == Goal::classes && !survey.one_hot && outline.last_dense()->units > 1 && !wants_classes(outline);
+      survey.goal == Goal::classes && !survey.one_hot && outline.output_layer()->units > 1 && !wants_classes(outline);
   const bool impossible =
       ids_against_columns || (survey.goal == Goal::amounts && binary && (targets.min < 0 || targets.max > 1)) ||
-      (wants_classes(outline) && (survey.goal != Goal::classes || outline.last_dense()->units == 1)) ||
+      (wants_classes(outline) && (survey.goal != Goal::classes || outline.output_layer()->units == 1)) ||
       (survey.one_hot && outline.labels == Loss::Labels::ids);
   return misfit(
-      trial, impossible ? kDefiniteFault : kLikely, "loss",
+      trial, impossible ? kDefiniteFault : kLikely, outline.loss_key,
       fmt::format("{} {} {} at an output of width {}", outline.loss, impossible ? "cannot learn" : "is a poor fit for",
-                  describe_targets(survey), outline.last_dense()->units));
+                  describe_targets(survey), outline.output_layer()->units));
 }
 
 // A wrong sign, say, or a threshold that stops the gradient.
@@ -96,7 +96,7 @@ Hypotheses custom_loss(const Trial& trial, const Outline& outline, const DataSur
            fmt::format("the loss went from {:.3g} to {:.3g}, and {} is still {:.3g}", loss.first, loss.last(),
                        trial.vitals.train->metric, trial.vitals.train->value),
            "loss",
-           {{"loss=" + fitting_output(trial).loss}}}};
+           {{outline.loss_key + "=" + fitting_output(trial).loss}}}};
 }
 
 Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, const DataSurvey&) {
@@ -106,15 +106,15 @@ Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, c
                             outline.last_activation()->activation));
 }
 
-Hypotheses probabilities_as_logits(const Trial&, const Outline& outline, const DataSurvey&) {
+Hypotheses probabilities_as_logits(const Trial& trial, const Outline& outline, const DataSurvey&) {
   const LayerOutline& last = *outline.last_activation();
   if (!outline.from_logits || !gives_probabilities(last)) return {};
   return {
       {kDefiniteFault,
        last.output,
        fmt::format("the loss has from_logits, but {} has made the output probabilities from 0 to 1", last.activation),
-       "y_pred",
-       {{"loss.from_logits=false"}}}};
+       trial.outline.y_pred,
+       {{outline.loss_key + ".from_logits=false"}}}};
 }
 
 Hypotheses stacked_activations(const Trial&, const Outline& outline, const DataSurvey&) {
@@ -143,7 +143,7 @@ std::pair<double, double> range_of(const std::string& activation) {
 Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
   const SampleTable& y = survey.train.y;
   const std::string& activation = outline.last_activation()->activation;
-  if (outline.labels == Loss::Labels::ids || outline.last_dense()->units != (y.shape.empty() ? 1 : y.shape.back()))
+  if (outline.labels == Loss::Labels::ids || outline.output_layer()->units != (y.shape.empty() ? 1 : y.shape.back()))
     return {};
   if (activation == "softmax" && y.shape.size() == 1 && y.columns() > 1 && !rows_sum_to_one(y))
     return misfit(trial, kDefiniteFault, activation_key(outline),
@@ -200,32 +200,43 @@ Hypotheses output_normalization(const Trial&, const Outline& outline, const Data
 // What `train` refuses, where no rule above knows better.
 Hypotheses shape_mismatch(const Trial& trial) {
   if (!trial.refusal || trial.outline.loss.empty()) return {};
-  if (!trial.refusal->starts_with("loss:") && trial.refusal->find("found the label") == std::string::npos) return {};
+  if (trial.refusal->place() != trial.outline.loss_key && trial.refusal->kind() != ErrorKind::label) return {};
   Hypothesis refused{.weight = kDefiniteFault,
-                     .where = "y_pred",
+                     .where = trial.outline.y_pred,
                      .evidence = refusal_of(trial),
-                     .watch = "y_pred",
+                     .watch = trial.outline.y_pred,
                      .conclusive = true,
-                     .key = "loss"};
+                     .key = trial.outline.loss_key};
   const SampleTable& x = trial.survey->train.x;
-  if (x.shape.size() > 1 || trial.outline.layers[0].type == "embedding") {
-    refused.key = "model";
-    refused.remedies = {
-        {with_layer(trial, trial.outline.layers[0].type == "embedding" ? 1 : 0, R"({"type":"flatten"})")}};
-  }
+  const Outline& outline = trial.outline;
+  const bool embeds = outline.layers[0].type == "embedding";
+  if (x.shape.size() <= 1 && !embeds) return {refused};
+  refused.key = "model";
+  // The last layer that needs the axes of a sample.
+  const auto last = std::find_if(outline.layers.rbegin(), outline.layers.rend(), [](const LayerOutline& layer) {
+    return layer.has_kernel && layer.type != "dense";
+  });
+  if (last != outline.layers.rend() && last->recurrent) refused.remedies = {{last->key + ".return_sequences=false"}};
+  const auto after = std::find_if(last.base(), outline.layers.end(), [](const LayerOutline& layer) { return layer.has_kernel; });
+  const size_t position = last == outline.layers.rend() ? (embeds ? 1 : 0) : after - outline.layers.begin();
+  refused.remedies.push_back({with_layer(trial, position, R"({"type":"flatten"})")});
   return {refused};
 }
 
 Hypotheses loss_broadcast(const Trial& trial) {
   if (trial.vitals.broadcasts.empty()) return {};
   const BatchBroadcast& broadcast = trial.vitals.broadcasts.back();
-  const std::string key = trial.outline.custom_step ? "step" : "loss";
+  const std::string key = trial.outline.custom_step ? "step" : trial.outline.loss_key;
+  const auto reshaped = [&](std::string_view shape) {
+    const std::string& name = trial.outline.y_true;
+    const Remedy by_full_name = rewritten(trial, key, name, fmt::format("reshape({}, {})", name, shape));
+    return by_full_name.empty() ? rewritten(trial, key, "y_true", fmt::format("reshape(y_true, {})", shape)) : by_full_name;
+  };
   return {{.weight = kDefiniteFault,
            .where = broadcast.origin.name,
            .evidence = broadcast.what_happens(),
-           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : "loss.per_sample",
-           .remedies = {rewritten(trial, key, "y_true", "reshape(y_true, [-1, 1])"),
-                        rewritten(trial, key, "y_true", "reshape(y_true, [-1])")},
+           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : keyed("loss", trial.outline.output) + ".per_sample",
+           .remedies = {reshaped("[-1, 1]"), reshaped("[-1]")},
            .conclusive = true,
            .key = key}};
 }

@@ -53,7 +53,12 @@ const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec
 
 }  // namespace
 
-double standard_error(const Trial& trial) { return trial.vitals.validation ? trial.vitals.validation->skill_error() : 0; }
+double standard_error(const Trial& trial) {
+  const auto error_of = [](const Trial& view) {
+    return view.vitals.validation ? std::optional(view.vitals.validation->skill_error()) : std::nullopt;
+  };
+  return trial.mean_over_outputs(error_of).value_or(0);
+}
 
 const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
   const RunSpec& spec = stages[0].trial->spec;
@@ -67,7 +72,7 @@ const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
   // After a definite fault there is no false alarm to fear.
   const double least = mended > 0 ? kLeastGain : kWorthReporting;
   if (merit(end) - merit(start) < std::max(least, 2 * standard_error(start))) return stages.front();
-  if (start.vitals.validation || !start.grade() || start.survey->rows < kFewestRowsToSplit) return stages.back();
+  if (start.survey->validation || !start.skill() || start.survey->rows < kFewestRowsToSplit) return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
   // Some tables, such as parity's, can only be learned by heart.
   return merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();

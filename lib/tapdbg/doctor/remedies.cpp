@@ -54,9 +54,17 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
 }
 
 bool can_standardize_inputs(const Trial& trial) {
-  const std::vector<LayerOutline>& layers = trial.outline.layers;
-  return !trial.survey->train.features.empty() && trial.spec.data->normalize.all != Normalization::standard &&
-         layers[0].type != "normalization" && std::ranges::count(layers, "embedding", &LayerOutline::type) == 0;
+  const Outline& outline = trial.outline;
+  const std::string& first = outline.input_layer().type;
+  const bool holds_ids = outline.input.key.empty() ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
+                                                   : first == "embedding";
+  return !trial.survey->train.features.empty() &&
+         trial.spec.data->normalize.of(outline.input.key) != Normalization::standard && first != "normalization" &&
+         first != "rescaling" && first != "masking" && !holds_ids;
+}
+
+std::string normalized_input(const Trial& trial, std::string_view how) {
+  return fmt::format("{}={}", keyed("data.normalize", trial.outline.input.key), how);
 }
 
 Remedy standardized_targets(const Trial& trial) {
@@ -71,13 +79,15 @@ Remedy standardized_targets(const Trial& trial) {
     widths.push_back(fmt::format("{:.4g}", spread.variance > 0 ? std::sqrt(spread.variance) : 1));
   }
   return {
-      preprocess_with(trial, fmt::format("y_true = (y_true - {}) / {}", number_list(centres), number_list(widths)))};
+      preprocess_with(trial, fmt::format("{0} = ({0} - {1}) / {2}", trial.outline.y_true, number_list(centres), number_list(widths)))};
 }
 
 FittingOutput fitting_output(const Trial& trial) {
   const DataSurvey& survey = *trial.survey;
   const Outline& outline = trial.outline;
-  const int64_t columns = survey.train.y.shape.empty() ? 1 : survey.train.y.shape.back();
+  int64_t columns = survey.train.y.shape.empty() ? 1 : survey.train.y.shape.back();
+  // The targets of an image or a sequence may lack the last axis of 1.
+  if (trial.vitals.train && trial.vitals.train->elementwise && outline.output_layer()->units == 1) columns = 1;
   if (survey.goal == Goal::amounts) {
     if (outline.loss == "poisson" && survey.train.targets.min >= 0) return {columns, "exponential", outline.loss};
     constexpr std::array kDistances{"mean_absolute_error", "huber", "log_cosh"};
@@ -85,7 +95,7 @@ FittingOutput fitting_output(const Trial& trial) {
   }
   if (survey.goal == Goal::flags) return {columns, "sigmoid", "binary_crossentropy"};
   if (survey.one_hot) return {columns, "softmax", "categorical_crossentropy"};
-  if (survey.classes.size() <= 2 && outline.last_dense()->units == 1) return {1, "sigmoid", "binary_crossentropy"};
+  if (survey.classes.size() <= 2 && outline.output_layer()->units == 1) return {1, "sigmoid", "binary_crossentropy"};
   const bool usable_ids = renumbered_labels(trial).empty();
   return {usable_ids ? static_cast<int64_t>(survey.classes.back()) + 1 : survey.class_count(), "softmax",
           outline.labels == Loss::Labels::ids || (outline.labels == Loss::Labels::one_hot && usable_ids)
@@ -97,33 +107,35 @@ Remedy renumbered_labels(const Trial& trial) {
   const std::vector<float>& classes = trial.survey->classes;
   const auto count = static_cast<float>(classes.size());
   if (trial.survey->one_hot || classes.size() < 2 || (classes[0] == 0 && classes.back() == count - 1)) return {};
+  const std::string& name = trial.outline.y_true;
   const float gap = classes[1] - classes[0];
   if (std::ranges::adjacent_find(classes, [=](float a, float b) { return b - a != gap; }) == classes.end()) {
-    const std::string shifted = fmt::format("y_true {} {}", classes[0] < 0 ? '+' : '-', std::abs(classes[0]));
-    return {preprocess_with(trial, gap == 1 ? "y_true = " + shifted : fmt::format("y_true = ({}) / {}", shifted, gap))};
+    const std::string shifted = fmt::format("{} {} {}", name, classes[0] < 0 ? '+' : '-', std::abs(classes[0]));
+    return {preprocess_with(trial, name + " = " + (gap == 1 ? shifted : fmt::format("({}) / {}", shifted, gap)))};
   }
   if (classes.size() > 32) return {};
   std::vector<std::string> passed;
   for (const float label : std::span(classes).subspan(1))
-    passed.push_back(fmt::format("where(y_true >= {}, 1, 0)", label));
-  return {preprocess_with(trial, "y_true = " + join(passed, " + "))};
+    passed.push_back(fmt::format("where({} >= {}, 1, 0)", name, label));
+  return {preprocess_with(trial, name + " = " + join(passed, " + "))};
 }
 
 Remedy fitted_output(const Trial& trial, const std::string& first_key) {
   const Outline& outline = trial.outline;
-  if (outline.last_dense() == nullptr || trial.survey->goal == Goal::unknown) return {};
+  if (outline.output_layer() == nullptr || trial.survey->goal == Goal::unknown) return {};
   const FittingOutput fit = fitting_output(trial);
   const bool keeps_loss = fit.loss == outline.loss || outline.loss.empty();
   Remedy remedy;
-  if (outline.last_dense()->units != fit.units)
-    remedy.push_back(fmt::format("{}.units={}", outline.last_dense()->key, fit.units));
+  if (outline.output_layer()->units != fit.units)
+    remedy.push_back(fmt::format("{}={}", outline.output_layer()->width_key(), fit.units));
   for (const LayerOutline& layer : outline.head()) {
-    const bool saturates = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
-    const std::string wanted = saturates ? fit.activation : "linear";
+    const bool activates = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
+    const std::string wanted = activates ? fit.activation : "linear";
     if (layer.activation != wanted) remedy.push_back(fmt::format("{}.activation={}", layer.key, wanted));
   }
-  if (!keeps_loss) remedy.push_back("loss=" + fit.loss);
-  if (!keeps_loss && trial.spec.data->labels.all) remedy.emplace_back("data.labels=null");
+  if (!keeps_loss) remedy.push_back(outline.loss_key + "=" + fit.loss);
+  if (const auto& forms = trial.spec.data->labels; !keeps_loss && forms.of(outline.target.key))
+    remedy.push_back(keyed("data.labels", forms.all ? "" : outline.target.key) + "=null");
   return with_key_first(first_key, joined(remedy, renumbered_labels(trial)));
 }
 
@@ -136,8 +148,11 @@ Remedy in_layers(const Trial& trial, const std::string& assignment,
 }
 
 Remedy wider_layers(const Trial& trial) {
-  return in_layers(trial, fmt::format("units={}", kAmpleUnits),
-                   [](const LayerOutline& layer) { return is_hidden_dense(layer) && layer.units < kAmpleUnits; });
+  Remedy remedy;
+  for (const LayerOutline& layer : trial.outline.layers)
+    if (is_hidden_projection(layer) && layer.units < kAmpleUnits)
+      remedy.push_back(fmt::format("{}={}", layer.width_key(), kAmpleUnits));
+  return remedy;
 }
 
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {
@@ -151,9 +166,7 @@ Remedy without_layer(const LayerOutline& layer) {
 }
 
 Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text) {
-  const size_t dot = key.find('.');
-  std::optional<Setting> setting = member_of(trial.spec.config.root(), key.substr(0, dot));
-  if (setting && dot != std::string::npos) setting = member_of(*setting, key.substr(dot + 1));
+  const std::optional<Setting> setting = setting_at(trial.spec.config, key);
   std::string text = setting ? json_of(setting->json()) : "";
   if (text.find(old_text) == std::string::npos) return {};
   for (size_t at = text.find(old_text); at != std::string::npos; at = text.find(old_text, at + new_text.size()))

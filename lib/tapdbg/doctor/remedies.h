@@ -17,6 +17,7 @@ Config with_remedy(Config config, const Remedy& remedy);
 // Adds an assignment to the end of `data.preprocess`.
 std::string preprocess_with(const Trial& trial, const std::string& assignment);
 bool can_standardize_inputs(const Trial& trial);
+std::string normalized_input(const Trial& trial, std::string_view how);
 Remedy standardized_targets(const Trial& trial);
 
 // What the targets call for at the end of a plain model.
@@ -35,7 +36,7 @@ Remedy in_layers(const Trial& trial, const std::string& assignment,
                  const std::function<bool(const LayerOutline&)>& wanted);
 
 inline constexpr int64_t kAmpleUnits = 32;
-inline bool is_hidden_dense(const LayerOutline& layer) { return layer.hidden && layer.type == "dense"; }
+inline bool is_hidden_projection(const LayerOutline& layer) { return layer.hidden && !layer.width_option.empty(); }
 // Widens the hidden layers that are narrower than that.
 Remedy wider_layers(const Trial& trial);
 

@@ -19,12 +19,17 @@ std::vector<DoctorRule> doctor_rules() {
 Hypotheses hypotheses_about(const Trial& trial) {
   Hypotheses all;
   for (const DoctorRule& rule : doctor_rules()) {
-    for (Hypothesis& hypothesis : rule.suspect(trial)) {
-      std::erase(hypothesis.remedies, Remedy());
-      if (hypothesis.key.empty() && hypothesis.remedies.empty()) continue;
-      if (hypothesis.key.empty()) hypothesis.key = key_of_change(hypothesis.remedies[0][0]);
-      hypothesis.rule = rule.name;
-      all.push_back(std::move(hypothesis));
+    for (const Trial* view : trial.views()) {
+      for (Hypothesis& hypothesis : rule.suspect(*view)) {
+        std::erase(hypothesis.remedies, Remedy());
+        if (hypothesis.key.empty() && hypothesis.remedies.empty()) continue;
+        if (hypothesis.key.empty()) hypothesis.key = key_of_change(hypothesis.remedies[0][0]);
+        hypothesis.rule = rule.name;
+        const auto is_same = [&](const Hypothesis& seen) {
+          return seen.rule == rule.name && seen.key == hypothesis.key && seen.remedies == hypothesis.remedies;
+        };
+        if (view == &trial || std::ranges::none_of(all, is_same)) all.push_back(std::move(hypothesis));
+      }
     }
   }
   std::ranges::stable_sort(all, std::greater(), &Hypothesis::weight);
@@ -41,7 +46,7 @@ bool fits_training_rows(const Trial& trial) { return trial.vitals.train && trial
 std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t optimizer) {
   std::vector<const WeightVitals*> kernels;
   for (const WeightVitals& weights : trial.vitals.weights)
-    if (weights.is_kernel() && !weights.gradient.empty() && trial.outline.layers[weights.layer].trainer == optimizer)
+    if (weights.is_kernel && !weights.gradient.empty() && trial.outline.layers[weights.layer].trainer == optimizer)
       kernels.push_back(&weights);
   return kernels;
 }
@@ -49,7 +54,7 @@ std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t opti
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
 std::string refusal_of(const Trial& trial) {
-  const std::string message = trial.refusal.value_or("");
+  const std::string message = trial.refusal ? trial.refusal->what() : "";
   return "train refuses it: " + message.substr(0, message.find_first_of(";\n"));
 }
 

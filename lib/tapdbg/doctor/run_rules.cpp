@@ -56,6 +56,11 @@ Hypotheses speed_ups(const OptimizerRun& run, const Hypothesis& sign) {
           with_remedies(sign, brief ? kLikely : kWorkaround, longer_runs(run.trial))};
 }
 
+bool is_field(const std::string& name) {
+  const std::string stem = name.substr(0, name.find('.'));
+  return stem == FieldId{FieldKind::input}.name() || stem == FieldId{FieldKind::target}.name();
+}
+
 Hypotheses non_finite(const Trial& trial) {
   const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
   if (!blamed || blamed->pass == Pass::data) return {};
@@ -65,7 +70,7 @@ Hypotheses non_finite(const Trial& trial) {
                   .step = blamed->moment.step,
                   .conclusive = true};
   Hypotheses found;
-  const bool in_inputs = blamed->name == "x" || blamed->name == "y_true";
+  const bool in_inputs = is_field(blamed->name);
   const bool overflowed = std::ranges::any_of(blamed->inputs, [](float input) { return std::abs(input) > 50; });
   if (blamed->moment.step == 1 || in_inputs || (!blamed->excerpt.empty() && !overflowed)) {
     Hypothesis written = sign;
@@ -169,10 +174,10 @@ std::vector<Remedy> all_at_once(const OptimizerRun& run) {
   const std::vector<Remedy> adam = adam_instead(run.optimizer);
   const Remedy first = adam.empty() ? Remedy() : adam[0];
   const auto saturates = [](const LayerOutline& layer) {
-    return layer.hidden && (layer.activation == "sigmoid" || layer.activation == "tanh");
+    return layer.hidden && !layer.recurrent && (layer.activation == "sigmoid" || layer.activation == "tanh");
   };
   Remedy rest = joined(wider_layers(run.trial), in_layers(run.trial, "activation=relu", saturates));
-  if (can_standardize_inputs(run.trial)) rest.emplace_back("data.normalize=standard");
+  if (can_standardize_inputs(run.trial)) rest.push_back(normalized_input(run.trial, "standard"));
   std::vector<Remedy> remedies = longer_runs(run.trial);
   for (Remedy& longer : remedies) longer = joined(joined(first, longer), rest);
   return remedies;
@@ -189,10 +194,10 @@ Hypotheses constant_prediction(const OptimizerRun& run) {
   if (!learned_nothing(run.trial)) return {};
   const Grade& grade = *run.trial.vitals.train;
   const Hypothesis sign{
-      .where = "y_pred",
+      .where = run.trial.outline.y_pred,
       .evidence = fmt::format("{} on the training rows is {:.3g} after {} steps, and a constant prediction gets {:.3g}",
                               grade.metric, grade.value, run.trial.vitals.steps, grade.constant),
-      .watch = "y_pred",
+      .watch = run.trial.outline.y_pred,
       .conclusive = true};
   return stalled(run, sign);
 }
@@ -214,7 +219,7 @@ Hypotheses overfitting(const Trial& trial) {
   const double gap = vitals.train->skill() - vitals.validation->skill();
   if (gap < 0.15) return {};
   Hypothesis found{.weight = kLikely,
-                   .where = "y_pred",
+                   .where = trial.outline.y_pred,
                    .evidence = fmt::format("{} is {:.3g} on the training rows and {:.3g} on the validation rows",
                                            vitals.train->metric, vitals.train->value, vitals.validation->value),
                    .watch = "val_" + trial.outline.optimizers[0].loss,
@@ -225,7 +230,7 @@ Hypotheses overfitting(const Trial& trial) {
     found.remedies.push_back({fmt::format("epochs={}", best->first)});
   for (const char* penalty : {R"({"l2":0.01})", R"({"l2":0.1})", R"({"l1":0.01})"})
     found.remedies.push_back(in_layers(trial, fmt::format("kernel_regularizer={}", penalty),
-                                       [](const LayerOutline& layer) { return layer.type == "dense"; }));
+                                       [](const LayerOutline& layer) { return !layer.width_option.empty(); }));
   return {found};
 }
 

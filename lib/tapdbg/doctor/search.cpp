@@ -18,8 +18,8 @@ constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the 
 
 // An ordinary model counts even without a grade: its output just does not fit its targets.
 bool makes_predictions(const Trial& trial) {
-  return trial.grade() ||
-         (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown && trial.outline.last_dense() != nullptr);
+  return trial.skill() ||
+         (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown && trial.outline.output_layer() != nullptr);
 }
 
 // Merit, and a little for a run that is on the right track but has nothing to show for it yet.
@@ -27,7 +27,9 @@ double search_score(const Trial& trial) {
   if (trial.broken()) return trial.refusal ? -0.02 : -0.01;
   const LossVitals& loss = trial.vitals.losses[0];
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
-  return 0.9 * merit(trial) + 0.1 * std::clamp(trial.grade() ? trial.grade()->agreement : fall, 0.0, 1.0);
+  const std::optional<double> agreement = trial.mean_over_outputs(
+      [](const Trial& view) { return view.grade() ? std::optional(view.grade()->agreement) : std::nullopt; });
+  return 0.9 * merit(trial) + 0.1 * std::clamp(agreement.value_or(fall), 0.0, 1.0);
 }
 
 // Between two runs that are of no use, a gain is chance.
@@ -67,7 +69,9 @@ class CureSearch {
       // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
       const bool has_other_fault = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
       const double bar = has_other_fault ? kFullSkill : kGoodSkill;
-      if (merit(*current_) >= bar && (!current_->vitals.train || current_->vitals.train->skill() >= bar))
+      if (merit(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
+            return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;
+          }))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
       std::optional<Treatment> next = fix_definite_fault(suspects);
       if (!next && !current_->refusal)
@@ -171,7 +175,8 @@ Remedy Cure::remedy() const {
 }
 
 double merit(const Trial& trial) {
-  if (trial.broken() || makes_predictions(trial)) return trial.skill();
+  if (trial.broken()) return 0;
+  if (makes_predictions(trial)) return trial.skill().value_or(0);
   std::set<std::string_view> conclusive;
   for (const Hypothesis& hypothesis : hypotheses_about(trial))
     if (hypothesis.conclusive) conclusive.insert(hypothesis.rule);

@@ -6,11 +6,6 @@
 namespace tapdbg {
 namespace {
 
-const Field* target_of(const Data& data) {
-  const auto first = std::ranges::find(data.fields(), FieldKind::target, [](const Field& f) { return f.id.kind; });
-  return first == data.fields().end() ? nullptr : &*first;
-}
-
 std::set<float> different_values(std::span<const float> values) {
   std::set<float> different;
   for (const float value : values)
@@ -22,8 +17,8 @@ std::set<float> different_values(std::span<const float> values) {
 bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline& outline) {
   const auto count = std::ssize(different);
   if (!std::ranges::all_of(different, [](float value) { return value == std::floor(value); })) return false;
-  const int64_t units = outline.last_dense() ? outline.last_dense()->units : 0;
-  const std::string activation = outline.last_dense() ? outline.last_activation()->activation : "";
+  const int64_t units = outline.output_layer() ? outline.output_layer()->units : 0;
+  const std::string activation = outline.output_layer() ? outline.last_activation()->activation : "";
   const bool few = count <= 20 && count * 2 <= rows;
   const bool consecutive = *different.rbegin() - *different.begin() < static_cast<float>(count);
   if (outline.labels != Loss::Labels::values) return few || (consecutive && count * 5 <= rows) || count <= units;
@@ -34,12 +29,12 @@ bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline
 Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
   const std::set<float> different = different_values(y.values);
   if (different.empty()) return Goal::unknown;
-  if (target_of(data) != nullptr && !target_of(data)->class_names.empty()) return Goal::classes;
+  if (const Field* target = data.field(outline.y_true); target != nullptr && !target->class_names.empty()) return Goal::classes;
   const bool binary = std::ranges::all_of(different, [](float value) { return value == 0 || value == 1; });
   if (y.columns() > 1 && rows_sum_to_one(y) && (binary || outline.labels == Loss::Labels::one_hot))
     return Goal::classes;
-  if (outline.loss.empty() && spec.data->labels.all == LabelForm::ids) return Goal::classes;
-  if (y.columns() > 1 && binary && (outline.labels != Loss::Labels::ids || outline.last_dense())) return Goal::flags;
+  if (outline.loss.empty() && spec.data->labels.of(outline.target.key) == LabelForm::ids) return Goal::classes;
+  if (y.columns() > 1 && binary && (outline.labels != Loss::Labels::ids || outline.output_layer())) return Goal::flags;
   if ((y.columns() == 1 || outline.labels == Loss::Labels::ids) &&
       look_like_ids(different, std::ssize(y.values), outline))
     return Goal::classes;
@@ -47,12 +42,21 @@ Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, 
 }
 
 // In `data.preprocess`.
-bool assigns_targets(const RunSpec& spec) {
-  return std::ranges::count(spec.preprocess, "y_true", &Expression::assigned) > 0;
+bool assigns_target(const RunSpec& spec, const Outline& outline) {
+  return std::ranges::count(spec.preprocess, outline.y_true, &Expression::assigned) > 0;
 }
 
-SplitSurvey survey_split(Trainer& trainer, Dataset& rows) {
-  std::vector<SampleTable> tables = SampleReader(trainer, rows, {"x", "y_true"}).read();
+// Labels stay as they are stored, unless preprocessing expects them in the form that the loss takes.
+LabelForm surveyed_form(const RunSpec& spec, const Outline& outline) {
+  const LabelForm implied = outline.labels == Loss::Labels::ids       ? LabelForm::ids
+                            : outline.labels == Loss::Labels::one_hot ? LabelForm::one_hot
+                                                                      : LabelForm::values;
+  const LabelForm form = spec.data->labels.of(outline.target.key).value_or(implied);
+  return form == LabelForm::one_hot && !assigns_target(spec, outline) ? LabelForm::ids : form;
+}
+
+SplitSurvey survey_split(Trainer& trainer, Dataset& rows, const Outline& outline) {
+  std::vector<SampleTable> tables = SampleReader(trainer, rows, {outline.x, outline.y_true}).read();
   SplitSurvey split{.x = std::move(tables[0]), .y = std::move(tables[1])};
   split.features = split.x.column_spreads();
   split.inputs = spread_of_values(split.x.values);
@@ -79,36 +83,30 @@ bool rows_sum_to_one(const SampleTable& table) {
   return true;
 }
 
-DataSurvey::DataSurvey(const RunSpec& spec, const Outline& outline, const Data& data, const EngineOptions& options,
-                       std::optional<Goal> known_goal)
-    : rows(data.train().size()), feature_names(data.fields()[0].column_names) {
-  // Labels stay as they are stored, unless preprocessing expects them in the form that the loss takes.
+DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const Outline& outline, const Data& data,
+                       const EngineOptions& options, std::optional<Goal> known_goal)
+    : rows(data.train().size()), feature_names(data.field(outline.x)->column_names) {
   RunSpec bare = spec;
-  const LabelForm implied = outline.labels == Loss::Labels::ids       ? LabelForm::ids
-                            : outline.labels == Loss::Labels::one_hot ? LabelForm::one_hot
-                                                                      : LabelForm::values;
-  std::optional<LabelForm>& form = bare.data->labels.all;
-  form = form.value_or(implied);
-  if (form == LabelForm::one_hot && !assigns_targets(spec)) form = LabelForm::ids;
+  for (const Outline& each : all) bare.data->labels.each[each.target.key] = surveyed_form(spec, each);
   bare.step = {};
   bare.weights.reset();
   Trainer trainer(std::move(bare), options, &data);
-  train = survey_split(trainer, trainer.data()->train());
-  if (trainer.data()->validation() != nullptr) validation = survey_split(trainer, *trainer.data()->validation());
+  train = survey_split(trainer, trainer.data()->train(), outline);
+  if (trainer.data()->validation() != nullptr) validation = survey_split(trainer, *trainer.data()->validation(), outline);
 
   goal = known_goal ? *known_goal : goal_of(train.y, outline, spec, data);
   if (goal != Goal::classes) return;
   one_hot = train.y.columns() > 1 && rows_sum_to_one(train.y);
   count_classes(train, one_hot);
-  std::set<float> all = different_values(train.labels);
+  std::set<float> seen = different_values(train.labels);
   if (validation) {
     count_classes(*validation, one_hot);
-    all.merge(different_values(validation->labels));
+    seen.merge(different_values(validation->labels));
   }
   // A sample can miss a rare class.
-  if (const Field* target = target_of(data); target != nullptr && !one_hot && !assigns_targets(spec))
-    all.insert({target->range.min, target->range.max});
-  classes.assign(all.begin(), all.end());
+  if (const Field* target = data.field(outline.y_true); target != nullptr && !one_hot && !assigns_target(spec, outline))
+    seen.insert({target->range.min, target->range.max});
+  classes.assign(seen.begin(), seen.end());
 }
 
 }  // namespace tapdbg

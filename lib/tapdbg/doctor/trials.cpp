@@ -1,12 +1,14 @@
 #include "tapdbg/doctor/trials.h"
 
 #include <algorithm>
+#include <iterator>
 #include <thread>
 
 #include "tapdbg/base/log.h"
 #include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/watch/inspection.h"
 
 namespace tapdbg {
 namespace {
@@ -19,6 +21,13 @@ constexpr double kShareForSearch = 0.7;
 constexpr double kShareForOneTrial = 0.125;
 constexpr double kMillion = 1e6;
 
+// Away from the edges, where a convolution has fewer terms.
+int64_t middle_of(const Shape& shape) {
+  int64_t position = 0;
+  for (const int64_t size : shape) position = position * size + size / 2;
+  return position;
+}
+
 // Products count their multiply-adds. Other operations count as many as would take about as long.
 double work_of_step(Trainer& trainer) {
   constexpr double kPerOperation = 1000;
@@ -30,9 +39,8 @@ double work_of_step(Trainer& trainer) {
     if (node->inputs.empty() || node->op->is_view()) continue;
     const auto size = static_cast<double>(node.size());
     work += kPerOperation + kPerElement * size;
-    if (node->op->family() == Op::Family::matrix_product)
-      work +=
-          std::sqrt(size * static_cast<double>(node->inputs[0].size()) * static_cast<double>(node->inputs[1].size()));
+    if (is_sum_of_products(*node->op) && node.size() > 0)
+      work += size * static_cast<double>(node->op->sources(node, middle_of(node.shape()), 0, {}).size());
   }
   return work;
 }
@@ -57,7 +65,45 @@ class NotesHidden {
   Verbosity before_ = verbosity();
 };
 
+void run_trial(Trial& trial, Trainer& trainer, const std::function<void()>& on_step) {
+  std::vector<Trial*> views{&trial};
+  for (Trial& other : trial.other_views) views.push_back(&other);
+  std::vector<GradedOutput> outputs;
+  outputs.reserve(views.size());
+  for (const Trial* view : views) outputs.push_back({view->outline, *view->survey});
+  try {
+    std::vector<Vitals> vitals = train_and_observe(trainer, outputs, on_step);
+    for (size_t i = 0; i < views.size(); ++i) views[i]->vitals = std::move(vitals[i]);
+  } catch (const InputError& error) {  // A shape that only the last batch of an epoch has, say.
+    for (Trial* view : views) view->refusal = error;
+  }
+}
+
 }  // namespace
+
+std::vector<const Trial*> Trial::views() const {
+  std::vector<const Trial*> all{this};
+  for (const Trial& other : other_views) all.push_back(&other);
+  return all;
+}
+
+std::optional<double> Trial::mean_over_outputs(
+    const std::function<std::optional<double>(const Trial&)>& measure) const {
+  std::vector<const Trial*> outputs = views();
+  outputs.resize(std::min(outputs.size(), spec.step.output_keys().size()));
+  double sum = 0;
+  int count = 0;
+  for (const Trial* output : outputs) {
+    const std::optional<double> value = measure(*output);
+    sum += value.value_or(0);
+    count += value ? 1 : 0;
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+std::optional<double> Trial::skill() const {
+  return mean_over_outputs([](const Trial& view) { return view.grade() ? std::optional(view.grade()->skill()) : std::nullopt; });
+}
 
 TrialRunner::TrialRunner(EngineOptions options, std::optional<double> budget)
     : options_(std::move(options)), budget_(budget) {
@@ -74,32 +120,44 @@ const Data& TrialRunner::data_for(const RunSpec& spec) {
 }
 
 // If the files load once gaps are let through, the gaps were the trouble. Any other error comes again.
-const Data& TrialRunner::data_with_missing_values(const RunSpec& spec, std::optional<std::string>& refusal) {
+const Data& TrialRunner::data_with_missing_values(const RunSpec& spec, std::optional<InputError>& refusal) {
   try {
     return data_for(spec);
   } catch (const InputError& error) {
-    refusal = error.what();
+    refusal = error;
     return data_for(RunSpec(spec.config.with("data.missing=keep")));
   }
 }
 
-// Nothing if `train` would refuse the config.
-std::unique_ptr<Trainer> TrialRunner::examine(Trial& trial, int threads) {
+// Makes the trial, and its trainer unless `train` would refuse the config.
+std::unique_ptr<Trainer> TrialRunner::examine(const RunSpec& spec, int threads, std::unique_ptr<Trial>& trial) {
   EngineOptions options = options_;
   options.threads = threads;
-  const Data* data = &data_with_missing_values(trial.spec, trial.refusal);
-  trial.refused_for_missing_values = trial.refusal.has_value();
-  auto& survey = surveys_[fmt::format("{}{}", data_text(trial.spec, {}), static_cast<int>(trial.outline.labels))];
-  if (!survey) survey = std::make_shared<DataSurvey>(trial.spec, trial.outline, *data, options, goal_);
-  goal_ = survey->goal;
-  trial.survey = survey;
-  if (trial.refusal) return nullptr;
+  std::optional<InputError> refusal;
+  const Data& data = data_with_missing_values(spec, refusal);
+  const bool has_missing_values = refusal.has_value();
+  std::unique_ptr<Trainer> trainer;
   try {
-    return std::make_unique<Trainer>(trial.spec, options, data);
+    if (!refusal) trainer = std::make_unique<Trainer>(spec, options, &data);
   } catch (const InputError& error) {
-    trial.refusal = error.what();
-    return nullptr;
+    refusal = error;
   }
+  std::vector<Trial> views;
+  const std::vector<Outline> outlines = Outline::of(spec, data);
+  std::string labels;
+  for (const Outline& outline : outlines) labels += std::to_string(static_cast<int>(outline.labels));
+  for (const Outline& outline : outlines) {
+    auto& survey = surveys_[fmt::format("{} {} {} {}", data_text(spec, {}), labels, outline.x, outline.y_true)];
+    const auto known = goals_.find(outline.y_true);
+    if (!survey)
+      survey = std::make_shared<DataSurvey>(spec, outlines, outline, data, options,
+                                            known == goals_.end() ? std::nullopt : std::optional(known->second));
+    goals_[outline.y_true] = survey->goal;
+    views.push_back({spec, outline, survey, refusal, has_missing_values});
+  }
+  trial = std::make_unique<Trial>(std::move(views[0]));
+  std::move(views.begin() + 1, views.end(), std::back_inserter(trial->other_views));
+  return trainer;
 }
 
 void TrialRunner::settle_budget(double step_work, int64_t steps) {
@@ -116,12 +174,12 @@ const Trial* TrialRunner::prepare(const Config& config, int threads, double shar
   const std::string key = json_of(config.root().json());
   if (const auto known = trials_.find(key); known != trials_.end()) return known->second.get();
   const RunSpec spec(config);
-  auto trial = std::make_unique<Trial>(Trial{spec, Outline(spec)});
-  if (std::unique_ptr<Trainer> trainer = examine(*trial, threads)) {
+  std::unique_ptr<Trial> trial;
+  if (std::unique_ptr<Trainer> trainer = examine(spec, threads, trial)) {
     const double step_work = work_of_step(*trainer);
     const bool first = !progress_;
     if (first) settle_budget(step_work, trainer->last_step());
-    if (trainer->options().max_steps != options_.max_steps) trainer = examine(*trial, threads);
+    if (trainer->options().max_steps != options_.max_steps) trainer = examine(spec, threads, trial);
     const double work = step_work * static_cast<double>(trainer->last_step());
     if (!first && work > *budget_ * kShareForOneTrial) return nullptr;
     if (!first && granted_ + work > *budget_ * share) {
@@ -145,12 +203,10 @@ void TrialRunner::work_on(std::vector<Job>& jobs) {
     for (size_t i = next++; i < jobs.size(); i = next++) {
       Trial& trial = *jobs[i].trial;
       try {
-        trial.vitals = train_and_observe(*jobs[i].trainer, trial.outline, *trial.survey, [&] {
+        run_trial(trial, *jobs[i].trainer, [&] {
           const int64_t done = work_done_ += static_cast<int64_t>(jobs[i].step_work);
           if (draws) progress_->update(done / static_cast<int64_t>(kMillion));
         });
-      } catch (const InputError& error) {  // A shape that only the last batch of an epoch has, say.
-        trial.refusal = error.what();
       } catch (...) {
         failures[i] = std::current_exception();
       }
@@ -171,7 +227,7 @@ void TrialRunner::work_on(std::vector<Job>& jobs) {
 std::vector<std::string> TrialRunner::load(const Config& config) {
   const RunSpec spec(config);
   if (!spec.data || spec.step.all<Minimize>().empty()) Trainer(spec, options_).require_trainable();
-  std::optional<std::string> refusal;
+  std::optional<InputError> refusal;
   std::vector<std::string> files = data_with_missing_values(spec, refusal).files();
   if (spec.weights) files.push_back(*spec.weights);
   return files;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/doctor/vitals.h"
 #include "tapdbg/terminal/progress.h"
 
@@ -15,19 +17,23 @@ namespace tapdbg {
 // Changes that are tried together, each as --set takes it. The first is the one that matters most.
 using Remedy = std::vector<std::string>;
 
-// All that is known of one config: what the rules judge.
+// All that is known of one config, with one of its inputs and one of its outputs in view: what the rules judge.
 struct Trial {
   RunSpec spec;
   Outline outline;
   std::shared_ptr<const DataSurvey> survey;
-  std::optional<std::string> refusal;  // What `train` says instead of starting. Then there are no vitals.
+  std::optional<InputError> refusal;  // What `train` says instead of starting. Then there are no vitals.
   bool refused_for_missing_values = false;
   Vitals vitals;
+  std::vector<Trial> other_views;  // The same run, with each further input and output in view.
 
   bool broken() const { return refusal || vitals.nonfinite; }
-  // On the validation rows, if there are any.
+  // This view's. On the validation rows, if there are any.
   const std::optional<Grade>& grade() const { return vitals.validation ? vitals.validation : vitals.train; }
-  double skill() const { return broken() || !grade() ? 0 : grade()->skill(); }
+  std::vector<const Trial*> views() const;
+  // The mean over the outputs that have such a grade. Nothing if none has.
+  std::optional<double> mean_over_outputs(const std::function<std::optional<double>(const Trial&)>& measure) const;
+  std::optional<double> skill() const;
 };
 
 // Trains configs side by side, each once. Work is counted from their graphs, in multiply-adds, and granted before any
@@ -58,10 +64,10 @@ class TrialRunner {
   };
 
   const Data& data_for(const RunSpec& spec);
-  const Data& data_with_missing_values(const RunSpec& spec, std::optional<std::string>& refusal);
+  const Data& data_with_missing_values(const RunSpec& spec, std::optional<InputError>& refusal);
   // Adds to `jobs` if there is training to do.
   const Trial* prepare(const Config& config, int threads, double share, std::vector<Job>& jobs);
-  std::unique_ptr<Trainer> examine(Trial& trial, int threads);
+  std::unique_ptr<Trainer> examine(const RunSpec& spec, int threads, std::unique_ptr<Trial>& trial);
   void settle_budget(double step_work, int64_t steps);
   void work_on(std::vector<Job>& jobs);
 
@@ -70,7 +76,7 @@ class TrialRunner {
   double granted_ = 0;
   std::atomic<int64_t> work_done_ = 0;
   bool ran_out_ = false;
-  std::optional<Goal> goal_;
+  std::map<std::string, Goal> goals_;  // By target. The first trial settles them.
   std::optional<Progress> progress_;
   std::map<std::string, std::unique_ptr<Data>> data_;
   std::map<std::string, std::shared_ptr<const DataSurvey>> surveys_;

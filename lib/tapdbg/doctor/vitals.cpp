@@ -1,9 +1,13 @@
 #include "tapdbg/doctor/vitals.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "tapdbg/base/interrupt.h"
+#include "tapdbg/graph/op.h"
 #include "tapdbg/watch/blame.h"
+#include "tapdbg/watch/inspection.h"
 #include "tapdbg/watch/tap.h"
 
 namespace tapdbg {
@@ -12,23 +16,39 @@ namespace {
 constexpr int64_t kStretches = 12;
 constexpr int64_t kRowsInWindow = 256;
 
+// With the units on its last axis.
 std::string flat_part(const LayerOutline& layer) {
-  if (layer.activation == "relu") return layer.output + " == 0";
-  if (layer.activation == "tanh") return fmt::format("abs({}) > 0.98", layer.output);
-  if (layer.activation == "sigmoid") return fmt::format("abs({} - 0.5) > 0.49", layer.output);
+  const std::string output = layer.channels_first ? fmt::format("moveaxis({}, 1, -1)", layer.output) : layer.output;
+  if (layer.activation == "relu") return output + " == 0";
+  if (layer.activation == "tanh") return fmt::format("abs({}) > 0.98", output);
+  if (layer.activation == "sigmoid") return fmt::format("abs({} - 0.5) > 0.49", output);
   return "";
+}
+
+// The leaves that the forward pass multiplies by, as they are or rearranged. By node number.
+std::set<size_t> factors_of_products(StepGraph& step) {
+  std::set<size_t> factors;
+  for (size_t id = 0; id < step.graph.size(); ++id) {
+    const Expr node = step.graph[id];
+    if (node->origin->pass != Pass::forward || !is_sum_of_products(*node->op)) continue;
+    for (Expr factor : node->inputs) {
+      while (factor->inputs.size() == 1 && !factor->op->map()) factor = factor->inputs[0];
+      factors.insert(factor->id);
+    }
+  }
+  return factors;
 }
 
 class Observer {
  public:
-  Observer(Trainer& trainer, const Outline& outline, const DataSurvey& survey)
-      : trainer_(trainer), outline_(outline), survey_(survey) {
+  Observer(Trainer& trainer, std::span<const GradedOutput> outputs)
+      : trainer_(trainer), outline_(outputs[0].outline), outputs_(outputs), graded_(outputs.size()) {
     const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
     vitals_.broadcasts = find_batch_broadcasts(*step);
-    for (const OptimizerOutline& optimizer : outline.optimizers)
+    for (const OptimizerOutline& optimizer : outline_.optimizers)
       loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
     vitals_.losses.resize(loss_positions_.size());
-    for (size_t i = 0; i < outline.layers.size(); ++i) add_layer(i, *step);
+    add_layers(*step);
 
     std::vector<Query> queries;
     const auto ask = [&](const std::string& text) { queries.push_back(Query::parse(text, "doctor", *step)); };
@@ -37,10 +57,10 @@ class Observer {
       for (const char* part : {"", ".grad", ".update"})
         if (weight.trained) ask(fmt::format("sum(square({}{}))", weight.name, part));
     tap_.emplace(trainer, std::move(queries));
-    if (Dataset* rows = trainer.data()->validation()) validation_.emplace(trainer, *rows, kGraded);
+    if (Dataset* rows = trainer.data()->validation()) validation_.emplace(reader_of(*rows));
   }
 
-  Vitals run(const std::function<void()>& on_step) {
+  std::vector<Vitals> run(const std::function<void()>& on_step) {
     const Calendar& calendar = trainer_.calendar();
     const int64_t last = trainer_.last_step();
     // Stretches of whole epochs have the same rows, so their losses compare.
@@ -53,32 +73,54 @@ class Observer {
     vitals_.cut_short = last < trainer_.spec().epochs * calendar.steps_per_epoch();
     for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
       if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
-    if (trainer_.restore_best_weights() && validation_) vitals_.validation = grade(*validation_);
-    SampleReader training(trainer_, trainer_.data()->train(), kGraded);
-    vitals_.train = grade(training);
-    return std::move(vitals_);
+    if (trainer_.restore_best_weights() && validation_) grade(*validation_, &Vitals::validation);
+    SampleReader training = reader_of(trainer_.data()->train());
+    grade(training, &Vitals::train);
+    std::vector<Vitals> all(graded_.size(), vitals_);
+    for (size_t i = 0; i < all.size(); ++i) {
+      all[i].train = graded_[i].train;
+      all[i].validation = graded_[i].validation;
+      all[i].validation_by_epoch = graded_[i].validation_by_epoch;
+    }
+    return all;
   }
 
  private:
-  inline static const std::vector<std::string> kGraded{"y_true", "y_pred"};
-
-  void add_layer(size_t index, const StepGraph& step) {
-    const LayerOutline& layer = outline_.layers[index];
-    if (!layer.output.empty() && !flat_part(layer).empty())
-      vitals_.units.push_back({index, flat_part(layer), layer.activation == "relu"});
-    for (const Variables::Variable& variable : trainer_.variables().all()) {
-      const bool learnable = !variable.name.ends_with(".moving_mean") && !variable.name.ends_with(".moving_variance");
-      if (variable.role == Variables::Role::weight && learnable && variable.name.starts_with(layer.weights + "."))
-        vitals_.weights.push_back({index, variable.name, variable.tensor->shape(),
-                                   spread_of_values(variable.tensor->floats()),
-                                   step.names.knows(variable.name + ".update")});
+  void add_layers(StepGraph& step) {
+    std::map<std::string, size_t> layer_by_name;
+    for (size_t i = 0; i < outline_.layers.size(); ++i) {
+      const LayerOutline& layer = outline_.layers[i];
+      layer_by_name[layer.weights] = i;
+      if (step.names.knows(layer.output) && !flat_part(layer).empty())
+        vitals_.units.push_back({i, flat_part(layer), layer.activation == "relu"});
     }
+    const std::set<size_t> factors = factors_of_products(step);
+    for (const Variables::Variable& variable : trainer_.variables().all()) {
+      const Name* name = step.names.facts(variable.name);
+      if (name == nullptr || name->role != Name::Role::weight) continue;
+      // The weight of a part, such as attention.query, counts for the whole layer.
+      std::string owner = name->layer;
+      while (!layer_by_name.contains(owner) && owner.find('.') != std::string::npos) owner.erase(owner.rfind('.'));
+      if (!layer_by_name.contains(owner)) continue;
+      vitals_.weights.push_back({layer_by_name[owner], variable.name, variable.tensor->shape(),
+                                 spread_of_values(variable.tensor->floats()),
+                                 step.names.knows(variable.name + ".update"),
+                                 variable.shape.size() > 1 && factors.contains(step.names.find(variable.name)->id)});
+    }
+    std::ranges::stable_sort(vitals_.weights, {}, &WeightVitals::layer);
   }
 
-  std::optional<Grade> grade(SampleReader& reader) const {
-    if (survey_.goal == Goal::unknown) return std::nullopt;
+  SampleReader reader_of(Dataset& rows) const {
+    std::vector<std::string> names;
+    for (const GradedOutput& output : outputs_) names.insert(names.end(), {output.outline.y_true, output.outline.y_pred});
+    return {trainer_, rows, names};
+  }
+
+  void grade(SampleReader& reader, std::optional<Grade> Vitals::*into) {
+    if (std::ranges::all_of(outputs_, [](const GradedOutput& each) { return each.survey.goal == Goal::unknown; })) return;
     const std::vector<SampleTable> tables = reader.read();
-    return grade_predictions(tables[0], tables[1], survey_, outline_);
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      graded_[i].*into = grade_predictions(tables[2 * i], tables[2 * i + 1], outputs_[i].survey, outputs_[i].outline);
   }
 
   void run_stretch(int64_t end, const std::function<void()>& on_step) {
@@ -102,10 +144,10 @@ class Observer {
     for (size_t i = 0; i < sums.size() && trainer_.steps_done() > start; ++i)
       vitals_.losses[i].means.push_back(sums[i] / static_cast<double>(trainer_.steps_done() - start));
     if (!finite) vitals_.nonfinite = blame(trainer_);
-    if (validation_) vitals_.validation = grade(*validation_);
-    const int64_t reached = trainer_.steps_done();
-    if (vitals_.validation && finite && trainer_.calendar().ends_epoch(reached))
-      vitals_.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(reached), vitals_.validation->value);
+    if (validation_) grade(*validation_, &Vitals::validation);
+    for (Vitals& each : graded_)
+      if (each.validation && finite && trainer_.calendar().ends_epoch(end))
+        each.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(end), each.validation->value);
   }
 
   bool watch_window(int64_t length) {
@@ -149,7 +191,8 @@ class Observer {
 
   Trainer& trainer_;
   const Outline& outline_;
-  const DataSurvey& survey_;
+  std::span<const GradedOutput> outputs_;
+  std::vector<Vitals> graded_;  // By output: its grades alone.
   std::vector<size_t> loss_positions_;  // Among the step's means.
   std::optional<Tap> tap_;
   std::optional<SampleReader> validation_;
@@ -158,9 +201,9 @@ class Observer {
 
 }  // namespace
 
-Vitals train_and_observe(Trainer& trainer, const Outline& outline, const DataSurvey& survey,
-                         const std::function<void()>& on_step) {
-  return Observer(trainer, outline, survey).run(on_step);
+std::vector<Vitals> train_and_observe(Trainer& trainer, std::span<const GradedOutput> outputs,
+                                      const std::function<void()>& on_step) {
+  return Observer(trainer, outputs).run(on_step);
 }
 
 }  // namespace tapdbg

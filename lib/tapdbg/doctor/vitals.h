@@ -28,10 +28,12 @@ struct WeightVitals {
   Shape shape;
   Spread initial;
   bool trained = false;
+  bool is_kernel = false;  // It is a factor of a matrix product or a convolution.
   std::vector<double> gradient;  // The mean norm, before clipping.
   std::vector<double> update;    // The mean norm of the update, over the weight's.
 
-  bool is_kernel() const { return name.ends_with(".kernel"); }
+  // How many inputs each unit of a kernel has.
+  double fan_in() const { return static_cast<double>(element_count(shape)) / static_cast<double>(shape.back()); }
 };
 
 struct LossVitals {
@@ -58,8 +60,13 @@ struct Vitals {
   std::vector<std::pair<int64_t, double>> validation_by_epoch;
 };
 
-// Trains to the end, or to the first value that is not finite.
-Vitals train_and_observe(Trainer& trainer, const Outline& outline, const DataSurvey& survey,
-                         const std::function<void()>& on_step);
+struct GradedOutput {
+  const Outline& outline;
+  const DataSurvey& survey;
+};
+
+// Trains to the end, or to the first value that is not finite. The results, one for each output, differ in their grades.
+std::vector<Vitals> train_and_observe(Trainer& trainer, std::span<const GradedOutput> outputs,
+                                      const std::function<void()>& on_step);
 
 }  // namespace tapdbg

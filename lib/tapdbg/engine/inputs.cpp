@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
@@ -80,13 +81,14 @@ void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
 void preprocess(const Expression& assignment, StepGraph& step) {
   const std::string& name = assignment.assigned;
   const OriginScope origin(step.graph, Pass::forward, name.empty() ? "print" : name);
+  const size_t first_new = step.graph.size();
   const Expr value = compile(assignment, step.names, step.graph);
   if (name.empty()) return;
   const std::string stem = name.substr(0, name.find('.'));
   if (stem != "x" && stem != "y_true" && std::ranges::count(step.fields, name, &NamedExpr::name) == 0) {
     if (stem != name)
       throw InputError("{}: found the name '{}'; only inputs and targets have a dot in theirs", assignment.where, name);
-    step.assign(name, value, assignment.where);
+    step.assign(name, alias_if_older(value, first_new), assignment.where);
   } else if (value.rank() == 0 || value.shape()[0] != step.variant.batch_size) {
     throw InputError("{}: gives {} the shape {}, but its first axis must stay the batch", assignment.where, name,
                      to_string(value.shape()));

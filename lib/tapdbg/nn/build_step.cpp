@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/call.h"
@@ -39,7 +40,8 @@ class StepBuilder {
   void operator()(const Expression& statement) {
     const std::string& name = statement.assigned;
     const OriginScope origin(step_.graph, Pass::forward, name.empty() ? "print" : name);
-    const Expr value = compile(statement, step_.names, step_.graph);
+    const size_t first_new = step_.graph.size();
+    const Expr value = alias_if_older(compile(statement, step_.names, step_.graph), first_new);
     if (!name.empty()) step_.assign(name, value, statement.where);
   }
 
@@ -97,7 +99,12 @@ void build_step(const StepSpec& spec, StepGraph& step) {
   StepBuilder builder(spec, step);
   for (const Statement& statement : spec.statements) {
     if (builder.lacks_targets() && builder.has_predicted()) break;
-    std::visit(builder, statement);
+    try {
+      std::visit(builder, statement);
+    } catch (const InputError& error) {
+      if (step.overrides.empty() || step.fields.empty()) throw;  // Without data, this is the config's only check.
+      if (!step.left_out) step.left_out = error;
+    }
   }
   if (!builder.lacks_targets()) builder.add_means();
   std::unordered_map<const Tensor*, Variables::Role> roles;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/graph/gradients.h"
 #include "tapdbg/lang/scope.h"
 #include "tapdbg/nn/spread.h"
@@ -100,6 +101,8 @@ struct StepGraph {
   std::vector<CarriedState> carried;
   std::vector<LabelRule> label_rules;
   std::vector<std::string> warnings;
+  // Why a statement was left out. Overrides need suit only the values that are asked for, so that is no error yet.
+  std::optional<InputError> left_out;
   std::deque<Gradients> gradients;
 
  private:

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "tapdbg/graph/op.h"
-#include "tapdbg/watch/inspection.h"
+#include "tapdbg/watch/sample_finder.h"
 
 namespace tapdbg {
 namespace {
@@ -108,7 +108,7 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
   std::unique_ptr<StepGraph> step = trainer.build(validation_batch > 0 ? trainer.variant_of_validation(validation_batch)
                                                                        : trainer.variant_of_step(number));
   const std::vector<Expr> suspects = step->suspects;
-  Inspection inspection(trainer, std::move(step), suspects, validation_batch);
+  const Inspection inspection(trainer, std::move(step), suspects, validation_batch);
   const std::vector<Element> trail = trail_to_culprit(inspection);
   const Element culprit = trail.back();
   const Origin& origin = *culprit.node->origin;
@@ -122,10 +122,11 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
       .inputs = operands_of(inspection, culprit),
       .excerpt = origin.excerpt};
   if (origin.pass == Pass::update) return found;
+  SampleFinder samples(inspection);
   // A constant has no sample, but the place where it came into the batch has.
   const bool is_written = culprit.node->inputs.empty() && culprit.node->op->is_constant();
   for (auto element = trail.rbegin(); element != trail.rend() && !found.row; ++element) {
-    if (const auto row = inspection.row_of(*element)) std::tie(found.row, found.source) = *row;
+    if (const auto row = samples.row_of(*element)) std::tie(found.row, found.source) = *row;
     if (!is_written) break;
   }
   return found;

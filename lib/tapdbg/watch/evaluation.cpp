@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/npy.h"
 #include "tapdbg/graph/ops.h"
@@ -13,10 +14,11 @@
 namespace tapdbg {
 namespace {
 
+// That of an input, or else of a prediction or a target.
 int64_t batch_size_of(const Lets& lets) {
-  for (const char* name : {"x", "y_pred", "y_true"})
-    if (const auto let = lets.find(name); let != lets.end() && !let->second.shape().empty())
-      return std::max<int64_t>(1, let->second.shape()[0]);
+  for (const std::string_view stem : {"x", "y_pred", "y_true"})
+    for (const auto& [name, value] : lets)
+      if (name.substr(0, name.find('.')) == stem && !value.shape().empty()) return std::max<int64_t>(1, value.shape()[0]);
   return 1;
 }
 
@@ -30,6 +32,20 @@ void require_known_inputs(StepGraph& step, Expr value, const std::string& label,
           "{0} depends on {1}; give it rows with --probe train, a step with --at 1, or a value with --let {1}=...",
           label, node->origin->name);
   }
+}
+
+// A name may be missing because its statement does not suit the lets. That error then says more.
+std::vector<Query> resolve_despite_lets(const std::string& text, StepGraph& step) {
+  std::vector<Query> queries;
+  try {
+    queries = Query::resolve(text, "eval", step);
+  } catch (const InputError& error) {
+    if (!step.left_out) throw;
+    throw InputError("{}\n  (and so: {})", step.left_out->what(), error.message());
+  }
+  if (step.left_out && std::holds_alternative<std::string>(queries[0].what))
+    log_warning(fmt::format("'{}' leaves out what comes after this: {}", text, step.left_out->what()));
+  return queries;
 }
 
 }  // namespace
@@ -81,7 +97,7 @@ void evaluate_watches(Trainer& trainer, const std::vector<std::string>& watches,
   std::vector<std::string> labels;
   std::vector<Expr> values;
   for (const std::string& text : watches) {
-    for (const Query& query : Query::resolve(text, "eval", *step)) {
+    for (const Query& query : resolve_despite_lets(text, *step)) {
       if (query.memory > 0) throw InputError("{} needs the steps before it; name a step with --at", query.label);
       std::vector<HistoryCall> no_history;
       const Expr value = values.emplace_back(query.add_to(*step, no_history));

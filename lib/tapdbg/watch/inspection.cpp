@@ -4,6 +4,8 @@
 
 namespace tapdbg {
 
+bool is_sum_of_products(const Op& op) { return op.family() == Op::Family::matrix_product; }
+
 Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const std::vector<Expr>& roots,
                        int64_t validation_batch)
     : dataset_(validation_batch > 0 ? *trainer.data()->validation() : trainer.data()->train()) {
@@ -23,34 +25,6 @@ Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const 
 
 std::vector<int64_t> Inspection::sources(Element element, size_t input) const {
   return element.node->op->sources(element.node, element.position, input, [this](Expr node) { return values(node); });
-}
-
-// An input counts if its first and last sources are of one sample; so a mean over the batch counts for none.
-std::optional<int64_t> Inspection::sample_of(Element element) {
-  const auto [node, position] = element;
-  if (step().field_of(node) || node == step().rows) return position / (node.size() / node.shape()[0]);
-  if (const auto known = samples_.find({node->id, position}); known != samples_.end()) return known->second;
-  std::optional<int64_t> sample;
-  bool agreed = true;
-  for (size_t i = 0; i < node->inputs.size(); ++i) {
-    const std::vector<int64_t> from = sources(element, i);
-    const std::optional<int64_t> first = from.empty() ? std::nullopt : sample_of({node->inputs[i], from.front()});
-    if (!first || first != sample_of({node->inputs[i], from.back()})) continue;
-    agreed = agreed && sample.value_or(*first) == *first;
-    sample = first;
-  }
-  return samples_[{node->id, position}] = agreed ? sample : std::nullopt;
-}
-
-std::optional<std::pair<int64_t, Source>> Inspection::row_of(Element element) {
-  const std::optional<int64_t> sample = sample_of(element);
-  if (!sample) return std::nullopt;
-  const int64_t row = values(step().rows).integers()[*sample];
-  const Expr node = element.node;
-  const std::optional<size_t> field = step().field_of(node);
-  if (!field) return std::pair(row, dataset_.locate(row, std::nullopt));
-  const Cell cell{*field, element.position % (node.size() / node.shape()[0])};
-  return std::pair(dataset_.row_of(row, cell), dataset_.locate(row, cell));
 }
 
 }  // namespace tapdbg

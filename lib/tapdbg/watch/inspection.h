@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -13,7 +12,15 @@ namespace tapdbg {
 struct Element {
   Expr node;
   int64_t position = 0;
+
+  bool operator==(const Element&) const = default;
+  struct Hash {
+    size_t operator()(const Element& element) const { return element.node->id * 0x9e3779b97f4a7c15 + element.position; }
+  };
 };
+
+// Whether each element of the result is a sum of products, whose factors are the sources in its two inputs, in pairs.
+bool is_sum_of_products(const Op& op);
 
 // The next training step, or a validation batch, run with every value kept, so that an element can be traced back.
 class Inspection {
@@ -23,6 +30,7 @@ class Inspection {
              int64_t validation_batch = 0);
 
   const StepGraph& step() const { return *program_->step; }
+  const Dataset& dataset() const { return dataset_; }
   const std::vector<Expr>& nodes() const { return nodes_; }
   TensorView values(Expr node) const { return program_->outputs()[output_of_.at(node->id)]; }
   double value(Element element) const { return values(element.node).at(element.position); }
@@ -30,17 +38,11 @@ class Inspection {
   // The elements of one input that an element is computed from.
   std::vector<int64_t> sources(Element element, size_t input) const;
 
-  // If the element belongs to one sample: that sample's `rows` value, and its place in the files.
-  std::optional<std::pair<int64_t, Source>> row_of(Element element);
-  // That sample's position in the batch, which is known without reading any file.
-  std::optional<int64_t> sample_of(Element element);
-
  private:
   const Dataset& dataset_;
   std::vector<Expr> nodes_;
   std::unordered_map<size_t, size_t> output_of_;
   std::optional<Program> program_;
-  std::map<std::pair<size_t, int64_t>, std::optional<int64_t>> samples_;
 };
 
 }  // namespace tapdbg

@@ -112,7 +112,7 @@ class Tracer {
     const std::optional<Map> map = node->op->map();
     const Op::Family family = node->op->family();
     const auto is_literal = [&](size_t i) { return literal_of(operands[i].node).has_value(); };
-    if (is_sum_of_products(*node->op)) {
+    if (family == Op::Family::matrix_product) {
       const size_t depth = inspection_.sources(element, 0).size();
       for (size_t k = 0; k < depth; ++k)
         add_term({operands[k], operands[depth + k]},
@@ -184,7 +184,7 @@ class Tracer {
     shares.reserve(part.operands.size());
     for (const Element operand : part.operands) shares.push_back(magnitude(inspection_.value(operand)));
     const Op& op = *part.element.node->op;
-    const size_t pairs = is_sum_of_products(op) && !shares.empty() ? inspection_.sources(part.element, 0).size() : 0;
+    const size_t pairs = op.family() == Op::Family::matrix_product && !shares.empty() ? inspection_.sources(part.element, 0).size() : 0;
     for (size_t k = 0; k < pairs; ++k) shares[k] = shares[pairs + k] = magnitude(shares[k] * shares[pairs + k]);
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
     const bool is_sum = op.family() == Op::Family::sum || pairs > 0;

@@ -8,7 +8,6 @@
 #include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/graph/op.h"
-#include "tapdbg/watch/inspection.h"
 
 namespace tapdbg {
 namespace {
@@ -21,13 +20,6 @@ constexpr double kShareForSearch = 0.7;
 constexpr double kShareForOneTrial = 0.125;
 constexpr double kMillion = 1e6;
 
-// Away from the edges, where a convolution has fewer terms.
-int64_t middle_of(const Shape& shape) {
-  int64_t position = 0;
-  for (const int64_t size : shape) position = position * size + size / 2;
-  return position;
-}
-
 // Products count their multiply-adds. Other operations count as many as would take about as long.
 double work_of_step(Trainer& trainer) {
   constexpr double kPerOperation = 1000;
@@ -39,8 +31,7 @@ double work_of_step(Trainer& trainer) {
     if (node->inputs.empty() || node->op->is_view()) continue;
     const auto size = static_cast<double>(node.size());
     work += kPerOperation + kPerElement * size;
-    if (is_sum_of_products(*node->op) && node.size() > 0)
-      work += size * static_cast<double>(node->op->sources(node, middle_of(node.shape()), 0, {}).size());
+    work += node->op->multiply_adds();
   }
   return work;
 }

@@ -7,7 +7,6 @@
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/watch/blame.h"
-#include "tapdbg/watch/inspection.h"
 #include "tapdbg/watch/tap.h"
 
 namespace tapdbg {
@@ -30,7 +29,7 @@ std::set<size_t> factors_of_products(StepGraph& step) {
   std::set<size_t> factors;
   for (size_t id = 0; id < step.graph.size(); ++id) {
     const Expr node = step.graph[id];
-    if (node->origin->pass != Pass::forward || !is_sum_of_products(*node->op)) continue;
+    if (node->origin->pass != Pass::forward || node->op->family() != Op::Family::matrix_product) continue;
     for (Expr factor : node->inputs) {
       while (factor->inputs.size() == 1 && !factor->op->map()) factor = factor->inputs[0];
       factors.insert(factor->id);

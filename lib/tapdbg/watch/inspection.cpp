@@ -4,8 +4,6 @@
 
 namespace tapdbg {
 
-bool is_sum_of_products(const Op& op) { return op.family() == Op::Family::matrix_product; }
-
 Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const std::vector<Expr>& roots,
                        int64_t validation_batch)
     : dataset_(validation_batch > 0 ? *trainer.data()->validation() : trainer.data()->train()) {

@@ -19,9 +19,6 @@ struct Element {
   };
 };
 
-// Whether each element of the result is a sum of products, whose factors are the sources in its two inputs, in pairs.
-bool is_sum_of_products(const Op& op);
-
 // The next training step, or a validation batch, run with every value kept, so that an element can be traced back.
 class Inspection {
  public:

@@ -41,7 +41,8 @@ const Catalog<Brush>& brushes() {
 }  // namespace
 
 TEST_CASE("--set reaches into objects, short forms and lists of layers") {
-  CHECK(after_set(R"({"optimizer":"adam"})", "optimizer.beta_1=0.5") == R"({"optimizer":{"type":"adam","beta_1":0.5}})");
+  CHECK(after_set(R"({"optimizer":"adam"})", "optimizer.beta_1=0.5") ==
+        R"({"optimizer":{"type":"adam","beta_1":0.5}})");
   CHECK(after_set("{}", "loss=mse") == R"({"loss":"mse"})");
   const std::string_view model = R"({"model":[{"units":1},{"name":"top","units":2}]})";
   CHECK(after_set(model, "model.top.units=5") == after_set(model, "model.layer2.units=5"));

@@ -13,7 +13,9 @@ namespace {
 
 Session iris_session() { return Session(std::make_unique<Run>(iris_with({"epochs=5"}), EngineOptions{})); }
 
-double value_now(const Session& session, const std::string& text) { return session.read(text, "test")->value(0)->at(0); }
+double value_now(const Session& session, const std::string& text) {
+  return session.read(text, "test")->value(0)->at(0);
+}
 
 }  // namespace
 

@@ -13,7 +13,8 @@ std::string verdict_on(const Config& config, int threads) {
   TrialRunner runner({.threads = threads}, std::nullopt);
   std::string verdict;
   for (const Finding& finding : diagnose(config, runner).findings)
-    verdict += fmt::format("{}: {} gives {}\n", finding.cause.rule, join(finding.remedy), finding.after.value.value_or(-1));
+    verdict +=
+        fmt::format("{}: {} gives {}\n", finding.cause.rule, join(finding.remedy), finding.after.value.value_or(-1));
   return verdict;
 }
 

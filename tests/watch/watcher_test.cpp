@@ -47,15 +47,17 @@ std::vector<int64_t> samples_of(const std::string& text) {
 }  // namespace
 
 TEST_CASE("filters choose steps, and leave history as it is") {
-  CHECK(transcript_of({.watches = {{"last=prev(step)"}}, .every = Cadence{3}, .steps = {4, 8}}) == Lines{"train last=5"});
+  CHECK(transcript_of({.watches = {{"last=prev(step)"}}, .every = Cadence{3}, .steps = {4, 8}}) ==
+        Lines{"train last=5"});
   CHECK(transcript_of({.watches = {{"step"}}, .when = "step % 4 == 1"}) == Lines{"train step=1", "train step=5"});
 }
 
 TEST_CASE("a break shows its step, and every assertion is judged") {
   CHECK(transcript_of({.watches = {{"step"}}, .every = Cadence{100}, .breaks = {"step > 2", "step > 1 + 1"}}) ==
         Lines{"train step=3", "step > 2 fails at 3"});
-  CHECK(transcript_of({.watches = {{"step"}}, .every = Cadence{100}, .asserts = {"step < 2", "step > 2", "epoch < 2"}}) ==
-        Lines{"step < 2 fails at 8", "epoch < 2 fails at 8"});
+  CHECK(
+      transcript_of({.watches = {{"step"}}, .every = Cadence{100}, .asserts = {"step < 2", "step > 2", "epoch < 2"}}) ==
+      Lines{"step < 2 fails at 8", "epoch < 2 fails at 8"});
 }
 
 TEST_CASE("an element's sample is found wherever the batch axis has gone") {

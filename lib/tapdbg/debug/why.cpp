@@ -34,7 +34,8 @@ double magnitude(double value) { return std::isnan(value) ? std::numeric_limits<
 // Splits an element into the terms that add up to it, and each term into the named elements that it is made of.
 class Tracer {
  public:
-  Tracer(const Inspection& inspection, const NodeNames& names) : inspection_(inspection), samples_(inspection), names_(names) {}
+  Tracer(const Inspection& inspection, const NodeNames& names)
+      : inspection_(inspection), samples_(inspection), names_(names) {}
 
   std::vector<Provenance::Value> inputs_of(Element element) {
     split(element, 1);
@@ -184,7 +185,8 @@ class Tracer {
     shares.reserve(part.operands.size());
     for (const Element operand : part.operands) shares.push_back(magnitude(inspection_.value(operand)));
     const Op& op = *part.element.node->op;
-    const size_t pairs = op.family() == Op::Family::matrix_product && !shares.empty() ? inspection_.sources(part.element, 0).size() : 0;
+    const size_t pairs =
+        op.family() == Op::Family::matrix_product && !shares.empty() ? inspection_.sources(part.element, 0).size() : 0;
     for (size_t k = 0; k < pairs; ++k) shares[k] = shares[pairs + k] = magnitude(shares[k] * shares[pairs + k]);
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
     const bool is_sum = op.family() == Op::Family::sum || pairs > 0;

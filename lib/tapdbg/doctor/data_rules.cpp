@@ -124,7 +124,8 @@ Hypotheses validation_scale(const Trial& trial) {
   Hypotheses found = compare(trial.outline.x, survey.train.inputs, survey.validation->inputs);
   for (size_t i = 0; found.empty() && survey.train.x.shape.size() == 1 && i < survey.train.features.size(); ++i)
     if (survey.train.features.size() <= 32)  // Among many, some differ by chance.
-      found = compare(fmt::format("{}[:, {}]", trial.outline.x, i), survey.train.features[i], survey.validation->features[i]);
+      found = compare(fmt::format("{}[:, {}]", trial.outline.x, i), survey.train.features[i],
+                      survey.validation->features[i]);
   if (found.empty() && survey.goal == Goal::amounts)
     found = compare(trial.outline.y_true, survey.train.targets, survey.validation->targets);
   return found;
@@ -145,7 +146,10 @@ Hypotheses unscaled_inputs(const Trial& trial) {
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
   const bool rescaled = trial.outline.input_layer().type == "batch_normalization";
-  const double weight = rescaled ? kWorkaround : size > 30 || width < 0.01 ? kStrongCause : size > 8 ? kCause : kSymptom;
+  const double weight = rescaled                    ? kWorkaround
+                        : size > 30 || width < 0.01 ? kStrongCause
+                        : size > 8                  ? kCause
+                                                    : kSymptom;
   std::vector<Remedy> remedies{{normalized_input(trial, "standard")}, {normalized_input(trial, "minmax")}};
   // Large targets make a run diverge even on scaled inputs.
   const bool diverged = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);

@@ -9,12 +9,12 @@ namespace tapdbg {
 
 // How well predictions meet their targets, by a measure that no change of loss, scale or class weights moves.
 struct Grade {
-  std::string metric;    // accuracy, balanced_accuracy or r_squared.
-  double value = 0;      // At most 1.
-  double constant = 0;   // What the best constant prediction gets.
-  double agreement = 0;  // The correlation of the predictions with the targets.
-  double commonest = 0;  // The share of the samples that get the class which is predicted most.
-  double error = 0;      // The standard error of the value, had other rows been drawn.
+  std::string metric;        // accuracy, balanced_accuracy or r_squared.
+  double value = 0;          // At most 1.
+  double constant = 0;       // What the best constant prediction gets.
+  double agreement = 0;      // The correlation of the predictions with the targets.
+  double commonest = 0;      // The share of the samples that get the class which is predicted most.
+  double error = 0;          // The standard error of the value, had other rows been drawn.
   bool elementwise = false;  // There is one prediction for each element of the targets.
 
   // 0 for a constant prediction or worse, and 1 for a perfect one.

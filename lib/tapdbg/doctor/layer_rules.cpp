@@ -28,13 +28,14 @@ Hypotheses no_nonlinearity(const Trial& trial) {
              "with 0 hidden layers, the model can only draw straight lines",
              trial.outline.y_pred,
              {{with_layer(trial, last - layers.data(), R"({"type":"dense","units":32,"activation":"relu"})")}}}};
-  return {
-      {kCause,
-       first->output,
-       fmt::format("{} {} layers with no activation between them do no more than one",
-                   std::ranges::count(layers, true, &LayerOutline::has_kernel), first->type == "dense" ? "dense" : "linear"),
-       first->output,
-       {in_layers(trial, "activation=relu", is_hidden_projection), in_layers(trial, "activation=tanh", is_hidden_projection)}}};
+  return {{kCause,
+           first->output,
+           fmt::format("{} {} layers with no activation between them do no more than one",
+                       std::ranges::count(layers, true, &LayerOutline::has_kernel),
+                       first->type == "dense" ? "dense" : "linear"),
+           first->output,
+           {in_layers(trial, "activation=relu", is_hidden_projection),
+            in_layers(trial, "activation=tanh", is_hidden_projection)}}};
 }
 
 Hypotheses hidden_softmax(const Trial& trial) {
@@ -86,7 +87,7 @@ double starting_gain(const WeightVitals& kernel) {
 
 // One hypothesis for all the weights that a chosen initializer started badly.
 Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view verdict,
-                         bool (*is_bad)(const WeightVitals&)) {
+                             bool (*is_bad)(const WeightVitals&)) {
   Hypotheses found;
   for (const WeightVitals& weights : trial.vitals.weights) {
     const LayerOutline& layer = trial.outline.layers[weights.layer];
@@ -109,10 +110,10 @@ Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view
 Hypotheses equal_weights(const Trial& trial) {
   if (std::ranges::none_of(trial.outline.layers, is_hidden_projection)) return {};
   return badly_initialized(trial, kStrongCause, "so its units cannot learn different things",
-                       [](const WeightVitals& weights) {
-                         return weights.is_kernel && weights.initial.min == weights.initial.max &&
-                                (element_count(weights.shape) > 1 || weights.initial.max == 0);
-                       });
+                           [](const WeightVitals& weights) {
+                             return weights.is_kernel && weights.initial.min == weights.initial.max &&
+                                    (element_count(weights.shape) > 1 || weights.initial.max == 0);
+                           });
 }
 
 Hypotheses large_weights(const Trial& trial) {
@@ -218,8 +219,9 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
                   .conclusive = share >= 0.95};
   Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer.value_or(0)], sign)};
   sign.remedies = {
-      in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu",
-                [&](const LayerOutline& other) { return other.hidden && !other.recurrent && other.activation == layer.activation; })};
+      in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu", [&](const LayerOutline& other) {
+        return other.hidden && !other.recurrent && other.activation == layer.activation;
+      })};
   found.push_back(sign);
   return found;
 }

@@ -25,8 +25,8 @@ Hypotheses misfit(const Trial& trial, double weight, const std::string& key, std
   const bool in_targets = key.starts_with("data");
   return {{weight,
            key == trial.outline.loss_key ? keyed("loss", trial.outline.output)
-           : in_targets  ? trial.outline.y_true
-                         : trial.outline.last_activation()->output,
+           : in_targets                  ? trial.outline.y_true
+                                         : trial.outline.last_activation()->output,
            std::move(evidence),
            in_targets ? trial.outline.y_true : trial.outline.y_pred,
            {fitted_output(trial, key)}}};
@@ -213,11 +213,11 @@ Hypotheses shape_mismatch(const Trial& trial) {
   if (x.shape.size() <= 1 && !embeds) return {refused};
   refused.key = "model";
   // The last layer that needs the axes of a sample.
-  const auto last = std::find_if(outline.layers.rbegin(), outline.layers.rend(), [](const LayerOutline& layer) {
-    return layer.has_kernel && layer.type != "dense";
-  });
+  const auto last = std::find_if(outline.layers.rbegin(), outline.layers.rend(),
+                                 [](const LayerOutline& layer) { return layer.has_kernel && layer.type != "dense"; });
   if (last != outline.layers.rend() && last->recurrent) refused.remedies = {{last->key + ".return_sequences=false"}};
-  const auto after = std::find_if(last.base(), outline.layers.end(), [](const LayerOutline& layer) { return layer.has_kernel; });
+  const auto after =
+      std::find_if(last.base(), outline.layers.end(), [](const LayerOutline& layer) { return layer.has_kernel; });
   const size_t position = last == outline.layers.rend() ? (embeds ? 1 : 0) : after - outline.layers.begin();
   refused.remedies.push_back({with_layer(trial, position, R"({"type":"flatten"})")});
   return {refused};
@@ -230,12 +230,14 @@ Hypotheses loss_broadcast(const Trial& trial) {
   const auto reshaped = [&](std::string_view shape) {
     const std::string& name = trial.outline.y_true;
     const Remedy by_full_name = rewritten(trial, key, name, fmt::format("reshape({}, {})", name, shape));
-    return by_full_name.empty() ? rewritten(trial, key, "y_true", fmt::format("reshape(y_true, {})", shape)) : by_full_name;
+    return by_full_name.empty() ? rewritten(trial, key, "y_true", fmt::format("reshape(y_true, {})", shape))
+                                : by_full_name;
   };
   return {{.weight = kDefiniteFault,
            .where = broadcast.origin.name,
            .evidence = broadcast.what_happens(),
-           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss : keyed("loss", trial.outline.output) + ".per_sample",
+           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss
+                                              : keyed("loss", trial.outline.output) + ".per_sample",
            .remedies = {reshaped("[-1, 1]"), reshaped("[-1]")},
            .conclusive = true,
            .key = key}};

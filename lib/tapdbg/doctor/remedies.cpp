@@ -56,8 +56,9 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
 bool can_standardize_inputs(const Trial& trial) {
   const Outline& outline = trial.outline;
   const std::string& first = outline.input_layer().type;
-  const bool holds_ids = outline.input.key.empty() ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
-                                                   : first == "embedding";
+  const bool holds_ids = outline.input.key.empty()
+                             ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
+                             : first == "embedding";
   return !trial.survey->train.features.empty() &&
          trial.spec.data->normalize.of(outline.input.key) != Normalization::standard && first != "normalization" &&
          first != "rescaling" && first != "masking" && !holds_ids;
@@ -78,8 +79,8 @@ Remedy standardized_targets(const Trial& trial) {
     centres.push_back(fmt::format("{:.6g}", spread.mean));
     widths.push_back(fmt::format("{:.4g}", spread.variance > 0 ? std::sqrt(spread.variance) : 1));
   }
-  return {
-      preprocess_with(trial, fmt::format("{0} = ({0} - {1}) / {2}", trial.outline.y_true, number_list(centres), number_list(widths)))};
+  return {preprocess_with(
+      trial, fmt::format("{0} = ({0} - {1}) / {2}", trial.outline.y_true, number_list(centres), number_list(widths)))};
 }
 
 FittingOutput fitting_output(const Trial& trial) {

@@ -27,7 +27,7 @@ struct Hypothesis {
   std::vector<Remedy> remedies;  // The plainest first.
   std::optional<int64_t> step;
   bool conclusive = false;  // The evidence is enough, in a run that is of no use or has no predictions to grade.
-  std::string key;     // For when no remedy helps; by default the first remedy's.
+  std::string key;          // For when no remedy helps; by default the first remedy's.
   std::string_view rule;
 
   bool is_definite() const { return weight >= kDefiniteFault; }

@@ -37,7 +37,7 @@ Hypotheses for_each_optimizer(const Trial& trial) {
   for (size_t i = 0; i < trial.vitals.losses.size(); ++i) {
     if (trial.vitals.losses[i].means.empty()) continue;
     const OptimizerRun run{trial, trial.outline.optimizers[i], trial.vitals.losses[i], trained_kernels(trial, i),
-                        trial.vitals.losses.size() == 1};
+                           trial.vitals.losses.size() == 1};
     for (Hypothesis& hypothesis : kRule(run)) all.push_back(std::move(hypothesis));
   }
   return all;
@@ -106,11 +106,9 @@ Hypotheses exploding_gradients(const OptimizerRun& run) {
 
 Hypotheses diverging_loss(const OptimizerRun& run) {
   const LossVitals& loss = run.loss;
-  if (loss.last() - loss.first <=
-      (run.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
+  if (loss.last() - loss.first <= (run.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
     return {};
-  Hypothesis sign =
-      run.sign(fmt::format("{} rose from {:.3g} to {:.3g}", run.optimizer.loss, loss.first, loss.last()));
+  Hypothesis sign = run.sign(fmt::format("{} rose from {:.3g} to {:.3g}", run.optimizer.loss, loss.first, loss.last()));
   sign.conclusive = true;
   return {lower_rate(run.optimizer, sign)};
 }
@@ -121,7 +119,7 @@ Hypotheses oscillating_loss(const OptimizerRun& run) {
   for (size_t i = 1; i < means.size(); ++i) rises += means[i] - means[i - 1] > 0.05 * std::abs(means[i - 1]) ? 1 : 0;
   if (!run.alone || rises < 3) return {};
   return {lower_rate(run.optimizer, run.sign(fmt::format("{} rose by over 5% in {} of {} stretches of the run",
-                                                               run.optimizer.loss, rises, means.size())))};
+                                                         run.optimizer.loss, rises, means.size())))};
 }
 
 // About the kernel whose updates were largest for its size; nothing if there is no kernel.
@@ -164,9 +162,8 @@ Hypotheses large_batch(const Trial& trial) {
 Hypotheses still_improving(const OptimizerRun& run) {
   if (!run.alone || run.trial.broken() || !run.still_falls()) return {};
   const auto [earlier, last] = run.late_losses();
-  return speed_ups(run,
-                   run.sign(fmt::format("{} was still falling, from {:.3g} to {:.3g}, at the end of {} steps",
-                                           run.optimizer.loss, earlier, last, run.trial.vitals.steps)));
+  return speed_ups(run, run.sign(fmt::format("{} was still falling, from {:.3g} to {:.3g}, at the end of {} steps",
+                                             run.optimizer.loss, earlier, last, run.trial.vitals.steps)));
 }
 
 // What makes most small problems easy: Adam, a longer run, roomy relu layers, and centred inputs.
@@ -207,9 +204,8 @@ Hypotheses plateau(const OptimizerRun& run) {
       learned_nothing(run.trial))
     return {};
   const LossVitals& loss = run.loss;
-  const Hypothesis sign =
-      run.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off", run.optimizer.loss,
-                              loss.first, loss.last(), run.trial.vitals.steps));
+  const Hypothesis sign = run.sign(fmt::format("{} went from {:.3g} to {:.3g} in {} steps, and has levelled off",
+                                               run.optimizer.loss, loss.first, loss.last(), run.trial.vitals.steps));
   return stalled(run, sign);
 }
 

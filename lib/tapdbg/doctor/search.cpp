@@ -18,8 +18,8 @@ constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the 
 
 // An ordinary model counts even without a grade: its output just does not fit its targets.
 bool makes_predictions(const Trial& trial) {
-  return trial.skill() ||
-         (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown && trial.outline.output_layer() != nullptr);
+  return trial.skill() || (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown &&
+                           trial.outline.output_layer() != nullptr);
 }
 
 // Merit, and a little for a run that is on the right track but has nothing to show for it yet.
@@ -33,7 +33,9 @@ double search_score(const Trial& trial) {
 }
 
 // Between two runs that are of no use, a gain is chance.
-bool helps(const Treatment& treatment) { return treatment.gain >= kLeastGain && merit(*treatment.after) >= kUselessSkill; }
+bool helps(const Treatment& treatment) {
+  return treatment.gain >= kLeastGain && merit(*treatment.after) >= kUselessSkill;
+}
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -67,7 +69,8 @@ class CureSearch {
       for (const Hypothesis& suspect : suspects)
         log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
       // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
-      const bool has_other_fault = std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
+      const bool has_other_fault =
+          std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
       const double bar = has_other_fault ? kFullSkill : kGoodSkill;
       if (merit(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
             return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;

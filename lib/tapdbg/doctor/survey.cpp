@@ -29,7 +29,8 @@ bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline
 Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
   const std::set<float> different = different_values(y.values);
   if (different.empty()) return Goal::unknown;
-  if (const Field* target = data.field(outline.y_true); target != nullptr && !target->class_names.empty()) return Goal::classes;
+  if (const Field* target = data.field(outline.y_true); target != nullptr && !target->class_names.empty())
+    return Goal::classes;
   const bool binary = std::ranges::all_of(different, [](float value) { return value == 0 || value == 1; });
   if (y.columns() > 1 && rows_sum_to_one(y) && (binary || outline.labels == Loss::Labels::one_hot))
     return Goal::classes;
@@ -92,7 +93,8 @@ DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const 
   bare.weights.reset();
   Trainer trainer(std::move(bare), options, &data);
   train = survey_split(trainer, trainer.data()->train(), outline);
-  if (trainer.data()->validation() != nullptr) validation = survey_split(trainer, *trainer.data()->validation(), outline);
+  if (trainer.data()->validation() != nullptr)
+    validation = survey_split(trainer, *trainer.data()->validation(), outline);
 
   goal = known_goal ? *known_goal : goal_of(train.y, outline, spec, data);
   if (goal != Goal::classes) return;

@@ -30,8 +30,8 @@ struct SplitSurvey {
 // What the data holds. It needs no model, so it is there for a config that `train` refuses.
 struct DataSurvey {
   // The goal is worked out from the data and the outline, unless it is known. `outline` is one of `all`.
-  DataSurvey(const RunSpec& spec, std::span<const Outline> all, const Outline& outline, const Data& data, const EngineOptions& options,
-             std::optional<Goal> known_goal);
+  DataSurvey(const RunSpec& spec, std::span<const Outline> all, const Outline& outline, const Data& data,
+             const EngineOptions& options, std::optional<Goal> known_goal);
 
   int64_t class_count() const { return one_hot ? train.y.columns() : std::ssize(classes); }
 

@@ -93,7 +93,8 @@ std::optional<double> Trial::mean_over_outputs(
 }
 
 std::optional<double> Trial::skill() const {
-  return mean_over_outputs([](const Trial& view) { return view.grade() ? std::optional(view.grade()->skill()) : std::nullopt; });
+  return mean_over_outputs(
+      [](const Trial& view) { return view.grade() ? std::optional(view.grade()->skill()) : std::nullopt; });
 }
 
 TrialRunner::TrialRunner(EngineOptions options, std::optional<double> budget)

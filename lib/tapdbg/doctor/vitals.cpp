@@ -111,12 +111,14 @@ class Observer {
 
   SampleReader reader_of(Dataset& rows) const {
     std::vector<std::string> names;
-    for (const GradedOutput& output : outputs_) names.insert(names.end(), {output.outline.y_true, output.outline.y_pred});
+    for (const GradedOutput& output : outputs_)
+      names.insert(names.end(), {output.outline.y_true, output.outline.y_pred});
     return {trainer_, rows, names};
   }
 
   void grade(SampleReader& reader, std::optional<Grade> Vitals::*into) {
-    if (std::ranges::all_of(outputs_, [](const GradedOutput& each) { return each.survey.goal == Goal::unknown; })) return;
+    if (std::ranges::all_of(outputs_, [](const GradedOutput& each) { return each.survey.goal == Goal::unknown; }))
+      return;
     const std::vector<SampleTable> tables = reader.read();
     for (size_t i = 0; i < outputs_.size(); ++i)
       graded_[i].*into = grade_predictions(tables[2 * i], tables[2 * i + 1], outputs_[i].survey, outputs_[i].outline);
@@ -191,7 +193,7 @@ class Observer {
   Trainer& trainer_;
   const Outline& outline_;
   std::span<const GradedOutput> outputs_;
-  std::vector<Vitals> graded_;  // By output: its grades alone.
+  std::vector<Vitals> graded_;          // By output: its grades alone.
   std::vector<size_t> loss_positions_;  // Among the step's means.
   std::optional<Tap> tap_;
   std::optional<SampleReader> validation_;

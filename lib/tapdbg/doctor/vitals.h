@@ -28,7 +28,7 @@ struct WeightVitals {
   Shape shape;
   Spread initial;
   bool trained = false;
-  bool is_kernel = false;  // It is a factor of a matrix product or a convolution.
+  bool is_kernel = false;        // It is a factor of a matrix product or a convolution.
   std::vector<double> gradient;  // The mean norm, before clipping.
   std::vector<double> update;    // The mean norm of the update, over the weight's.
 
@@ -65,7 +65,8 @@ struct GradedOutput {
   const DataSurvey& survey;
 };
 
-// Trains to the end, or to the first value that is not finite. The results, one for each output, differ in their grades.
+// Trains to the end, or to the first value that is not finite. The results, one for each output, differ in their
+// grades.
 std::vector<Vitals> train_and_observe(Trainer& trainer, std::span<const GradedOutput> outputs,
                                       const std::function<void()>& on_step);
 

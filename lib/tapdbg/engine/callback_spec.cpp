@@ -40,7 +40,7 @@ const Catalog<CallbackSpec>& callback_kinds() {
 }  // namespace
 
 CallbackSpecs read_callbacks(Options& config) {
-  static const std::string schema =
+  const std::string schema =
       fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})",
                   fmt::format(R"({{"allOf":[{}],"required":["type"]}})", callback_kinds().schema()));
   const std::optional<Setting> list = config.optional("callbacks", schema);

@@ -32,9 +32,10 @@ class Minimizer::Updates {
     if (rate.rank() != 0)
       throw InputError("{}: has the shape {}, expected one number", optimizer.learning_rate.where,
                        to_string(rate.shape()));
-    learning_rate_ =
-        define({owner + "learning_rate", "", Name::Role::learning_rate}, step_.adjust_learning_rate ? step_.adjust_learning_rate(rate) : rate);
-    if (!step_.names.knows("learning_rate")) define({"learning_rate", owner + "learning_rate", Name::Role::learning_rate}, learning_rate_);
+    learning_rate_ = define({owner + "learning_rate", "", Name::Role::learning_rate},
+                            step_.adjust_learning_rate ? step_.adjust_learning_rate(rate) : rate);
+    if (!step_.names.knows("learning_rate"))
+      define({"learning_rate", owner + "learning_rate", Name::Role::learning_rate}, learning_rate_);
     const Expr count = step_.variable({.name = owner + "optimizer.iterations", .dtype = DType::int64});
     const Expr next = count + 1;
     if (active) step_.change(count, next);

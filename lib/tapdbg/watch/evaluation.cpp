@@ -18,7 +18,8 @@ namespace {
 int64_t batch_size_of(const Lets& lets) {
   for (const std::string_view stem : {"x", "y_pred", "y_true"})
     for (const auto& [name, value] : lets)
-      if (name.substr(0, name.find('.')) == stem && !value.shape().empty()) return std::max<int64_t>(1, value.shape()[0]);
+      if (name.substr(0, name.find('.')) == stem && !value.shape().empty())
+        return std::max<int64_t>(1, value.shape()[0]);
   return 1;
 }
 

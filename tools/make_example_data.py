@@ -31,7 +31,30 @@ def write_tiles(folder: Path) -> None:
         (folder / f"tiles/tile-{tile:02}.csv").write_text("\n".join(lines) + "\n")
 
 
+def write_reviews(folder: Path) -> None:
+    """Sentences as word ids, padded with 0. "not" turns a word around and "but" overrules, so order matters."""
+    random = np.random.RandomState(2)
+    things = ["film", "plot", "cast", "music", "ending", "book"]
+    opinions = [["bad", "dull", "awful", "weak", "silly"], ["good", "great", "lovely", "clever", "moving"]]
+    adverbs = ["very", "really", "quite"]
+    words = ["", "the", "was", "not", "but", *things, *adverbs, *opinions[0], *opinions[1]]
+
+    def clause(liked: int) -> list[str]:
+        negated = int(random.rand() < 0.35)
+        adverb = [random.choice(adverbs)] * int(random.rand() < 0.4)
+        return [random.choice(things), "was", *["not"] * negated, *adverb, random.choice(opinions[liked ^ negated])]
+
+    length = 12
+    lines = [",".join([*(f"word{i + 1}" for i in range(length)), "text", "liked"])]
+    for liked in random.randint(2, size=600):
+        sentence = ["the", *([*clause(1 - liked), "but"] if random.rand() < 0.6 else []), *clause(liked)]
+        ids = [words.index(word) for word in sentence] + [0] * (length - len(sentence))
+        lines.append(",".join([*map(str, ids), " ".join(sentence), str(liked)]))
+    (folder / "reviews.csv").write_text("\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
     destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "configs"
     write_signals(destination)
     write_tiles(destination)
+    write_reviews(destination)

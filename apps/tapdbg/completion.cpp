@@ -70,7 +70,7 @@ class TypedWords {
   Offers values_of(const Flag& flag) const {
     const std::string_view kind = kind_of(flag);
     if (kind == "W" || kind == "EXPR" || kind == "PATTERN") return tensor_names();
-    if (kind == "PARTS") return {{"stats", ""}, {"values", ""}, {"hist", ""}};
+    if (kind == "PARTS") return {{"stats", ""}, {"values", ""}, {"hist", ""}, {"image", ""}};
     if (kind == "ROWS") return {{"train", ""}, {"validation", ""}};
     Offers offers;
     if (kind.starts_with("EXAMPLE"))

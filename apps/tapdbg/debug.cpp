@@ -28,7 +28,7 @@ class DebugCommand : public Command {
         {"--ex", "CMD", "Run a command first; help at the prompt lists them", &commands_},
         {"--watch", "W", "Start with this watch", &watches_},
         {"--break", "EXPR", "Start with this break, at which continue stops", &breaks_},
-        {"--show", "PARTS", "What print shows: stats, values, hist (default: stats,values)", &show_},
+        {"--show", "PARTS", "What print shows: stats, values, hist, image (default: stats,values)", &show_},
         nonfinite_flag(on_nonfinite_),
         {"--format", "text|jsonl", "For standard output (default: text at a prompt)", &format_}};
     run_.add_to(flags);

@@ -7,7 +7,7 @@ namespace tapdbg {
 void OutputFlags::add_to(std::vector<Flag>& flags) {
   flags.insert(flags.end(),
                {
-                   {"--show", "PARTS", "Any of stats,values,hist (default: stats,values)", &show},
+                   {"--show", "PARTS", "Any of stats,values,hist,image (default: stats,values)", &show},
                    format_flag(options.format),
                    {"--out", "FILE", "Write JSON lines to a file, gzipped if it ends in .gz", &options.out},
                    {"--npy", "DIR", "Write each tensor to DIR/PHASE/NAME/STEP.npy", &options.npy},

@@ -176,3 +176,4 @@ def test_the_made_up_data_is_what_its_script_writes(tmp_path):
     assert np.allclose(np.load(tmp_path / "signals.npy"), np.load(ROOT / "configs/signals.npy"), atol=1e-3)
     written, kept = ({f.name: f.read_text() for f in root.glob("tiles/*")} for root in (tmp_path, ROOT / "configs"))
     assert written == kept
+    assert (tmp_path / "reviews.csv").read_text() == (ROOT / "configs/reviews.csv").read_text()

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <protozero/pbf_writer.hpp>
 
 #include "tapdbg/base/error.h"
@@ -14,6 +15,7 @@
 #include "tapdbg/sinks/sinks.h"
 #include "tapdbg/stream/histogram.h"
 #include "tapdbg/stream/record_text.h"
+#include "tapdbg/terminal/picture.h"
 
 namespace tapdbg {
 namespace {
@@ -23,8 +25,9 @@ using protozero::pbf_writer;
 // Field numbers in TensorFlow's event.proto, summary.proto, histogram.proto and tensor.proto.
 enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5 };
 enum SummaryField { kValue = 1 };
-enum ValueField { kTag = 1, kSimpleValue = 2, kHisto = 5, kTensor = 8, kMetadata = 9 };
+enum ValueField { kTag = 1, kSimpleValue = 2, kImage = 4, kHisto = 5, kTensor = 8, kMetadata = 9 };
 enum HistoField { kMin = 1, kMax = 2, kNum = 3, kSum = 4, kSumSquares = 5, kBucketLimit = 6, kBucket = 7 };
+enum ImageField { kHeight = 1, kWidth = 2, kColorspace = 3, kEncodedImage = 4 };
 enum MetadataField { kPluginData = 1, kPluginName = 1 };
 enum TensorField { kDtype = 1, kStringVal = 8 };
 constexpr int kStringDtype = 7;
@@ -72,6 +75,17 @@ void add_histogram(pbf_writer& value, const TensorView& tensor, const Stats& sta
   histo.add_packed_double(kBucket, buckets.begin(), buckets.end());
 }
 
+void add_image(pbf_writer& value, const TensorEvent& event) {
+  constexpr int kRgba = 4;
+  const Picture picture =
+      draw_picture(event.name, event.tensor, {.width = 520, .height = 520, .least_side = 56, .gap = 2});
+  pbf_writer image(value, kImage);
+  image.add_int32(kHeight, picture.height);
+  image.add_int32(kWidth, picture.width);
+  image.add_int32(kColorspace, kRgba);
+  image.add_bytes(kEncodedImage, to_png(picture));
+}
+
 std::string new_event_file(const std::string& folder) {
   prepare_output_folder("--tensorboard", folder);
   return fmt::format("{}/events.out.tfevents.{:.6f}.tapdbg.{}", folder, seconds_since_1970(), getpid());
@@ -96,6 +110,8 @@ class TensorBoardSink : public Sink {
       write_value(moment.step, tag, [&](pbf_writer& value) { add_histogram(value, event.tensor, stats); });
     if (stats.nan + stats.inf > 0)
       write_scalar(moment.step, tag + "/nonfinite", static_cast<double>(stats.nan + stats.inf));
+    if (wants_image(event, tag))  // A tag belongs to one of TensorBoard's tabs.
+      write_value(moment.step, tag + "/image", [&](pbf_writer& value) { add_image(value, event); });
   }
 
   // On the Text tab, indented so that its Markdown takes the record as code.
@@ -116,6 +132,14 @@ class TensorBoardSink : public Sink {
 
  private:
   using Filler = std::function<void(pbf_writer&)>;
+
+  // TensorBoard shows few of a tag's images, so those that nobody asked for come ever more seldom.
+  bool wants_image(const TensorEvent& event, const std::string& tag) {
+    if (event.show.image) return event.tensor.shape.size() >= 2 && event.tensor.size > 0;
+    if (!event.show.values || !is_picture(event.name, event.tensor.shape)) return false;
+    const uint64_t earlier = pictures_seen_[tag]++;
+    return earlier % std::bit_ceil(earlier / 16 + 1) == 0;
+  }
 
   void write_scalar(int64_t step, const std::string& tag, double number) {
     write_value(step, tag, [&](pbf_writer& value) { value.add_float(kSimpleValue, static_cast<float>(number)); });
@@ -150,6 +174,7 @@ class TensorBoardSink : public Sink {
 
   OutputFile file_;
   uint64_t size_ = 0;
+  std::map<std::string, uint64_t> pictures_seen_;
 };
 
 }  // namespace

@@ -1,1 +1,1 @@
-tapdbg_library(USES stream LIBRARIES PkgConfig::utf8proc)
+tapdbg_library(USES formats stream LIBRARIES PkgConfig::utf8proc)

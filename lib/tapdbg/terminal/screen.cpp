@@ -72,6 +72,7 @@ Screen Screen::of(int descriptor) {
   screen.terminal = isatty(descriptor) == 1;
   screen.redraws = screen.terminal && variable("TERM") != "dumb";
   screen.color = screen.redraws && variable("NO_COLOR").empty();
+  screen.true_color = variable("COLORTERM") == "truecolor" || variable("COLORTERM") == "24bit";
   screen.unicode = locale_has_utf8();
   winsize size{};
   if (screen.terminal && ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {

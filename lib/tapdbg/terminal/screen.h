@@ -10,12 +10,13 @@ enum class Tint { bold, faint, red, yellow, cyan };
 
 // What the far end of a descriptor can show.
 struct Screen {
-  // Looks at the descriptor, NO_COLOR, TERM, COLUMNS and the locale's variables.
+  // Looks at the descriptor, NO_COLOR, TERM, COLORTERM, COLUMNS and the locale's variables.
   static Screen of(int descriptor);
 
   bool terminal = false;
   bool redraws = false;  // A line can be written over.
   bool color = false;
+  bool true_color = false;  // It has more than 256.
   bool unicode = false;
   int width = 80;
 

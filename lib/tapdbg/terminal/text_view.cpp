@@ -8,6 +8,8 @@
 #include "tapdbg/base/text.h"
 #include "tapdbg/stream/histogram.h"
 #include "tapdbg/terminal/array_text.h"
+#include "tapdbg/terminal/picture.h"
+#include "tapdbg/terminal/picture_text.h"
 
 namespace tapdbg {
 namespace {
@@ -165,6 +167,7 @@ std::vector<std::string> TextView::statistics_cells(const TensorEvent& event, co
 
 std::string TextView::show(const TensorEvent& event, const Screen& screen) {
   constexpr int64_t kMostShownInFull = 16;
+  constexpr int64_t kMostReadable = 256;
   const bool scalar = event.tensor.shape.empty();
   std::string text;
   if (event.moment.epoch > 0 && event.moment.epoch != epoch_) text = epoch_heading(event.moment.epoch, screen);
@@ -175,8 +178,12 @@ std::string TextView::show(const TensorEvent& event, const Screen& screen) {
   text += flow_cells(identity, summarized ? statistics_cells(event, screen) : std::vector<std::string>(), screen.width);
   if (scalar) return text;
   if (event.show.hist && event.stats.finite > 0) text += histogram_lines(event, screen);
-  if (event.show.values) {
-    const bool all = event.show.all_values;
+  const bool all = event.show.all_values;
+  const bool asked = event.show.image && event.tensor.shape.size() >= 2 && event.tensor.size > 0;
+  const bool by_default =
+      event.show.values && !all && event.tensor.size > kMostReadable && is_picture(event.name, event.tensor.shape);
+  if (asked || by_default) text += picture_text(event.name, event.tensor, asked ? 48 : 16, screen);
+  if (event.show.values && !by_default) {
     const ArrayStyle style{!all, !all && event.tensor.size > kMostShownInFull, kIndent, event.class_names};
     text += array_text(event.tensor, style, screen) + "\n";
   }

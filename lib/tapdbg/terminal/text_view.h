@@ -10,8 +10,8 @@
 
 namespace tapdbg {
 
-// Tensors for people: a summary line, then the histogram and the values if they were asked for. Columns grow to the
-// widest text seen so far, so the lines of a run stay aligned and take no more room than they need.
+// Tensors for people: a summary line, then the histogram, the picture and the values if they were asked for. Columns
+// grow to the widest text seen so far, so the lines of a run stay aligned and take no more room than they need.
 class TextView {
  public:
   // Whole lines.

@@ -29,6 +29,7 @@ struct Show {
   bool stats = true;
   bool values = true;
   bool hist = false;
+  bool image = false;       // Asked for by name. Otherwise only what looks like images is drawn.
   bool all_values = false;  // `values` was asked for by name, so a terminal elides none.
 };
 

@@ -14,8 +14,8 @@ WatchRequest read_watch_object(Options& options) {
           "every",
           R"({"anyOf":[{"enum":["step","epoch"]},{"type":"integer","minimum":1},{"type":"string","pattern":"^[1-9][0-9]*$"}]})"))
     request.every = every->is_number() ? Cadence{every->integer(1)} : Cadence::parse(every->text(), every->key());
-  if (const auto show =
-          options.optional("show", R"({"type":["string","array"],"items":{"enum":["stats","values","hist"]}})")) {
+  if (const auto show = options.optional(
+          "show", R"({"type":["string","array"],"items":{"enum":["stats","values","hist","image"]}})")) {
     std::vector<std::string> parts;
     for (const Setting& part : show->one_or_more()) parts.push_back(part.text());
     request.show = parse_show(join(parts, ","), show->key());
@@ -53,8 +53,10 @@ Show parse_show(std::string_view text, std::string_view where) {
       show.values = show.all_values = true;
     } else if (part == "hist") {
       show.hist = true;
+    } else if (part == "image") {
+      show.image = show.stats = true;  // A record has no picture, and would be empty.
     } else {
-      throw InputError("{}: found '{}', expected stats, values or hist, with commas between", where, part);
+      throw InputError("{}: found '{}', expected stats, values, hist or image, with commas between", where, part);
     }
   }
   return show;

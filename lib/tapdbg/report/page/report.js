@@ -73,6 +73,7 @@ function layerCards(tracks) {
   const chart = (title, members) => members.length ? [lineChart(title, members)] : [];
   const ratios = ofRole("ratio");
   return [
+    ...tracks.filter(track => track.pictures?.length).map(pictures),
     ...chart("Activations", ofRole("activations")),
     ...tracks.filter(track => track.units).map(unitMap),
     ...chart("Gradient norm", ofRole("gradient")),

@@ -1,0 +1,68 @@
+#include "tapdbg/report/snapshots.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+namespace tapdbg {
+namespace {
+
+constexpr size_t kMostSnapshots = 9;
+constexpr PictureRoom kSnapshotRoom{.width = 232, .height = 116, .least_side = 20};
+
+std::string base64(std::string_view bytes) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view group = bytes.substr(at, 3);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < group.size(); ++i) bits |= static_cast<unsigned char>(group[i]) << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+}  // namespace
+
+void Snapshots::add(int64_t step, std::string_view name, const TensorView& tensor) {
+  if (!kept_.empty() && kept_.back().number % spacing_ != 0) kept_.pop_back();
+  kept_.push_back({step, added_++, draw_picture(name, tensor, kSnapshotRoom)});
+  if (kept_.size() > kMostSnapshots) halve();
+}
+
+void Snapshots::halve() {
+  if (kept_.size() <= 2) {
+    kept_.erase(kept_.begin(), kept_.begin() + std::min<int64_t>(1, std::ssize(kept_)));
+    return;
+  }
+  spacing_ *= 2;
+  std::erase_if(kept_, [&](const Snapshot& kept) { return kept.number % spacing_ != 0 && kept.number != added_ - 1; });
+}
+
+std::vector<JsonLine> Snapshots::json() const {
+  std::vector<JsonLine> all;
+  all.reserve(kept_.size());
+  for (const auto& [step, number, picture] : kept_) {
+    std::vector<std::string> ramp;
+    for (int i = 0; i <= 8 && !picture.rgb; ++i) {
+      const Picture::Color color = picture.color_of(i / 8.0);
+      ramp.push_back(fmt::format("#{:02x}{:02x}{:02x}", color[0], color[1], color[2]));
+    }
+    all.push_back(
+        JsonLine()
+            .add("step", step)
+            .add("png", "data:image/png;base64," + base64(to_png(picture)))
+            .add("caption", picture.caption())
+            .add("columns", picture.columns)
+            .add("tiles", picture.tiles)
+            .add("min", static_cast<float>(picture.min))
+            .add("max", static_cast<float>(picture.max))
+            .add("ramp", ramp)
+            .add("nonfinite", std::ranges::any_of(picture.levels, [](float level) { return std::isnan(level); })));
+  }
+  return all;
+}
+
+}  // namespace tapdbg

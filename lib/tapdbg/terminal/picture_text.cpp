@@ -1,0 +1,85 @@
+#include "tapdbg/terminal/picture_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/terminal/picture.h"
+
+namespace tapdbg {
+namespace {
+
+constexpr std::string_view kMargin = "  ";
+constexpr std::string_view kShades = ".:-=+*#%@";  // A space is for what lies between tiles.
+constexpr std::string_view kPlainColors = "\x1b[0m";
+
+enum ColorLayer { kForeground = 38, kBackground = 48 };
+
+std::string color_code(ColorLayer layer, Picture::Color color, const Screen& screen) {
+  if (screen.true_color)
+    return fmt::format("\x1b[{};2;{};{};{}m", static_cast<int>(layer), color[0], color[1], color[2]);
+  // The 256 colours hold a cube whose levels are 0, 95, 135, 175, 215 and 255.
+  const auto level = [](int part) { return part < 48 ? 0 : std::max(1, (part - 35) / 40); };
+  return fmt::format("\x1b[{};5;{}m", static_cast<int>(layer),
+                     16 + 36 * level(color[0]) + 6 * level(color[1]) + level(color[2]));
+}
+
+char shade_of(double level) {
+  if (std::isnan(level)) return '!';
+  // Only the least value gets the faintest mark, so that a dead channel differs from a weak one.
+  return kShades.at(static_cast<size_t>(std::ceil(std::clamp(level, 0.0, 1.0) * (kShades.size() - 1))));
+}
+
+// A character is twice as high as it is wide, so it shows two pixels.
+std::string picture_line(const Picture& picture, int top, const Screen& screen) {
+  std::string line(kMargin);
+  std::string codes_in_force;
+  for (int column = 0; column < picture.width; ++column) {
+    const size_t upper = top * picture.width + column;
+    const bool has_lower = top + 1 < picture.height && picture.pixels[upper + picture.width][3] != 0;
+    const size_t lower = has_lower ? upper + picture.width : upper;
+    const bool has_upper = picture.pixels[upper][3] != 0;
+    if (!screen.color || !screen.unicode) {
+      const double level = (picture.levels[has_upper ? upper : lower] + picture.levels[lower]) / 2;
+      line += has_upper || has_lower ? shade_of(level) : ' ';
+      continue;
+    }
+    std::string codes(has_upper && has_lower ? color_code(kBackground, picture.pixels[lower], screen) : kPlainColors);
+    if (has_upper || has_lower) codes += color_code(kForeground, picture.pixels[has_upper ? upper : lower], screen);
+    if (codes != codes_in_force) line += codes_in_force = codes;
+    line += has_upper ? "▀" : (has_lower ? "▄" : " ");
+  }
+  if (!codes_in_force.empty()) line += kPlainColors;
+  line.resize(line.find_last_not_of(' ') + 1);
+  return line + "\n";
+}
+
+std::string scale_text(const Picture& picture, const Screen& screen) {
+  const bool colored = screen.color && screen.unicode;
+  std::string bar(colored ? "" : kShades);
+  for (int i = 0; i <= 8 && colored && !picture.rgb; ++i)
+    bar += color_code(kForeground, picture.color_of(i / 8.0), screen) + "█" + std::string(kPlainColors);
+  std::string text = fmt::format("{:.3g} {} {:.3g}", picture.min, bar.empty() ? "to" : bar, picture.max);
+  if (std::ranges::any_of(picture.levels, [](float level) { return std::isnan(level); }))
+    text += "  " + screen.paint(Tint::red, colored ? "█ not finite" : "! not finite");
+  return text;
+}
+
+}  // namespace
+
+std::string picture_text(std::string_view name, const TensorView& tensor, int most_lines, const Screen& screen) {
+  const int columns = std::max(1, screen.width - static_cast<int>(kMargin.size()) - 1);
+  // Shading cannot show half a line, so there tiles lie a whole one apart.
+  const int gap = screen.color && screen.unicode ? 1 : 2;
+  const Picture picture =
+      draw_picture(name, tensor, {columns, 2 * most_lines, tensor.shape.size() == 2 ? 24 : 12, gap});
+  std::string text;
+  for (int top = 0; top < picture.height; top += 2) text += picture_line(picture, top, screen);
+  const std::string caption = screen.paint(Tint::faint, screen.shorten(picture.caption(), columns));
+  const std::string scale = scale_text(picture, screen);
+  const bool fits = display_width(scale) + 2 + display_width(caption) <= columns;
+  return text + fmt::format("{0}{1}{2}{0}{3}\n", kMargin, scale, fits ? "" : "\n", caption);
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,1 @@
+target_link_options(base_test PRIVATE -Wl,--wrap=close)

@@ -21,6 +21,12 @@ struct Start {
   WriterLock lock;                             // Held if there is a recording to add to.
 };
 
+std::string stopped_early(const std::string& recording, int64_t step) {
+  return fmt::format(
+      "{0} stopped early, at step {1}; to go on, fork it with more patience, or with --from {0} --set callbacks=null",
+      shell_quoted(recording), step);
+}
+
 class TrainCommand : public Command {
  public:
   About about() const override {
@@ -75,7 +81,10 @@ class TrainCommand : public Command {
       return watch_with_progress(trainer, watcher, *sink, trainer.last_step(), on_step);
     };
     const std::optional<Stop> stop = recorder ? recorder->record(run_steps) : run_steps({});
-    if (save_weights_) replace_file(*save_weights_, trainer.encoded_weights());
+    if (save_weights_) {
+      take_final_weights(trainer);
+      replace_file(*save_weights_, trainer.encoded_weights());
+    }
     return stop ? ExitStatus::check_failed : ExitStatus::done;
   }
 
@@ -142,7 +151,11 @@ class TrainCommand : public Command {
     if (end < recorded)
       throw InputError("--resume: the run would end at step {}, and {} already has {}; ask for more", end, *resume_,
                        recorded);
-    if (end == recorded) log_note(fmt::format("{} is at its last step, {}; --epochs extends it", *resume_, recorded));
+    if (end == recorded && start.run->trainer().stops_early()) {
+      log_note(stopped_early(*resume_, end));
+    } else if (end == recorded) {
+      log_note(fmt::format("{} is at its last step, {}; --epochs extends it", *resume_, recorded));
+    }
     if (end == recorded && finished) start.lock.reset();
     return start;
   }
@@ -171,6 +184,7 @@ class TrainCommand : public Command {
     Start start{parent.fork(changed), at, inputs_of(parent, *from_, run_)};
     const Trainer& trainer = start.run->trainer();
     trainer.require_trainable();
+    if (trainer.stops_early()) throw InputError("--from: {}", stopped_early(*from_, trainer.last_step()));
     if (trainer.last_step() < at) reject_empty(trainer.last_step());
     std::ranges::for_each(trainer.warnings(), log_warning);
     for (std::string& file : start.run->files()) start.inputs.push_back(std::move(file));

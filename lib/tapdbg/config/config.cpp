@@ -62,7 +62,8 @@ void assign(Json& owner, const std::string& key, std::string_view rest, Json val
   const size_t dot = rest.find('.');
   const std::string name(rest.substr(0, dot));
   const std::string child_key = key.empty() ? name : key + "." + name;
-  if (owner.is_string()) owner = Json{{"type", owner}};              // "adam" is short for {"type": "adam"}.
+  // "adam" is short for {"type": "adam"}, and the name of a weights file for {"file": ...}.
+  if (owner.is_string()) owner = Json{{key == "weights" || key.starts_with("weights.") ? "file" : "type", owner}};
   if (owner.is_null() || owner.is_number()) owner = Json::object();  // As 0.2 gives way to {"last": 0.2}.
   if (!owner.is_structured() || name.empty()) throw InputError("--set: there is no key '{}' to set", child_key);
   if (dot == std::string_view::npos && value.is_null()) {

@@ -93,9 +93,9 @@ class Lockstep {
   }
 
   void run() {
-    const Sides<int64_t> last{runs_[0]->last_step(), runs_[1]->last_step()};
+    Sides<int64_t> last{runs_[0]->last_step(), runs_[1]->last_step()};
     const int64_t first = std::max(runs_[0]->first_step(), runs_[1]->first_step());
-    const int64_t shared = std::min(last[0], last[1]);
+    int64_t shared = std::min(last[0], last[1]);
     if (first > shared)
       throw InputError("nothing was compared: A has steps {} to {}, and B has steps {} to {}", runs_[0]->first_step(),
                        last[0], runs_[1]->first_step(), last[1]);
@@ -107,6 +107,8 @@ class Lockstep {
       train(step);
       if (!has_ended()) end_epoch(step);
       progress.update(step);
+      last = {runs_[0]->last_step(), runs_[1]->last_step()};  // A callback may have stopped one.
+      shared = std::min(last[0], last[1]);
     }
     comparison_.add_endings(endings_[0], endings_[1], order_);
     if (!has_ended() && last[0] != last[1])

@@ -92,7 +92,7 @@ Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view
   for (const WeightVitals& weights : trial.vitals.weights) {
     const LayerOutline& layer = trial.outline.layers[weights.layer];
     const std::string option = weights.name.substr(weights.name.rfind('.') + 1) + "_initializer";
-    if (trial.spec.weights || !layer.has_kernel || !layer.setting.has(option) || !is_bad(weights)) continue;
+    if (!trial.spec.weights.empty() || !layer.has_kernel || !layer.setting.has(option) || !is_bad(weights)) continue;
     if (found.empty())
       found.push_back({weight,
                        layer.weights,

@@ -90,7 +90,8 @@ DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const 
   RunSpec bare = spec;
   for (const Outline& each : all) bare.data->labels.each[each.target.key] = surveyed_form(spec, each);
   bare.step = {};
-  bare.weights.reset();
+  bare.callbacks = {};
+  bare.weights.clear();
   Trainer trainer(std::move(bare), options, &data);
   train = survey_split(trainer, trainer.data()->train(), outline);
   if (trainer.data()->validation() != nullptr)

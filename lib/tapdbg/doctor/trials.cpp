@@ -221,7 +221,7 @@ std::vector<std::string> TrialRunner::load(const Config& config) {
   if (!spec.data || spec.step.all<Minimize>().empty()) Trainer(spec, options_).require_trainable();
   std::optional<InputError> refusal;
   std::vector<std::string> files = data_with_missing_values(spec, refusal).files();
-  if (spec.weights) files.push_back(*spec.weights);
+  for (const WeightsFile& file : spec.weights) files.push_back(file.path);
   return files;
 }
 

@@ -37,12 +37,15 @@ const Catalog<CallbackSpec>& callback_kinds() {
   return catalog;
 }
 
+std::string callbacks_schema() {
+  const std::string one = fmt::format(R"({{"allOf":[{}],"required":["type"]}})", callback_kinds().schema());
+  return fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", one);
+}
+
 }  // namespace
 
 CallbackSpecs read_callbacks(Options& config) {
-  const std::string schema =
-      fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})",
-                  fmt::format(R"({{"allOf":[{}],"required":["type"]}})", callback_kinds().schema()));
+  static const std::string schema = callbacks_schema();
   const std::optional<Setting> list = config.optional("callbacks", schema);
   CallbackSpecs specs;
   for (const Setting& item : list ? list->one_or_more() : std::vector<Setting>()) {

@@ -14,7 +14,10 @@ std::optional<Setting> read_top_level(Options& options, RunSpec& spec) {
   spec.callbacks = read_callbacks(options);
   spec.epochs = options.integer("epochs", 1, 1, kMostEpochs);
   spec.batch_size = options.integer("batch_size", 32, 1, kMaxElements);
-  if (const auto weights = options.optional("weights", R"({"type":"string"})")) spec.weights = weights->text();
+  std::vector<std::string> models;
+  for (const Model& model : spec.step.models)
+    if (!model.name.empty()) models.push_back(model.name);
+  spec.weights = read_weights_files(options, models);
   if (const auto watch = options.optional(
           "watch", R"({"anyOf":[{"$ref":"#/$defs/watch"},{"type":"array","items":{"$ref":"#/$defs/watch"}}]})"))
     spec.watch = watch->one_or_more();

@@ -19,7 +19,7 @@ struct RunSpec {
   uint64_t seed = 0;
   int64_t epochs = 1;
   int64_t batch_size = 32;
-  std::optional<std::string> weights;
+  std::vector<WeightsFile> weights;
   std::optional<DataSpec> data;
   std::vector<Expression> preprocess;
   StepSpec step;

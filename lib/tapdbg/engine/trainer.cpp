@@ -27,6 +27,16 @@ uint64_t inference_draws(int64_t step, int64_t batch) {
   return uint64_t{1} << 63 | (static_cast<uint64_t>(step) << 24 ^ batch);
 }
 
+StartingValues starting_values(const RunSpec& spec, const State* start) {
+  StartingValues values;
+  if (start != nullptr) {
+    values.add({"the checkpoint"}, start->variables);
+  } else {
+    for (const WeightsFile& file : spec.weights) values.add(file, read_safetensors(file.path));
+  }
+  return values;
+}
+
 }  // namespace
 
 Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start)
@@ -38,11 +48,7 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
       epoch_counter_(make_counter()),
       draw_counter_(make_counter()) {
   active_kernels();  // Refuses a bad TAPDBG_ISA before anything blames the config for it.
-  if (start != nullptr) {
-    variables_ = Variables(start->variables, "the checkpoint");
-  } else if (spec_.weights) {
-    variables_ = Variables(read_safetensors(*spec_.weights), *spec_.weights);
-  }
+  variables_ = Variables(starting_values(spec_, start));
   if (spec_.data) {
     data_ = loaded ? std::make_unique<Data>(*loaded) : std::make_unique<Data>(*spec_.data, spec_.seed);
     calendar_.rows = data_->train().size();
@@ -54,8 +60,8 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
       data_ ? build(variant_of_step(1)) : build({Phase::probe, 1}, options_.overrides);
   if (data_ && !cadences_.empty())
     callbacks_.emplace(spec_.callbacks, EpochResults{epoch_means_, validation_means_, spec_.step.metrics}, variables_);
-  variables_.check_all_used();
-  warnings_ = first->warnings;
+  warnings_ = variables_.finish_loading(data_ && !cadences_.empty());
+  warnings_.insert(warnings_.end(), first->warnings.begin(), first->warnings.end());
   for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
   if (!first->carried.empty() && spec_.data && spec_.data->shuffle)
     warnings_.push_back(

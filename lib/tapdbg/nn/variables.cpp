@@ -1,13 +1,10 @@
 #include "tapdbg/nn/variables.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
-#include "tapdbg/base/log.h"
 #include "tapdbg/base/machine.h"
-#include "tapdbg/base/text.h"
 
 namespace tapdbg {
 namespace {
@@ -29,10 +26,6 @@ Tensor converted(Tensor tensor, DType dtype) {
 
 }  // namespace
 
-Variables::Variables(std::vector<std::pair<std::string, Tensor>> tensors, std::string source)
-    : unused_(std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())),
-      source_(std::move(source)) {}
-
 const Variables::Variable& Variables::declare(const Declaration& declaration) {
   const auto& [name, alias, shape, role, initial, dtype] = declaration;
   if (const auto known = positions_.find(name); known != positions_.end()) {
@@ -42,24 +35,21 @@ const Variables::Variable& Variables::declare(const Declaration& declaration) {
                        to_string(shape));
     return variable;
   }
-  auto given = unused_.extract(unused_.contains(name) ? name : alias);
+  using Need = StartingValues::Need;
+  const Need of_weight = role == Role::fitted ? Need::optional : Need::required;
+  std::optional<Tensor> given =
+      starting_values_.claim(name, alias, shape, role == Role::state ? Need::state : of_weight);
   // Training holds a gradient for each weight, and a copy of everything with which to undo a step.
   bytes_wanted_ += element_count(shape) * element_size(dtype) * ((given ? 1 : 2) + (role == Role::weight ? 1 : 0));
   require_memory(bytes_wanted_, "the model, up to " + name + ",");
-  if (given && given.mapped().shape() != shape)
-    throw InputError("{}: {} has the shape {}, expected {}", source_, given.key(), to_string(given.mapped().shape()),
-                     to_string(shape));
-  if (!given && role == Role::weight && !source_.empty())
-    throw InputError("{}: has no tensor {}; expected one of shape {}", source_, name, to_string(shape));
   const auto tensor = std::make_shared<Tensor>();
   if (given) {
-    *tensor = converted(std::move(given.mapped()), dtype);
+    *tensor = converted(std::move(*given), dtype);
   } else {
     uninitialized_.emplace_back(tensor.get(), declaration);
   }
-  if (role != Role::state) weight_names_.insert(weight_names_.end(), {name, alias});
   positions_[name] = variables_.size();
-  return variables_.emplace_back(Variable{name, role, tensor, static_cast<bool>(given), shape});
+  return variables_.emplace_back(Variable{name, role, tensor, given.has_value(), shape});
 }
 
 void Variables::initialize() {
@@ -72,22 +62,6 @@ void Variables::initialize() {
       throw InputError("{}: {}", declaration.name, error.what());
     }
   }
-}
-
-void Variables::check_all_used() {
-  std::vector<std::string> names;
-  for (const auto& [name, tensor] : unused_) names.push_back(name);
-  std::ranges::sort(names);
-  std::erase(weight_names_, "");
-  for (const std::string& name : names) {
-    const bool is_slot = std::ranges::find(weight_names_, name.substr(0, name.rfind('.'))) != weight_names_.end();
-    if ((!is_slot || name.find('.') == std::string::npos) && name.find("optimizer.") == std::string::npos)
-      throw InputError("{}: the model has no weight {}; {}", source_, name, suggest(name, weight_names_));
-  }
-  if (!names.empty())
-    log_warning(fmt::format("{}: this optimizer does not use {} of the file's tensors, such as {}", source_,
-                            names.size(), names[0]));
-  unused_.clear();
 }
 
 }  // namespace tapdbg

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tapdbg/base/tensor.h"
+#include "tapdbg/nn/starting_values.h"
 
 namespace tapdbg {
 
@@ -37,24 +38,21 @@ class Variables {
   };
 
   Variables() = default;
-  // Variables start from `tensors`, which came from the file `source`.
-  Variables(std::vector<std::pair<std::string, Tensor>> tensors, std::string source);
+  explicit Variables(StartingValues starting_values) : starting_values_(std::move(starting_values)) {}
 
   // Makes the variable the first time, and finds it after that. Its tensor is not usable until initialize().
   const Variable& declare(const Declaration& declaration);
   // Gives new variables their memory and values. It comes last, so that a model that cannot fit costs nothing.
   void initialize();
-  // Once all are declared: refuses a weights file that has a tensor for none of them.
-  void check_all_used();
+  // Once all are declared: see StartingValues::finish.
+  std::vector<std::string> finish_loading(bool has_optimizer) { return starting_values_.finish(has_optimizer); }
 
   const std::vector<Variable>& all() const { return variables_; }
 
  private:
   std::vector<Variable> variables_;
   std::unordered_map<std::string, size_t> positions_;
-  std::unordered_map<std::string, Tensor> unused_;
-  std::vector<std::string> weight_names_;
-  std::string source_;
+  StartingValues starting_values_;
   std::vector<std::pair<Tensor*, Declaration>> uninitialized_;
   uint64_t bytes_wanted_ = 0;
 };

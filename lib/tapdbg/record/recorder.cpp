@@ -47,9 +47,9 @@ Manifest with_settings_of(Manifest manifest, const Trainer& trainer, const std::
   manifest.ending = Ending::open;
   manifest.failed_check.reset();
   if (trainer.options().host) manifest.functions = trainer.options().host->functions();
-  const bool has_files = trainer.spec().weights || std::ranges::any_of(manifest.data, [](const Fingerprint& file) {
-                           return !embedded_content(file.path);
-                         });
+  const bool has_files =
+      !trainer.spec().weights.empty() ||
+      std::ranges::any_of(manifest.data, [](const Fingerprint& file) { return !embedded_content(file.path); });
   std::error_code error;
   manifest.origin = has_files ? fs::weakly_canonical(fs::absolute(folder), error).string() : "";
   return manifest;

@@ -26,6 +26,17 @@ bool loads_same_data(const RunSpec& a, const RunSpec& b) {
   return a.data && b.data && a.seed == b.seed && a.config.root().json()["data"] == b.config.root().json()["data"];
 }
 
+// A fork has no more use for its parent's starting weights, which may be gone. Newly named ones replace the run's.
+Config with_new_weights_only(const RunSpec& fork, const RunSpec& parent) {
+  Config config = fork.config;
+  for (const WeightsFile& file : fork.weights) {
+    const auto is_same = [&](const WeightsFile& old) { return old.path == file.path && old.model == file.model; };
+    if (std::ranges::any_of(parent.weights, is_same))
+      config = config.with(file.model.empty() ? "weights=null" : "weights." + file.model + "=null");
+  }
+  return config;
+}
+
 }  // namespace
 
 bool is_recording(const std::string& path) {
@@ -145,17 +156,15 @@ std::vector<std::string> Run::files() const {
   std::vector<std::string> files = recording_ ? recording_->folder.files() : std::vector<std::string>();
   if (trainer_->data() != nullptr)
     for (std::string& file : trainer_->data()->files()) files.push_back(std::move(file));
-  if (trainer_->spec().weights) files.push_back(*trainer_->spec().weights);
+  for (const WeightsFile& file : trainer_->spec().weights) files.push_back(file.path);
   return files;
 }
 
 std::unique_ptr<Run> Run::fork(const Config& changed) const {
   const RunSpec spec(changed);
-  // The starting weights are of no more use, and may be gone. Newly named ones replace the run's.
-  const bool old_weights = spec.weights && spec.weights == trainer_->spec().weights;
   EngineOptions options = given_options_;
   options.host = host_ ? host_->for_fork() : nullptr;
-  auto child = std::make_unique<Run>(old_weights ? changed.with("weights=null") : changed, std::move(options),
+  auto child = std::make_unique<Run>(with_new_weights_only(spec, trainer_->spec()), std::move(options),
                                      loads_same_data(spec, trainer_->spec()) ? trainer_->data() : nullptr);
   State state;
   trainer_->save(state);

@@ -9,21 +9,6 @@
 namespace tapdbg {
 namespace {
 
-// For a finite, positive x, from the series of 2 atanh((m - 1) / (m + 1)).
-double binary_log(double x) {
-  int exponent = 0;
-  double mantissa = std::frexp(x, &exponent);
-  if (mantissa < std::numbers::sqrt2 / 2) {
-    mantissa *= 2;
-    --exponent;
-  }
-  const double s = (mantissa - 1) / (mantissa + 1);
-  double series = 0;
-#pragma GCC unroll 16
-  for (int n = 15; n >= 1; n -= 2) series = series * (s * s) + 1.0 / n;
-  return exponent + 2 * std::numbers::log2e * s * series;
-}
-
 double binary_exp(double x) {
   x = std::clamp(x, -200.0, 200.0);
   const double whole = std::floor(x + 0.5);
@@ -54,6 +39,21 @@ double erf_over_slope(double x) {
 }
 
 }  // namespace
+
+// From the series of 2 atanh((m - 1) / (m + 1)).
+double binary_log(double x) {
+  int exponent = 0;
+  double mantissa = std::frexp(x, &exponent);
+  if (mantissa < std::numbers::sqrt2 / 2) {
+    mantissa *= 2;
+    --exponent;
+  }
+  const double s = (mantissa - 1) / (mantissa + 1);
+  double series = 0;
+#pragma GCC unroll 16
+  for (int n = 15; n >= 1; n -= 2) series = series * (s * s) + 1.0 / n;
+  return exponent + 2 * std::numbers::log2e * s * series;
+}
 
 float power(float base, float exponent) {
   if (exponent == 0 || base == 1) return 1;

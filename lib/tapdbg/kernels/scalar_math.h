@@ -11,6 +11,9 @@ float modulo(float a, float b);
 float floor_divide(float a, float b);
 float arctan2(float y, float x);
 
+// The logarithm to base 2 of a finite, positive number.
+double binary_log(double x);
+
 // The inverse of the error function.
 float erfinv(float y);
 

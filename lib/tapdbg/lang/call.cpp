@@ -1,77 +1,52 @@
 #include "tapdbg/lang/call.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cctype>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/plan/plan.h"
 
 namespace tapdbg {
-
-Expr list_tensor(Graph& graph, const std::vector<Expr>& items) {
-  if (!std::ranges::all_of(items, [](Expr item) { return literal_of(item).has_value(); })) return stack(items, 0);
-  Tensor numbers(Shape{std::ssize(items)});
-  std::ranges::transform(items, numbers.floats().begin(),
-                         [](Expr item) { return static_cast<float>(*literal_of(item)); });
-  return constant(graph, std::move(numbers));
-}
-
-std::vector<double> constant_values(Expr a) {
-  if (const auto number = literal_of(a)) return {*number};
-  if (!is_constant(a)) throw InputError("this must be known before the run: it may use numbers and batch_size only");
-  const Tensor tensor = evaluate(a);
-  std::vector<double> values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.view().at(i);
-  return values;
-}
-
-int64_t whole_number(double value) {
-  if (value != std::floor(value) || std::abs(value) > 0x1p53)
-    throw InputError("found {}, expected a whole number", value);
-  return static_cast<int64_t>(value);
-}
 
 Call::Call(Graph& graph, const Expression& expression, const Syntax& syntax, const Function& function,
            std::vector<Argument> arguments)
     : graph_(graph), expression_(expression), syntax_(syntax) {
-  const std::vector<std::string>& parameters = function.parameters;
-  const std::string signature = fmt::format("{}({})", syntax.text, join(parameters));
-  bool after_keyword = false;
   for (Argument& argument : arguments) {
-    const Syntax& at = *argument.syntax;
-    std::string name = at.keyword;
-    if (name.empty()) {
-      if (after_keyword) expression.fail(at, "an argument without a name cannot follow one that has a name");
-      if (arguments_.size() >= parameters.size() && parameters.back() != "...")
-        expression.fail(at, "too many arguments for " + signature);
-      name = parameters[std::min(arguments_.size(), parameters.size() - 1)];
-    } else {
-      after_keyword = true;
-      if (std::ranges::find(parameters, name) == parameters.end())
-        expression.fail(at, fmt::format("there is no '{}' in {}", name, signature));
-      if (has(name)) expression.fail(at, fmt::format("'{}' is given twice", name));
-    }
-    arguments_.emplace_back(std::move(name), std::move(argument));
+    argument.parameter = parameter_for(*argument.syntax, function);
+    arguments_.push_back(std::move(argument));
   }
   // Lists are stacked here, so that the order in which a function asks for its arguments cannot matter.
-  for (auto entry = arguments_.rbegin(); entry != arguments_.rend(); ++entry) {
-    Argument& argument = entry->second;
-    const auto fits = [&](Expr item) {
-      return item && item.rank() < kMaxRank && item.shape() == argument.items[0].shape();
-    };
-    const int64_t count = std::ssize(argument.items);
-    if (count > 0 && std::ranges::all_of(argument.items, fits) && argument.items[0].size() <= kMaxElements / count)
-      argument.value = list_tensor(graph, argument.items);
+  for (size_t i = arguments_.size(); i-- > 0;) arguments_[i].value.stack_items(graph);
+}
+
+std::string Call::parameter_for(const Syntax& argument, const Function& function) const {
+  const std::vector<std::string>& parameters = function.parameters;
+  const auto position = [&](std::string_view name) -> size_t {
+    return std::ranges::find(parameters, name) - parameters.begin();
+  };
+  const auto signature = [&] { return fmt::format("{}({})", syntax_.text, join(parameters)); };
+  const std::string& keyword = argument.keyword;
+  if (keyword.empty()) {
+    if (!arguments_.empty() && !arguments_.back().syntax->keyword.empty())
+      expression_.fail(argument, "an argument without a name cannot follow one that has a name");
+    const size_t index = std::min(arguments_.size(), position("..."));
+    if (index >= position("**")) expression_.fail(argument, "too many arguments for " + signature());
+    return parameters[index];
   }
+  // TensorFlow's functions all take a `name`, which changes nothing.
+  const bool is_label = keyword == "name" && argument.kind == Syntax::Kind::text && syntax_.text.starts_with("tf.");
+  if (std::min(position(keyword), position("**")) == parameters.size() && !is_label)
+    expression_.fail(argument, fmt::format("there is no '{}' in {}", keyword, signature()));
+  if (has(keyword)) expression_.fail(argument, fmt::format("'{}' is given twice", keyword));
+  return keyword;
 }
 
 bool Call::is_none(std::string_view name) const {
-  return !has(name) && std::ranges::count(arguments_, name, [](const auto& entry) { return entry.first; }) > 0;
+  return !has(name) && std::ranges::count(arguments_, name, &Argument::parameter) > 0;
 }
 
 const Call::Argument* Call::find(std::string_view name) const {
-  for (const auto& [parameter, argument] : arguments_)
-    if (parameter == name && argument.syntax->kind != Syntax::Kind::none) return &argument;
+  for (const Argument& argument : arguments_)
+    if (argument.parameter == name && argument.value.kind != Value::Kind::none) return &argument;
   return nullptr;
 }
 
@@ -82,9 +57,9 @@ const Call::Argument& Call::require(std::string_view name) const {
 }
 
 Expr Call::tensor_of(const Argument& argument) const {
-  if (!argument.value && argument.syntax->kind == Syntax::Kind::list) return list_tensor(graph_, argument.items);
-  if (!argument.value) expression_.fail(*argument.syntax, "expected a number or a tensor");
-  return argument.value;
+  if (!argument.value.tensor && !argument.value.has_items())
+    expression_.fail(*argument.syntax, "expected a number or a tensor");
+  return argument.value.as_tensor(graph_);
 }
 
 Expr Call::tensor(std::string_view name) const { return tensor_of(require(name)); }
@@ -94,22 +69,24 @@ Expr Call::tensor(std::string_view name, double fallback) const {
 
 std::vector<Expr> Call::tensors(std::string_view name) const {
   const Argument& argument = require(name);
-  if (argument.syntax->kind != Syntax::Kind::list) expression_.fail(*argument.syntax, "expected a list, as in [a, b]");
-  return argument.items;
+  if (!argument.value.has_items()) expression_.fail(*argument.syntax, "expected a list, as in [a, b]");
+  std::vector<Expr> values;
+  for (const Value& item : argument.value.items) values.push_back(item.as_tensor(graph_));
+  return values;
 }
 
 std::vector<Expr> Call::rest() const {
   std::vector<Expr> values;
-  for (const auto& [parameter, argument] : arguments_)
-    if (parameter == "...") values.push_back(tensor_of(argument));
+  for (const Argument& argument : arguments_)
+    if (argument.parameter == "...") values.push_back(tensor_of(argument));
   return values;
 }
 
 double Call::number(std::string_view name, std::optional<double> fallback) const {
   if (fallback && !has(name)) return *fallback;
-  const Expr value = tensor(name);
-  if (value.rank() != 0) expression_.fail(*require(name).syntax, fmt::format("'{}' takes one number", name));
-  return constant_values(value)[0];
+  const Expr given = tensor(name);
+  if (given.rank() != 0) expression_.fail(*require(name).syntax, fmt::format("'{}' takes one number", name));
+  return constant_values(given)[0];
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -117,25 +94,39 @@ int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) co
 }
 
 std::vector<int64_t> Call::integers(std::string_view name) const {
-  const Argument& argument = require(name);
   std::vector<int64_t> values;
-  for (const Expr item : argument.syntax->kind == Syntax::Kind::list ? argument.items : std::vector{tensor(name)})
-    for (const double value : constant_values(item)) values.push_back(whole_number(value));
+  for (const Expr item : value(name).has_items() ? tensors(name) : std::vector{tensor(name)})
+    for (const double element : constant_values(item)) values.push_back(whole_number(element));
   return values;
 }
 
 bool Call::flag(std::string_view name, bool fallback) const { return number(name, fallback ? 1 : 0) != 0; }
 
 std::string Call::text(std::string_view name) const {
-  const Syntax& syntax = *require(name).syntax;
-  if (syntax.kind != Syntax::Kind::text) expression_.fail(syntax, "expected text in quotes");
-  return syntax.text;
+  const Argument& argument = require(name);
+  if (argument.value.kind != Value::Kind::text) expression_.fail(*argument.syntax, "expected text in quotes");
+  return argument.value.text;
+}
+
+size_t Call::choice(std::string_view name, const std::vector<std::string>& choices) const {
+  if (!has(name)) return 0;
+  std::string given = text(name);
+  for (char& c : given) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const size_t position = std::ranges::find(choices, given) - choices.begin();
+  if (position == choices.size())
+    expression_.fail(*require(name).syntax, fmt::format("found '{:.40}', expected one of {}", given, join(choices)));
+  return position;
 }
 
 std::string Call::json(std::string_view name) const {
-  const Syntax& syntax = *require(name).syntax;
-  if (syntax.kind == Syntax::Kind::text) return '"' + syntax.text + '"';
-  return syntax.kind == Syntax::Kind::boolean ? fmt::format("{}", flag(name)) : fmt::format("{}", number(name));
+  const Argument& argument = require(name);
+  if (argument.value.kind == Value::Kind::text) return '"' + argument.value.text + '"';
+  const Expr given = tensor(name);
+  if (given.rank() == 0)
+    return given.dtype() == DType::boolean ? fmt::format("{}", flag(name)) : fmt::format("{}", number(name));
+  std::vector<std::string> numbers;
+  for (const double element : constant_values(given)) numbers.push_back(fmt::format("{}", element));
+  return '[' + join(numbers) + ']';
 }
 
 }  // namespace tapdbg

@@ -16,8 +16,8 @@ class Call {
  public:
   struct Argument {
     const Syntax* syntax;
-    Expr value;               // Unless it is text, none or a list.
-    std::vector<Expr> items;  // Of a list.
+    Value value;
+    std::string parameter;  // Set by the constructor.
   };
 
   Call(Graph& graph, const Expression& expression, const Syntax& syntax, const Function& function,
@@ -29,6 +29,7 @@ class Call {
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
   bool is_none(std::string_view name) const;  // Given as None, for where that is not the default.
+  const Value& value(std::string_view name) const { return require(name).value; }
   Expr tensor(std::string_view name) const;
   Expr tensor(std::string_view name, double fallback) const;
   Expr x() const { return tensor("x"); }
@@ -41,12 +42,17 @@ class Call {
   std::vector<int64_t> integers(std::string_view name) const;  // One, or a list.
   bool flag(std::string_view name, bool fallback = false) const;
   std::string text(std::string_view name) const;
-  std::string json(std::string_view name) const;  // A number, a truth value or text.
+  // The position of a text among `choices`, of which the first is the default. Letter case does not count.
+  size_t choice(std::string_view name, const std::vector<std::string>& choices) const;
+  std::string json(std::string_view name) const;  // A number, a truth value, text or a list of numbers.
 
   // "axis", or else all axes of "x".
   Axes axes() const { return has("axis") ? integers("axis") : all_axes(x()); }
 
+  const std::vector<Argument>& arguments() const { return arguments_; }
+
  private:
+  std::string parameter_for(const Syntax& argument, const Function& function) const;
   const Argument* find(std::string_view name) const;
   const Argument& require(std::string_view name) const;
   Expr tensor_of(const Argument& argument) const;
@@ -54,12 +60,7 @@ class Call {
   Graph& graph_;
   const Expression& expression_;
   const Syntax& syntax_;
-  std::vector<std::pair<std::string, Argument>> arguments_;
+  std::vector<Argument> arguments_;
 };
-
-// Helpers that the compiler shares.
-Expr list_tensor(Graph& graph, const std::vector<Expr>& items);
-std::vector<double> constant_values(Expr a);
-int64_t whole_number(double value);
 
 }  // namespace tapdbg

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tapdbg/graph/graph.h"
+#include "tapdbg/lang/value.h"
 
 namespace tapdbg {
 
@@ -12,13 +12,9 @@ class Call;
 
 // A function that expressions can call.
 struct Function {
-  // "x|input" is the parameter x, whose keyword may also be `input`. A last one of "..." takes any number of further
-  // positional arguments.
+  // "..." takes all further arguments without a name, and "**" those whose names are not listed.
   std::vector<std::string> parameters;
-  std::function<Expr(const Call&)> build;
-  // In place of `build`, for a function with several results, such as `split`.
-  std::function<std::vector<Expr>(const Call&)> build_list;
-  std::vector<std::string> result_names;  // As in `top_k(x, 3).indices`.
+  std::function<Value(const Call&)> build;
 };
 
 }  // namespace tapdbg

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/lang/prefixes.h"
 #include "tapdbg/lang/syntax.h"
 #include "tapdbg/lang/tokens.h"
 
@@ -15,27 +16,25 @@ using SyntaxKind = Syntax::Kind;
 enum Precedence { kNone, kOr, kAnd, kNot, kComparison, kBitOr, kBitAnd, kSum, kProduct, kSign, kPower };
 
 Precedence infix_precedence(const Token& token) {
-  constexpr std::array<std::pair<std::string_view, Precedence>, 18> kOperators{{{"or", kOr},
-                                                                                {"and", kAnd},
-                                                                                {"<", kComparison},
-                                                                                {"<=", kComparison},
-                                                                                {">", kComparison},
-                                                                                {">=", kComparison},
-                                                                                {"==", kComparison},
-                                                                                {"!=", kComparison},
-                                                                                {"|", kBitOr},
-                                                                                {"&", kBitAnd},
-                                                                                {"+", kSum},
-                                                                                {"-", kSum},
-                                                                                {"*", kProduct},
-                                                                                {"/", kProduct},
-                                                                                {"//", kProduct},
-                                                                                {"%", kProduct},
-                                                                                {"@", kProduct},
-                                                                                {"**", kPower}}};
+  // clang-format off
+  constexpr auto kOperators = std::to_array<std::pair<std::string_view, Precedence>>({
+      {"or", kOr}, {"and", kAnd},
+      {"<", kComparison}, {"<=", kComparison}, {">", kComparison}, {">=", kComparison}, {"==", kComparison},
+      {"!=", kComparison}, {"is", kComparison},
+      {"|", kBitOr}, {"&", kBitAnd}, {"+", kSum}, {"-", kSum},
+      {"*", kProduct}, {"/", kProduct}, {"//", kProduct}, {"%", kProduct}, {"@", kProduct}, {"**", kPower}});
+  // clang-format on
   for (const auto& [symbol, precedence] : kOperators)
     if (symbol == token.text) return precedence;
   return kNone;
+}
+
+// The methods of NumPy's arrays that mean the same as the function of their name.
+bool is_method(std::string_view name) {
+  constexpr std::array kMethods{"all",     "any",   "argmax",  "argmin", "argsort", "astype",   "clip",      "cumprod",
+                                "cumsum",  "dot",   "flatten", "max",    "mean",    "min",      "prod",      "ravel",
+                                "reshape", "round", "squeeze", "std",    "sum",     "swapaxes", "transpose", "var"};
+  return std::ranges::find(kMethods, name) != kMethods.end();
 }
 
 enum class Form : uint8_t { expression, assignment, dotted_assignment, either };
@@ -54,7 +53,7 @@ class Parser {
       expression_.assigned = take().text;
       take();
     }
-    expression_.root = parse_above(kNone);
+    expression_.root = parse_expression();
     if (peek().kind != Token::Kind::end)
       unexpected(peek().text == "=" ? "an operator; a comparison is written ==" : "an operator");
   }
@@ -95,12 +94,26 @@ class Parser {
     return node;
   }
 
+  Syntax parse_expression() {
+    Syntax chosen = parse_above(kNone);
+    if (peek().text != "if") return chosen;
+    check_depth(++nesting_);
+    Syntax node = leaf(SyntaxKind::conditional, take());
+    adopt(node, std::move(chosen));
+    adopt(node, parse_above(kNone));
+    if (!accept("else")) unexpected("else");
+    adopt(node, parse_expression());
+    --nesting_;
+    return node;
+  }
+
   Syntax parse_above(int loosest) {
     check_depth(++nesting_);
     Syntax left = parse_prefixed();
     std::optional<Syntax> compared;  // In a < b < c, the b.
     for (Precedence precedence; (precedence = infix_precedence(peek())) > loosest;) {
-      const Token& token = take();
+      Token token = take();
+      if (token.text == "is" && accept("not")) token.text = "is not";
       Syntax right = parse_above(precedence == kPower ? kProduct : precedence);
       std::optional<Syntax> middle = std::exchange(compared, std::nullopt);
       if (precedence == kComparison && infix_precedence(peek()) == kComparison) compared = repeated(right);
@@ -125,7 +138,7 @@ class Parser {
 
   Syntax parse_prefixed() {
     const Token& token = peek();
-    if (!accept("-") && !accept("+") && !accept("~") && !accept("not")) return parse_subscripts(parse_atom());
+    if (!accept("-") && !accept("+") && !accept("~") && !accept("not")) return parse_suffixes(parse_atom());
     Syntax operand = parse_above(token.text == "not" ? kNot : kSign);
     if (token.text == "+") return operand;
     if (token.text == "-" && operand.kind == SyntaxKind::number) {
@@ -149,16 +162,50 @@ class Parser {
     return comma;
   }
 
-  Syntax parse_subscripts(Syntax tensor) {
-    while (peek().text == "[") {
-      Syntax node = leaf(SyntaxKind::index, take());
-      adopt(node, std::move(tensor));
-      if (peek().text == "]") unexpected("an index or a slice");
-      parse_items(node, "]", [this] { return parse_subscript(); });
-      node.end = tokens_[next_ - 1].begin + 1;
-      tensor = std::move(node);
+  Syntax parse_suffixes(Syntax owner) {
+    while (peek().text == "[" || peek().text == ".")
+      owner = accept(".") ? parse_attributes(std::move(owner)) : parse_index(std::move(owner));
+    return owner;
+  }
+
+  Syntax parse_index(Syntax tensor) {
+    Syntax node = leaf(SyntaxKind::index, take());
+    adopt(node, std::move(tensor));
+    if (peek().text == "]") unexpected("an index or a slice");
+    node.has_comma = parse_items(node, "]", [this] { return parse_subscript(); });
+    node.end = tokens_[next_ - 1].begin + 1;
+    return node;
+  }
+
+  // One token may hold several, as in (a @ b).T.shape.
+  Syntax parse_attributes(Syntax owner) {
+    if (peek().kind != Token::Kind::name) unexpected("an attribute or a method");
+    for (Token rest = take();;) {
+      const Token word{rest.kind, rest.text.substr(0, rest.text.find('.')), rest.begin};
+      const bool last = word.text == rest.text;
+      if (last && peek().text == "(") return parse_method(std::move(owner), word);
+      Syntax node = leaf(SyntaxKind::attribute, word);
+      adopt(node, std::move(owner));
+      if (last) return node;
+      owner = std::move(node);
+      rest = {rest.kind, rest.text.substr(word.text.size() + 1), rest.begin + word.text.size() + 1};
     }
-    return tensor;
+  }
+
+  // a.sum(0) is np.sum(a, 0).
+  Syntax parse_method(Syntax owner, const Token& name) {
+    Syntax node = leaf(SyntaxKind::call, name);
+    if (!is_method(name.text)) expression_.fail(node, "a tensor has no such method; call a function on it");
+    node.text.insert(0, "np.");
+    adopt(node, std::move(owner));
+    Syntax arguments = leaf(SyntaxKind::list, take());
+    parse_items(arguments, ")", [this] { return parse_argument(); });
+    if ((name.text == "reshape" || name.text == "transpose") && arguments.children.size() > 1) {
+      adopt(node, std::move(arguments));  // a.reshape(2, 3)
+    } else {
+      for (Syntax& argument : arguments.children) adopt(node, std::move(argument));
+    }
+    return node;
   }
 
   Syntax parse_subscript() {
@@ -167,7 +214,7 @@ class Parser {
     do {
       const bool omitted =
           peek().text == ":" || (!slice.children.empty() && (peek().text == "," || peek().text == "]"));
-      adopt(slice, omitted ? Syntax{} : parse_above(kNone));
+      adopt(slice, omitted ? Syntax{} : parse_expression());
     } while (slice.children.size() < 3 && accept(":"));
     if (slice.children.size() == 1) return std::move(slice.children[0]);
     slice.children.resize(3);
@@ -177,7 +224,7 @@ class Parser {
   Syntax parse_argument() {
     const std::string_view keyword = at_keyword() ? take().text : "";
     if (!keyword.empty()) take();
-    Syntax argument = parse_above(kNone);
+    Syntax argument = parse_expression();
     argument.keyword = keyword;
     return argument;
   }
@@ -199,7 +246,15 @@ class Parser {
     } else if (node.text == "True" || node.text == "true" || node.text == "False" || node.text == "false") {
       node.kind = SyntaxKind::boolean;
       node.number = node.text.size() == 4 ? 1 : 0;
-    } else if (accept("(")) {
+    } else if (peek().text == "(") {
+      const size_t dot = node.text.rfind('.');
+      if (dot != std::string::npos && is_method(node.text.substr(dot + 1)) && !split_prefix(node.text)) {
+        const Token method{Token::Kind::name, tokens_[next_ - 1].text.substr(dot + 1), node.begin + dot + 1};
+        node.text.resize(dot);
+        node.end = node.begin + dot;
+        return parse_method(std::move(node), method);
+      }
+      take();
       node.kind = SyntaxKind::call;
       parse_items(node, ")", [this] { return parse_argument(); });
     }
@@ -217,7 +272,7 @@ class Parser {
     if (peek().text != "(" && peek().text != "[") unexpected("a number, a name or a bracket");
     Syntax list = leaf(SyntaxKind::list, take());
     const bool round = list.text == "(";
-    const bool comma = parse_items(list, round ? ")" : "]", [this] { return parse_above(kNone); });
+    const bool comma = parse_items(list, round ? ")" : "]", [this] { return parse_expression(); });
     if (round && !comma && list.children.size() == 1) return std::move(list.children[0]);
     return list;
   }

@@ -16,7 +16,9 @@ class Scope {
  public:
   using Name = tapdbg::Name;
 
-  explicit Scope(const Scope* parent = nullptr) : parent_(parent) {}
+  enum class Kind : uint8_t { user, builtin };
+
+  explicit Scope(const Scope* parent = nullptr, Kind kind = Kind::user) : parent_(parent), kind_(kind) {}
 
   // Each of these replaces an earlier meaning.
   void define(const Name& name, Expr value);
@@ -28,6 +30,8 @@ class Scope {
   Expr find(const std::string& name) const;          // Nothing if it is unknown.
   const Name* facts(const std::string& name) const;  // Null if it is unknown.
   const Function* find_function(const std::string& name) const;
+  // The part that no name of the user hides.
+  const Scope& builtins() const { return kind_ == Kind::builtin || parent_ == nullptr ? *this : parent_->builtins(); }
 
   // In the order of their definitions.
   std::vector<Name> names() const;
@@ -45,6 +49,7 @@ class Scope {
   };
 
   const Scope* parent_;
+  Kind kind_;
   std::unordered_map<std::string, Binding> bindings_;
   std::unordered_map<std::string, Function> functions_;
   size_t definitions_ = 0;

@@ -1,20 +1,26 @@
 #include "tapdbg/lang/subscripts.h"
 
 #include <algorithm>
+#include <limits>
 
-#include "tapdbg/graph/ops.h"
-#include "tapdbg/lang/call.h"
-#include "tapdbg/plan/plan.h"
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/arrays.h"
+#include "tapdbg/graph/op.h"
 
 namespace tapdbg {
 namespace {
 
-Expr sliced(Expr a, int64_t axis, const std::array<Expr, 3>& parts) {
+struct SliceRange {
+  int64_t start;
+  int64_t count;
+  int64_t step;
+};
+
+SliceRange slice_range(const std::array<Expr, 3>& parts, int64_t size) {
   const auto number = [](Expr part) {
     if (part.rank() != 0) throw InputError("a slice takes single numbers, not the shape {}", to_string(part.shape()));
     return whole_number(constant_values(part)[0]);
   };
-  const int64_t size = a.shape()[axis];
   const int64_t step = parts[2] ? number(parts[2]) : 1;
   if (step == 0) throw InputError("the step of a slice cannot be 0");
   const int64_t low = step > 0 ? 0 : -1;
@@ -23,54 +29,117 @@ Expr sliced(Expr a, int64_t axis, const std::array<Expr, 3>& parts) {
   };
   const int64_t start = bound(parts[0], step > 0 ? 0 : size - 1);
   const int64_t stop = bound(parts[1], step > 0 ? size : -1);
-  const int64_t count = std::max<int64_t>(0, (stop - start + step + (step > 0 ? -1 : 1)) / step);
-  return slice(a, axis, start, count, step);
+  return {start, std::max<int64_t>(0, (stop - start + step + (step > 0 ? -1 : 1)) / step), step};
+}
+
+void check_index(Expr a, int64_t axis, Expr index) {
+  if (index.dtype() == DType::boolean)
+    throw InputError("a mask would give a shape that changes from step to step; use where(mask, a, 0)");
+  if (!is_known(index)) return;
+  for (const double value : constant_values(index))
+    if (const int64_t position = whole_number(value); position < -a.shape()[axis] || position >= a.shape()[axis])
+      throw InputError("the index {} is out of range for the shape {}", position, to_string(a.shape()));
 }
 
 Expr indexed(Expr a, int64_t axis, Expr index) {
-  if (index.dtype() == DType::boolean)
-    throw InputError("a mask would give a shape that changes from step to step; use where(mask, a, 0)");
-  if (!is_constant(index)) return take(a, index, axis);
-  const int64_t size = a.shape()[axis];
-  int64_t position = 0;
-  for (const double value : constant_values(index)) {
-    position = whole_number(value);
-    if (position < -size || position >= size)
-      throw InputError("the index {} is out of range for the shape {}", position, to_string(a.shape()));
+  if (index.rank() > 0 || !is_known(index)) return take(a, index, axis);
+  const int64_t position = whole_number(constant_values(index)[0]);
+  return entry_at(a, axis, position < 0 ? position + a.shape()[axis] : position);
+}
+
+// Takes single elements along several axes at once. Their indices' shape replaces the first of the axes.
+Expr indexed_jointly(Expr a, const Axes& axes, const std::vector<Expr>& indices) {
+  Shape sizes;
+  for (const int64_t axis : axes) sizes.push_back(a.shape()[axis]);
+  const Expr position = flat_position(indices, sizes);
+  return take(moveaxis(merge_axes_last(a, axes), -1, axes[0]), position, axes[0]);
+}
+
+bool is_array_index(const Subscript& s) { return s.kind == Subscript::Kind::index && s.values[0].rank() > 0; }
+
+// Whether anything but an index stands between two indices.
+bool indices_are_apart(std::span<const Subscript> subscripts) {
+  const auto is_index = [](const Subscript& s) { return s.kind == Subscript::Kind::index; };
+  const auto first = std::ranges::find_if(subscripts, is_index);
+  return std::any_of(std::find_if_not(first, subscripts.end(), is_index), subscripts.end(), is_index);
+}
+
+Expr subscripted_tensor(Expr a, std::span<const Subscript> subscripts) {
+  using Kind = Subscript::Kind;
+  const auto count = [&](Kind kind) { return std::ranges::count(subscripts, kind, &Subscript::kind); };
+  const int64_t unnamed = a.rank() - count(Kind::index) - count(Kind::slice);
+  if (unnamed < 0) throw InputError("too many indices for the shape {}", to_string(a.shape()));
+  if (count(Kind::ellipsis) > 1) throw InputError("only one ... is allowed");
+  const bool jointly = std::ranges::count_if(subscripts, is_array_index) > 1;
+  Axes array_axes;
+  std::vector<Expr> arrays;
+  int64_t axis = 0;
+  for (const Subscript& subscript : subscripts) {
+    if (subscript.kind == Kind::ellipsis) {
+      axis += unnamed;
+    } else if (subscript.kind == Kind::new_axis) {
+      a = expand_dims(a, axis++);
+    } else if (subscript.kind == Kind::slice) {
+      const SliceRange range = slice_range(subscript.values, a.shape()[axis]);
+      a = slice(a, axis++, range.start, range.count, range.step);
+    } else {
+      const Expr index = subscript.values[0];
+      check_index(a, axis, index);
+      if (index.rank() > 0) {
+        array_axes.push_back(axis);
+        arrays.push_back(index);
+      }
+      if (jointly && index.rank() > 0) {
+        ++axis;
+      } else {
+        a = indexed(a, axis, index);
+        axis += index.rank();
+      }
+    }
   }
-  if (index.rank() > 0) return take(a, index, axis);
-  Shape shape = a.shape();
-  shape.erase(shape.begin() + axis);
-  return reshape(slice(a, axis, position < 0 ? position + size : position, 1), shape);
+  if (arrays.empty()) return a;
+  if (jointly) a = indexed_jointly(a, array_axes, arrays);
+  if (!indices_are_apart(subscripts) || a.graph().numerics.indexes_each_axis_alone()) return a;
+  // The axes of the arrays then have no place of their own, and NumPy puts them first.
+  const int64_t rank = std::ranges::max(arrays, {}, &Expr::rank).rank();
+  return moveaxis(a, strided_range(array_axes[0], rank), strided_range(0, rank));
 }
 
 }  // namespace
 
-Expr subscripted(Expr a, std::span<const Subscript> subscripts) {
-  const auto count = [&](Syntax::Kind kind) { return std::ranges::count(subscripts, kind, &Subscript::kind); };
-  const auto is_list = [](const Subscript& s) {
-    return s.kind != Syntax::Kind::slice && s.values[0] && s.values[0].rank() > 0;
-  };
-  const int64_t unnamed =
-      a.rank() - (std::ssize(subscripts) - count(Syntax::Kind::none) - count(Syntax::Kind::ellipsis));
-  if (unnamed < 0) throw InputError("too many indices for the shape {}", to_string(a.shape()));
-  if (count(Syntax::Kind::ellipsis) > 1) throw InputError("only one ... is allowed");
-  if (std::ranges::count_if(subscripts, is_list) > 1)
-    throw InputError("only one index may be a list or a tensor; use take_along_axis");
-  int64_t axis = 0;
-  for (const Subscript& subscript : subscripts) {
-    if (subscript.kind == Syntax::Kind::ellipsis) {
-      axis += unnamed;
-    } else if (subscript.kind == Syntax::Kind::none) {
-      a = expand_dims(a, axis++);
-    } else if (subscript.kind == Syntax::Kind::slice) {
-      a = sliced(a, axis++, subscript.values);
-    } else {
-      a = indexed(a, axis, subscript.values[0]);
-      axis += subscript.values[0].rank();
+Expr flat_position(const std::vector<Expr>& indices, const Shape& shape) {
+  Expr flat;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto size = static_cast<double>(shape[axis]);
+    const Expr index = trunc(to_float(indices[axis]));
+    const Expr not_below = index >= -size;
+    const Expr inside = minimum(not_below, index < size);
+    const Expr from_start = index + size * (index < 0);
+    const Expr position = where(inside, from_start, std::numeric_limits<double>::quiet_NaN());
+    flat = flat ? flat * size + position : position;
+  }
+  return flat;
+}
+
+Value subscripted(const Value& owner, std::span<const Subscript> subscripts, Graph& graph) {
+  const bool of_items = owner.kind == Value::Kind::tuple || (owner.kind == Value::Kind::list && !owner.tensor);
+  if (of_items && subscripts.size() == 1) {
+    const auto& [kind, values] = subscripts[0];
+    const int64_t size = std::ssize(owner.items);
+    if (kind == Subscript::Kind::slice) {
+      const SliceRange range = slice_range(values, size);
+      Value some = Value::tuple({});
+      for (int64_t i = 0; i < range.count; ++i) some.items.push_back(owner.items[range.start + i * range.step]);
+      return some;
+    }
+    if (kind == Subscript::Kind::index && values[0].rank() == 0 && is_known(values[0])) {
+      const int64_t position = whole_number(constant_values(values[0])[0]);
+      if (position < -size || position >= size)
+        throw InputError("the index {} is out of range for {} items", position, size);
+      return owner.items[position < 0 ? position + size : position];
     }
   }
-  return a;
+  return subscripted_tensor(owner.as_tensor(graph), subscripts);
 }
 
 }  // namespace tapdbg

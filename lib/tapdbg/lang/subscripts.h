@@ -2,18 +2,24 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
-#include "tapdbg/graph/graph.h"
-#include "tapdbg/lang/syntax.h"
+#include "tapdbg/lang/value.h"
 
 namespace tapdbg {
 
 struct Subscript {
-  Syntax::Kind kind;           // An ellipsis, none, a slice, or anything else for an index.
+  enum class Kind : uint8_t { index, slice, new_axis, ellipsis };
+
+  Kind kind;
   std::array<Expr, 3> values;  // The index; or start, stop and step, where given.
 };
 
-// a[...] as NumPy reads it, with at most one index that is a list or a tensor.
-Expr subscripted(Expr a, std::span<const Subscript> subscripts);
+// a[...] as NumPy reads it, or some of the items of a tuple.
+Value subscripted(const Value& owner, std::span<const Subscript> subscripts, Graph& graph);
+
+// The row-major position that an index for each axis names, or NaN if one is out of range. The indices broadcast, and
+// negative ones count from the end.
+Expr flat_position(const std::vector<Expr>& indices, const Shape& shape);
 
 }  // namespace tapdbg

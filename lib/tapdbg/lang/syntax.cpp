@@ -30,6 +30,7 @@ std::string Expression::excerpt(size_t begin, size_t end) const {
 }
 
 void Expression::fail(size_t begin, size_t end, std::string_view message) const {
+  if (is_builtin) throw InputError("{}", message);
   throw ExpressionError("{}: {}\n{}", where, message, excerpt(begin, end));
 }
 

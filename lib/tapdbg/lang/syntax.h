@@ -21,10 +21,12 @@ struct Syntax {
     none,
     ellipsis,
     list,
-    call,       // Its children are the arguments.
-    operation,  // One child or two.
-    index,      // The tensor, then the subscripts.
-    slice,      // Start, stop and step, each of which may be none.
+    call,         // Its children are the arguments.
+    operation,    // One child or two.
+    conditional,  // The three parts of `a if b else c`.
+    attribute,    // Of its child. After a name, an attribute is part of that name.
+    index,        // The tensor, then the subscripts.
+    slice,        // Start, stop and step, each of which may be none.
   };
 
   Kind kind = Kind::none;
@@ -35,6 +37,7 @@ struct Syntax {
   std::vector<Syntax> children;
   std::string keyword;  // Of an argument, if it has one.
   int depth = 1;
+  bool has_comma = false;  // Of an index.
 };
 
 // An error that already shows its place in an expression.
@@ -63,6 +66,7 @@ struct Expression {
   std::string where;
   std::string assigned;  // Empty unless it is an assignment.
   Syntax root;
+  bool is_builtin = false;  // A line of a formula, whose errors are shown at the call that the user wrote.
 };
 
 // Whether `text` could be assigned to: letters, digits and underscores, and no word of the language.

@@ -12,10 +12,11 @@ bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 bool is_word_operator(std::string_view word) { return word == "and" || word == "or" || word == "not"; }
 char at(std::string_view text, size_t i) { return i < text.size() ? text[i] : '\0'; }
 
-// Dots join the parts of one name: layer2.kernel.grad.
+// Dots join the parts of one name: layer2.kernel.grad, or tower.0.weight.
 size_t name_length(std::string_view text) {
+  const auto is_word_part = [&](size_t i) { return is_letter(at(text, i)) || is_digit(at(text, i)); };
   size_t n = 1;
-  while (is_letter(at(text, n)) || is_digit(at(text, n)) || (at(text, n) == '.' && is_letter(at(text, n + 1)))) ++n;
+  while (is_word_part(n) || (at(text, n) == '.' && is_word_part(n + 1))) ++n;
   return n;
 }
 
@@ -44,7 +45,7 @@ Token next_token(const Expression& expression, size_t begin) {
   }
   for (const std::string_view symbol : {"...", "**", "//", "<=", ">=", "==", "!="})
     if (rest.starts_with(symbol)) return {Token::Kind::symbol, symbol, begin};
-  if (std::string_view("+-*/%@<>=()[],:&|~").find(rest[0]) == std::string_view::npos) {
+  if (std::string_view("+-*/%@<>=()[],:&|~.").find(rest[0]) == std::string_view::npos) {
     const size_t length = std::max<size_t>(1, utf8_length(rest));
     expression.fail(
         begin, begin + length,
@@ -57,8 +58,12 @@ Token next_token(const Expression& expression, size_t begin) {
 
 std::vector<Token> tokenize(const Expression& expression) {
   std::vector<Token> tokens;
-  for (size_t begin = 0; (begin = expression.text.find_first_not_of(" \t\r\n", begin)) != std::string::npos;)
-    begin += tokens.emplace_back(next_token(expression, begin)).text.size();
+  const std::string& text = expression.text;
+  for (size_t begin = 0; (begin = text.find_first_not_of(" \t\r\n", begin)) != std::string::npos;) {
+    const bool is_comment = text[begin] == '#';
+    begin =
+        is_comment ? text.find('\n', begin) : begin + tokens.emplace_back(next_token(expression, begin)).text.size();
+  }
   tokens.push_back({Token::Kind::end, "", expression.text.size()});
   return tokens;
 }

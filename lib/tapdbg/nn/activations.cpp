@@ -3,7 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "tapdbg/graph/ops.h"
+#include "tapdbg/base/error.h"
+#include "tapdbg/graph/arrays.h"
 #include "tapdbg/nn/axes.h"
 
 namespace tapdbg {
@@ -40,6 +41,72 @@ Expr selu(Expr x) {
 Expr silu(Expr x) { return x * sigmoid(x); }
 Expr softsign(Expr x) { return x / (1 + abs(x)); }
 Expr logistic(Expr x) { return from_logits(x, sigmoid(x)); }
+
+Expr relu6(Expr x) { return minimum(6, relu(x)); }
+Expr hard_sigmoid(Expr x) { return relu6(x + 3) / 6; }
+Expr hard_silu(Expr x) { return x * hard_sigmoid(x); }
+Expr hard_tanh(Expr x) { return clip(x, -1, 1); }
+Expr mish(Expr x) { return x * tanh(softplus(x)); }
+Expr log_sigmoid(Expr x) { return -softplus(-x); }
+Expr tanh_shrink(Expr x) { return x - tanh(x); }
+Expr sparse_sigmoid(Expr x) { return minimum(1, relu(0.5 * (x + 1))); }
+Expr sparse_plus(Expr x) {
+  const Expr curve = 0.25 * square(clip(x, -1, 1) + 1);
+  return where(x >= 1, x, curve);
+}
+
+Activation read_celu(Options& options) {
+  const double alpha = options.number("alpha", 1);
+  if (alpha == 0) throw InputError("{}: found 0, expected another number", options.key_of("alpha"));
+  return {[=](Expr x) {
+    const Expr negative = alpha * expm1(minimum(x, 0) / alpha);
+    return maximum(x, 0) + negative;
+  }};
+}
+
+Activation read_squareplus(Options& options) {
+  return {[b = options.number("b", 4, kNonNegative)](Expr x) { return (x + sqrt(square(x) + b)) / 2; }};
+}
+
+Activation read_hard_shrink(Options& options) {
+  return {[threshold = options.number("threshold", 0.5, kNonNegative)](Expr x) {
+    return where(abs(x) <= threshold, 0, x);
+  }};
+}
+
+Activation read_soft_shrink(Options& options) {
+  const double threshold = options.number("threshold", 0.5, kNonNegative);
+  return {[=](Expr x) { return x - clip(x, -threshold, threshold); }};
+}
+
+Activation read_threshold(Options& options) {
+  const double threshold = options.number("threshold", std::nullopt);
+  const double otherwise = options.number("default_value", std::nullopt);
+  return {[=](Expr x) { return where(x <= threshold, otherwise, x); }};
+}
+
+Activation read_glu(Options& options) {
+  return {[axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr x) {
+    const int64_t size = x.shape()[checked_axis(axis, x.shape())];
+    if (size % 2 != 0)
+      throw InputError("glu needs two halves, but axis {} of the shape {} is odd", axis, to_string(x.shape()));
+    const Expr gate = sigmoid(slice(x, axis, size / 2, size / 2));
+    return slice(x, axis, 0, size / 2) * gate;
+  }};
+}
+
+// Keras's formula. It adds up the running totals of the support, where Martins and Astudillo (2016) take the last.
+Activation read_sparsemax(Options& options) {
+  return {[axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr x) {
+    const Expr rows = moveaxis(x, axis, -1);
+    const Expr sorted = take_along_axis(rows, argsort(-rows, -1), -1);
+    const Expr totals = cumsum(sorted, -1);
+    const Expr ranks = arange(x.graph(), rows.shape().back()) + 1;
+    const Expr support = sorted > (totals - 1) / ranks;
+    const Expr count = sum(support, {-1}, true);
+    return moveaxis(maximum(rows - (sum(totals * support, {-1}, true) - 1) / count, 0), -1, axis);
+  }};
+}
 
 Activation read_relu(Options& options) {
   const double slope = options.number("negative_slope", 0, kNonNegative);
@@ -93,22 +160,19 @@ Expr log_softmax(Expr x, int64_t axis) {
 }
 
 const Catalog<Activation>& activations() {
+  // clang-format off
   static const Catalog<Activation> catalog("activation", {
-                                                             {{"relu"}, read_relu},
-                                                             {{"linear"}, plain<linear>},
-                                                             {{"leaky_relu"}, read_leaky_relu},
-                                                             {{"elu"}, read_elu},
-                                                             {{"selu"}, plain<selu>},
-                                                             {{"gelu"}, read_gelu},
-                                                             {{"silu", "swish"}, plain<silu>},
-                                                             {{"sigmoid"}, plain<logistic>},
-                                                             {{"tanh"}, plain<tanh>},
-                                                             {{"softplus"}, plain<softplus>},
-                                                             {{"softsign"}, plain<softsign>},
-                                                             {{"exponential"}, plain<exp>},
-                                                             {{"softmax"}, read_softmax},
-                                                             {{"log_softmax"}, read_log_softmax},
-                                                         });
+      {{"relu"}, read_relu}, {{"linear"}, plain<linear>}, {{"leaky_relu"}, read_leaky_relu}, {{"relu6"}, plain<relu6>},
+      {{"elu"}, read_elu}, {{"selu"}, plain<selu>}, {{"celu"}, read_celu}, {{"gelu"}, read_gelu},
+      {{"silu", "swish"}, plain<silu>}, {{"hard_silu", "hard_swish"}, plain<hard_silu>}, {{"mish"}, plain<mish>},
+      {{"sigmoid"}, plain<logistic>}, {{"hard_sigmoid"}, plain<hard_sigmoid>}, {{"log_sigmoid"}, plain<log_sigmoid>},
+      {{"sparse_sigmoid"}, plain<sparse_sigmoid>},
+      {{"tanh"}, plain<tanh>}, {{"hard_tanh"}, plain<hard_tanh>}, {{"softsign"}, plain<softsign>},
+      {{"softplus"}, plain<softplus>}, {{"sparse_plus"}, plain<sparse_plus>}, {{"squareplus"}, read_squareplus},
+      {{"tanh_shrink"}, plain<tanh_shrink>}, {{"hard_shrink"}, read_hard_shrink}, {{"soft_shrink"}, read_soft_shrink},
+      {{"threshold"}, read_threshold}, {{"exponential"}, plain<exp>}, {{"glu"}, read_glu},
+      {{"softmax"}, read_softmax}, {{"log_softmax"}, read_log_softmax}, {{"sparsemax"}, read_sparsemax}});
+  // clang-format on
   return catalog;
 }
 

@@ -3,24 +3,12 @@
 #include <numbers>
 
 #include "tapdbg/base/error.h"
-#include "tapdbg/graph/ops.h"
-#include "tapdbg/nn/activations.h"
+#include "tapdbg/graph/arrays.h"
+#include "tapdbg/nn/axes.h"
+#include "tapdbg/nn/crossentropies.h"
 
 namespace tapdbg {
 namespace {
-
-constexpr double kEpsilon = 1e-7;
-
-int64_t read_axis(Options& options) { return options.integer("axis", -1, -kMaxRank, kMaxRank); }
-Expr clip_probability(Expr p) { return clip(p, kEpsilon, 1 - kEpsilon); }
-
-void require_same_shape(Expr y_true, Expr y_pred) {
-  if (y_true.shape() != y_pred.shape())
-    throw InputError(
-        "y_true has the shape {} and y_pred has {}; this loss needs them equal: check the last layer's units and "
-        "data.labels",
-        to_string(y_true.shape()), to_string(y_pred.shape()));
-}
 
 // The mean, over the last axis, of a function of each element.
 Loss elementwise_loss(const std::function<Expr(Expr, Expr)>& term) {
@@ -29,108 +17,6 @@ Loss elementwise_loss(const std::function<Expr(Expr, Expr)>& term) {
     const Expr terms = term(y_true, y_pred);
     return terms.rank() == 0 ? terms : mean(terms, {-1});
   }};
-}
-
-// A crossentropy, in its three forms.
-struct Crossentropy {
-  std::function<Expr(Expr)> of_logits;
-  std::function<Expr(Expr)> of_clipped;  // Of probabilities that no softmax or sigmoid vouches for.
-  std::function<Expr(Expr)> of_probabilities;
-
-  Expr operator()(Expr y_pred, bool from_logits) const {
-    if (!y_pred->logits) return from_logits ? of_logits(y_pred) : of_clipped(y_pred);
-    const Expr result = of_logits(y_pred->logits);
-    y_pred.graph().bypasses.push_back({result, y_pred, of_probabilities(y_pred)});
-    return result;
-  }
-};
-
-// a log p, where a of 0 gives 0 and no gradient even if p is 0.
-Expr times_log(Expr a, Expr p) { return a * log(where(a, p, 1)); }
-
-Loss read_binary_crossentropy(Options& options) {
-  const bool from_logits = options.flag("from_logits", false);
-  const double smoothing = options.number("label_smoothing", 0, kZeroToOne);
-  const int64_t axis = read_axis(options);
-  return {[=](Expr y, Expr y_pred) {
-            Expr matched = y_pred;
-            match_ranks(y, matched);
-            require_same_shape(y, matched);
-            y = reshape(smoothing == 0 ? y : y * (1 - smoothing) + 0.5 * smoothing, y_pred.shape());
-            const auto plain = [&](Expr p) {
-              const Expr rest = 1 - p;
-              const Expr negative = times_log(1 - y, rest);
-              return -(times_log(y, p) + negative);
-            };
-            // softplus(z) - y z would lose a small loss to cancellation.
-            const auto of_logits = [&](Expr z) {
-              const Expr cost = softplus(z);
-              const Expr negative = (1 - y) * cost;
-              return y * softplus(-z) + negative;
-            };
-            const Crossentropy crossentropy{of_logits, [&](Expr p) { return plain(clip_probability(p)); }, plain};
-            return mean(reshape(crossentropy(y_pred, from_logits), matched.shape()), {axis});
-          },
-          Loss::Labels::binary};
-}
-
-Loss read_categorical_crossentropy(Options& options) {
-  const bool from_logits = options.flag("from_logits", false);
-  const double smoothing = options.number("label_smoothing", 0, kZeroToOne);
-  const int64_t axis = read_axis(options);
-  return {[=](Expr y, Expr y_pred) {
-            require_same_shape(y, y_pred);
-            // Keras counts the classes along the last axis, whatever `axis` says.
-            if (smoothing > 0 && y.rank() > 0)
-              y = y * (1 - smoothing) + smoothing / static_cast<double>(y.shape().back());
-            const auto plain = [&](Expr p) { return -sum(times_log(y, p), {axis}); };
-            // As in TensorFlow, the gradient is softmax(z) - y even for labels that do not sum to 1.
-            const auto of_logits = [&](Expr z) {
-              const Expr shifted = shifted_below_zero(z, axis);
-              const Expr total = sum(exp(shifted), {axis}, true);
-              const Expr picked = sum(y * shifted, {axis});
-              const Expr normalizer = reshape(log(total), picked.shape());
-              const Expr excess = sum(y, {axis}) - 1;
-              const Expr correction = excess * stop_gradient(normalizer);
-              return normalizer - picked + correction;
-            };
-            const Crossentropy crossentropy{
-                of_logits, [&](Expr p) { return plain(clip_probability(p / sum(p, {axis}, true))); }, plain};
-            return crossentropy(y_pred, from_logits);
-          },
-          Loss::Labels::one_hot, axis};
-}
-
-Loss read_sparse_categorical_crossentropy(Options& options) {
-  const bool from_logits = options.flag("from_logits", false);
-  const std::optional<double> ignored = options.optional_number("ignore_class");
-  const int64_t axis = read_axis(options);
-  const double smoothing = options.number("label_smoothing", 0, kZeroToOne);
-  return {[=](Expr y_true, Expr y_pred) {
-            const Expr given = ids_for(y_true, y_pred, axis);
-            const Expr ids = ignored ? where(equal(given, *ignored), 0, given) : given;
-            const auto pick = [&](Expr a) {
-              return reshape(take_along_axis(a, expand_dims(ids, checked_axis(axis, a.shape())), axis), ids.shape());
-            };
-            const auto target = [&](Expr a) {
-              if (smoothing == 0) return pick(a);
-              const Expr average = mean(a, {axis});
-              return lerp(pick(a), average, smoothing);
-            };
-            const auto of_logits = [&](Expr z) {
-              const Expr shifted = shifted_below_zero(z, axis);
-              const Expr normalizer = reshape(log(sum(exp(shifted), {axis}, true)), ids.shape());
-              return normalizer - target(shifted);
-            };
-            const Crossentropy crossentropy{of_logits, [&](Expr p) { return of_logits(log(clip_probability(p))); },
-                                            [&](Expr p) { return smoothing == 0 ? -log(pick(p)) : -target(log(p)); }};
-            if (!ignored) return crossentropy(y_pred, from_logits);
-            // Blanking the predictions also hides a softmax's logits, as it does in Keras.
-            const Expr skipped = equal(given, *ignored);
-            const Expr blanked = where(expand_dims(skipped, checked_axis(axis, y_pred.shape())), 0, y_pred);
-            return where(skipped, 0, crossentropy(blanked, from_logits));
-          },
-          Loss::Labels::ids, axis, ignored};
 }
 
 Loss read_huber(Options& options) {
@@ -152,16 +38,81 @@ Expr hinge(Expr y_true, Expr y_pred) {
   return maximum(1 - where(others, y_true, 2 * y_true - 1) * y_pred, 0);
 }
 
+Expr squared_hinge(Expr y_true, Expr y_pred) { return square(hinge(y_true, y_pred)); }
+
+Expr categorical_hinge(Expr y_true, Expr y_pred) {
+  match_ranks(y_true, y_pred);
+  const Expr right = sum(y_true * y_pred, {-1});
+  return maximum(reduce(Reduction::max, (1 - y_true) * y_pred, {-1}) - right + 1, 0);
+}
+
+Expr percentage_error(Expr y_true, Expr y_pred) {
+  const Expr size = maximum(abs(y_true), kLossEpsilon);
+  return 100 * abs((y_true - y_pred) / size);
+}
+
+Expr squared_log_error(Expr y_true, Expr y_pred) {
+  const Expr wanted = log1p(maximum(y_true, kLossEpsilon));
+  return square(log1p(maximum(y_pred, kLossEpsilon)) - wanted);
+}
+
+// One less the overlap, as a share of itself and of what is missed and what is too much. By default the sums take in
+// the whole batch.
+Loss overlap_loss(Options& options, double missed_weight, double extra_weight, double epsilon) {
+  const Axes given = read_axes(options, std::nullopt);
+  return {[=](Expr y_true, Expr y_pred) {
+    match_ranks(y_true, y_pred);
+    const Expr both = y_true * y_pred;
+    const Axes axes = given.empty() ? all_axes(both) : given;
+    const Expr overlap = sum(both, axes);
+    const Expr missed = missed_weight * sum(y_true - both, axes);
+    const Expr extra = extra_weight * sum(y_pred - both, axes);
+    return 1 - overlap / (overlap + missed + extra + epsilon);
+  }};
+}
+
+Loss read_dice(Options& options) { return overlap_loss(options, 0.5, 0.5, kLossEpsilon / 2); }
+
+Loss read_tversky(Options& options) {
+  const double alpha = options.number("alpha", 0.5);
+  return overlap_loss(options, alpha, options.number("beta", 0.5), kLossEpsilon);
+}
+
+// Sun and others (2020): draws together the embeddings of one class in the batch, and pushes the others away.
+Loss read_circle(Options& options) {
+  const double gamma = options.number("gamma", 80);
+  const double margin = options.number("margin", 0.4);
+  const bool remove_diagonal = options.flag("remove_diagonal", true);
+  const auto terms = [=](Expr y_true, Expr y_pred) {
+    const Expr ids = reshape(ids_for(y_true, y_pred, -1), {-1, 1});
+    const Expr same = equal(ids, reshape(ids, {1, -1}));
+    const Expr distances = maximum(1 - matmul_transposed(y_pred, false, y_pred, true), 0);
+    const auto side = [&](Expr pairs, Expr weights, Expr excess) {
+      constexpr double kNoPair = -1e30;  // Finite, so that its gradient is 0 and not NaN.
+      return logsumexp(where(pairs, gamma * maximum(weights, 0) * excess, kNoPair), {1});
+    };
+    const Expr friends = remove_diagonal ? same - eye(ids.graph(), ids.size(), ids.size()) : same;
+    const Expr too_far = distances - margin;
+    const Expr pull = side(friends, margin + distances, too_far);
+    const Expr strangers = 1 - same;
+    const Expr too_near = 1 - margin - distances;
+    return softplus(pull + side(strangers, 1 + margin - distances, too_near));
+  };
+  return {.terms = terms, .skips_zeros = true};
+}
+
 Expr kl_divergence(Expr y_true, Expr y_pred) {
   match_ranks(y_true, y_pred);
-  const Expr p = clip(y_true, kEpsilon, 1);
-  return sum(p * log(p / clip(y_pred, kEpsilon, 1)), {-1});
+  const Expr p = clip(y_true, kLossEpsilon, 1);
+  return sum(p * log(p / clip(y_pred, kLossEpsilon, 1)), {-1});
 }
 
 Loss read_cosine_similarity(Options& options) {
-  return {[axis = read_axis(options)](Expr y_true, Expr y_pred) {
+  return {[axis = read_class_axis(options)](Expr y_true, Expr y_pred) {
     match_ranks(y_true, y_pred);
-    const auto unit = [&](Expr a) { return a / sqrt(maximum(sum(square(a), {axis}, true), kEpsilon * kEpsilon)); };
+    const auto unit = [&](Expr a) {
+      return a / sqrt(maximum(sum(square(a), {axis}, true), kLossEpsilon * kLossEpsilon));
+    };
     const Expr direction = unit(y_true);
     return -sum(direction * unit(y_pred), {axis});
   }};
@@ -208,8 +159,9 @@ Loss read_elementwise(Options&) {
 
 Expr squared_error(Expr y_true, Expr y_pred) { return square(y_pred - y_true); }
 Expr absolute_error(Expr y_true, Expr y_pred) { return abs(y_pred - y_true); }
-Expr poisson(Expr y_true, Expr y_pred) { return y_pred - y_true * log(y_pred + kEpsilon); }
+Expr poisson(Expr y_true, Expr y_pred) { return y_pred - y_true * log(y_pred + kLossEpsilon); }
 Loss read_kl_divergence(Options&) { return {kl_divergence}; }
+Loss read_categorical_hinge(Options&) { return {categorical_hinge}; }
 Loss read_lovasz_softmax(Options&) { return {lovasz_softmax, Loss::Labels::ids}; }
 
 }  // namespace
@@ -243,15 +195,26 @@ const Catalog<Loss>& losses() {
       "loss", {
                   {{"mean_squared_error", "mse"}, any_loss<read_elementwise<squared_error>>},
                   {{"mean_absolute_error", "mae"}, any_loss<read_elementwise<absolute_error>>},
+                  {{"mean_absolute_percentage_error", "mape"}, any_loss<read_elementwise<percentage_error>>},
+                  {{"mean_squared_logarithmic_error", "msle"}, any_loss<read_elementwise<squared_log_error>>},
                   {{"huber"}, any_loss<read_huber>},
                   {{"log_cosh"}, any_loss<read_elementwise<log_cosh>>},
                   {{"binary_crossentropy", "bce"}, any_loss<read_binary_crossentropy>},
                   {{"categorical_crossentropy"}, any_loss<read_categorical_crossentropy>},
                   {{"sparse_categorical_crossentropy"}, any_loss<read_sparse_categorical_crossentropy>},
+                  {{"binary_focal_crossentropy"}, any_loss<read_binary_focal_crossentropy>},
+                  {{"categorical_focal_crossentropy"}, any_loss<read_categorical_focal_crossentropy>},
+                  {{"categorical_generalized_cross_entropy"}, any_loss<read_generalized_crossentropy>},
+                  {{"ctc"}, any_loss<read_ctc>},
                   {{"hinge"}, any_loss<read_elementwise<hinge>>},
+                  {{"squared_hinge"}, any_loss<read_elementwise<squared_hinge>>},
+                  {{"categorical_hinge"}, any_loss<read_categorical_hinge>},
                   {{"kl_divergence", "kld"}, any_loss<read_kl_divergence>},
                   {{"poisson"}, any_loss<read_elementwise<poisson>>},
                   {{"cosine_similarity"}, any_loss<read_cosine_similarity>},
+                  {{"dice"}, any_loss<read_dice>},
+                  {{"tversky"}, any_loss<read_tversky>},
+                  {{"circle"}, any_loss<read_circle>},
                   {{"lovasz_softmax"}, any_loss<read_lovasz_softmax>},
               });
   return catalog;

@@ -19,6 +19,7 @@ struct Loss {
   int64_t class_axis = -1;
   std::optional<double> ignored_class;
   Reduction reduction = Reduction::mean;
+  bool skips_zeros = false;  // A mean leaves out the terms that are 0.
   std::string type;
 };
 

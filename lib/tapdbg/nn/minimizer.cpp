@@ -47,14 +47,14 @@ class Minimizer::Updates {
     const Expr gradient = parts.whole();
     // The slots of a second optimizer for one weight are named after its loss.
     const std::string prefix = minimizer_.updated_.contains(weight.names[0].text) ? owner_ : "";
-    const auto slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
+    const auto slot = [&](const std::string& name, const Shape& shape, double initial, const Descent::Next& next) {
       std::vector<Scope::Name> names;
       for (const Name& each : weight.names) {
         Name& added = names.emplace_back(each.derived(name, Name::Role::slot));
         added.text.insert(0, prefix);
         if (!added.alias_of.empty()) added.alias_of.insert(0, prefix);
       }
-      return advance(names, gradient.shape(), initial, next);
+      return advance(names, shape, initial, next);
     };
     const auto shared_slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
       Expr& value = shared_[name];
@@ -64,7 +64,8 @@ class Minimizer::Updates {
     };
     const Expr before = step_.latest(weight.variable);
     const Expr decay = optimizer_.weight_decay > 0 ? learning_rate_ * optimizer_.weight_decay : Expr();
-    Expr update = optimizer_.rule({parts, gradient, learning_rate_, iteration_, slot, shared_slot});
+    Expr update = optimizer_.rule(
+        {weight.names[0].text, before, decay, parts, gradient, learning_rate_, iteration_, slot, shared_slot});
     if (decay) update = update - before * decay;
     Expr after = before + update;
     if (weight.constraint) update = (after = weight.constraint(after)) - before;

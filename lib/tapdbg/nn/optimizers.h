@@ -11,15 +11,23 @@ namespace tapdbg {
 
 // What an optimizer's rule works from, for one weight.
 struct Descent {
-  // A tensor that the optimizer keeps between steps: replaces it by `next` of it, and returns that.
-  using Slot = std::function<Expr(const std::string& name, double initial, const std::function<Expr(Expr)>& next)>;
+  // A slot is a tensor that the optimizer keeps between steps. These replace it by `next` of it, and return that.
+  using Next = std::function<Expr(Expr)>;
+  Expr slot(const std::string& name, double initial, const Next& next) const {
+    return shaped_slot(name, gradient.shape(), initial, next);
+  }
+  // The weight as the rule sees it in Keras, where weight decay comes first.
+  Expr decayed_weight() const;
 
+  std::string weight_name;
+  Expr weight;
+  Expr decay;            // The share of the weight that weight decay takes away, if any.
   WeightGradient parts;  // After clipping.
   Expr gradient;         // Their sum.
   Expr learning_rate;
-  Expr iteration;    // From 1.
-  Slot slot;         // Shaped like the weight.
-  Slot shared_slot;  // One scalar for all weights.
+  Expr iteration;  // From 1.
+  std::function<Expr(const std::string& name, const Shape& shape, double initial, const Next& next)> shaped_slot;
+  std::function<Expr(const std::string& name, double initial, const Next& next)> shared_slot;  // One scalar for all.
 };
 
 // What to add to the weight.

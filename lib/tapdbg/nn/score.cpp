@@ -102,6 +102,7 @@ class LossBuilder {
             {y_true, y_pred.shape()[checked_axis(builtin_->class_axis, y_pred.shape())], builtin_->ignored_class});
       }
       const Expr terms = builtin_->terms(y_true, y_pred);
+      if (builtin_->skips_zeros) unignored_ = to_float(terms > 0);
       if (!builtin_->ignored_class) return terms;
       if (reduction() == Loss::Reduction::sum) return terms;  // Those that are ignored are 0.
       const Expr counts = not_equal(y_true, *builtin_->ignored_class);

@@ -180,7 +180,7 @@ void define_window_functions(Scope& scope) {
   scope.define_function("average_pool", of_inputs(pool, call_pool<average_pool>));
   scope.define_function("adaptive_max_pool", of_inputs(adaptive, call_adaptive_pool<adaptive_max_pool>));
   scope.define_function("adaptive_average_pool", of_inputs(adaptive, call_adaptive_pool<adaptive_average_pool>));
-  scope.define_function("resize", {{"images", "size", "interpolation|method", "antialias", "crop_to_aspect_ratio",
+  scope.define_function("resize", {{"images", "size", "interpolation", "antialias", "crop_to_aspect_ratio",
                                     "pad_to_aspect_ratio", "fill_mode", "fill_value", "data_format"},
                                    call_resize});
   scope.define_function("extract_patches", {{"images", "size", "strides", "dilation_rate", "padding", "data_format"},

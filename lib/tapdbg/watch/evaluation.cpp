@@ -76,7 +76,8 @@ bool are_self_contained(const std::vector<std::string>& expressions, const Lets&
   for (const auto& [name, value] : lets) step.define({name}, constant(step.graph, value));
   const auto is_known = [&](const std::string& name) {
     try {
-      return static_cast<bool>(compile(Expression::parse(name, ""), step.names, step.graph));
+      // The comparison lets a name that is no tensor compile too, such as tf.float32.
+      return static_cast<bool>(compile(Expression::parse(name + " is None", ""), step.names, step.graph));
     } catch (const InputError&) {
       return false;
     }

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kConfigName = "tapdbg.json";
 
-bool is_taken(std::string_view path) {
+bool path_exists(std::string_view path) {
   std::error_code error;
   return std::filesystem::exists(std::filesystem::symlink_status(path, error));
 }
@@ -26,7 +26,7 @@ void write_example(std::string_view config) {
     if (file.name.ends_with(".json") ||
         config.find(file.name.substr(0, slash == std::string_view::npos ? slash : slash + 1)) == std::string_view::npos)
       continue;
-    if (!is_taken(file.name)) {
+    if (!path_exists(file.name)) {
       missing.push_back(file);
     } else if (std::filesystem::file_size(file.name) != file.content.size() ||
                read_file(std::string(file.name), file.content.size()) != file.content) {
@@ -56,7 +56,7 @@ class InitCommand : public Command {
 
   ExitStatus run() override {
     if (quiet_) set_verbosity(Verbosity::quiet);
-    if (is_taken(kConfigName))
+    if (path_exists(kConfigName))
       throw InputError("{}: exists, and init never overwrites one; move it, or use another folder", kConfigName);
     const std::string source = source_.value_or("iris");
     if (target_) {
@@ -64,7 +64,7 @@ class InitCommand : public Command {
       replace_file(std::string(kConfigName), starter_config(source, *target_));
     } else if (const auto config = embedded_content(fmt::format("{}{}.json", kExampleFolder, source))) {
       write_example(*config);
-    } else if (is_taken(source)) {
+    } else if (path_exists(source)) {
       throw InputError("{0}: say which column to predict, as in tapdbg init {0} --target COLUMN", source);
     } else {
       throw InputError("'{}' is neither a file nor an example; {}", source, suggest(source, example_names()));

@@ -90,3 +90,8 @@ def test_no_config_is_written_for_a_table_that_cannot_work(tapdbg, text, cause):
     Path("data.csv").write_text(text)
     assert cause in tapdbg("init", "data.csv", "--target", "y", status=2).stderr
     assert not Path("tapdbg.json").exists()
+
+
+def test_the_text_example_learns_that_order_matters(tapdbg):
+    tapdbg("init", "text")
+    assert tapdbg("train").values("val_accuracy")[-1] >= 0.95

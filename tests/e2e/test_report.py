@@ -8,6 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -200,3 +201,28 @@ def test_the_stream_is_not_overwritten(tapdbg):
     Path("s").write_text(tensor("loss", 1, 2))
     tapdbg("report", "s", "-o", "./s", status=2)
     assert Path("s").read_text() == tensor("loss", 1, 2)
+
+
+def test_images_feature_maps_and_attention_are_drawn(tapdbg, page):
+    np.save("x.npy", np.random.default_rng(0).random((8, 6, 6, 1)))
+    model = [
+        {"type": "conv2d", "name": "conv", "filters": 4, "kernel_size": 3},
+        {"type": "reshape", "target_shape": [16, 4]},
+        {"type": "multi_head_attention", "name": "attention", "num_heads": 2, "key_dim": 2},
+    ]
+    tapdbg.config(data={"train": {"x": "x.npy"}}, model=model, loss="square(y_pred)", epochs=30)
+    tapdbg("train", "--record", "run")
+    tapdbg("report", "run", "-o", "report.html")
+    page.open()
+    titles = [text.split()[0] for text in page.texts("[data-role=pictures] figcaption")]
+    assert {"x", "conv", "attention.scores"} <= set(titles)
+    figure = page.all("[data-role=pictures]")[titles.index("conv")]
+    image, slider = (figure.find_element("css selector", tag) for tag in ("img", "input"))
+    assert "step 30" in figure.text and image.get_property("naturalWidth") == 8 * 21 - 1
+    slider.send_keys(webdriver.Keys.HOME, webdriver.Keys.RIGHT)
+    assert "step 5" in figure.text
+    offset = int(image.size["width"] / 16), int(-image.size["height"] / 8)
+    webdriver.ActionChains(page.driver, duration=0).move_to_element_with_offset(image, *offset).perform()
+    name, command = page.texts("#tooltip")[0].splitlines()
+    assert name == "conv[3, :, :, 0]"
+    assert [(record["step"], record["shape"]) for record in tapdbg(*shlex.split(command)[1:]).records] == [(5, [4, 4])]

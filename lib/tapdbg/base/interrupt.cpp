@@ -26,15 +26,15 @@ void pass_alarm_on(int) {
 }
 
 void mark_interrupt(int signal) {
-  // `timeout` and shells often send a signal twice in a row, and that is not impatience.
-  constexpr std::time_t kPatienceSeconds = 2;
+  // `timeout` and shells often send a signal twice in a row, and that must not end the process at once.
+  constexpr std::time_t kRepeatSeconds = 2;
   const std::time_t now = std::time(nullptr);
   if (pending_signal.exchange(signal) == 0) {
     pending_since = now;
     // Alarms end a read or a write that began just after its caller had checked.
     constexpr itimerval kAlarms{{0, 250'000}, {0, 250'000}};
     setitimer(ITIMER_REAL, &kAlarms, nullptr);
-  } else if (now - pending_since >= kPatienceSeconds) {
+  } else if (now - pending_since >= kRepeatSeconds) {
     std::signal(signal, SIG_DFL);
     std::raise(signal);
   }

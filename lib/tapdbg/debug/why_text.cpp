@@ -25,7 +25,8 @@ JsonLine& add_value(JsonLine& record, const Provenance::Value& value) {
 
 std::string equation(const Provenance::Value& value) {
   const std::string name = value.name.value_or(value.op == "read" ? "(stored data)" : "(random draw)");
-  return fmt::format("{}{} = {}", name, value.index.empty() ? "" : to_string(value.index), spoken_number(value.value));
+  return fmt::format("{}{} = {}", name, value.index.empty() ? "" : to_string(value.index),
+                     unquoted_number(value.value));
 }
 
 std::string operation_text(const Provenance& provenance) {

@@ -24,29 +24,29 @@ class HeaderFinder {
   HeaderFinder(const CsvSample& sample, const CsvHints& hints, const std::string& name)
       : sample_(sample), hints_(hints), name_(name), width_(sample.width) {
     for (const SampledRecord& record : sample.records)
-      if (record.fits(width_)) fitting_.push_back(&record);
-    if (fitting_.empty()) return;
+      if (record.fits(width_)) full_width_.push_back(&record);
+    if (full_width_.empty()) return;
     for (size_t column = 0; column < width_; ++column) column_kinds_.push_back(usual_kind(column));
     const auto number_columns = static_cast<size_t>(std::ranges::count(column_kinds_, CellKind::number));
-    const auto first_row = std::ranges::find_if(fitting_, [&](const SampledRecord* record) {
-      return misplaced_text(*record) == 0 && 2 * in_number_columns(*record, CellKind::number) > number_columns;
+    const auto first_row = std::ranges::find_if(full_width_, [&](const SampledRecord* record) {
+      return texts_in_number_columns(*record) == 0 && 2 * in_number_columns(*record, CellKind::number) > number_columns;
     });
     all_text_ = number_columns == 0;
-    body_line_ = (first_row == fitting_.end() ? fitting_.back() : *first_row)->line;
+    first_row_line_ = (first_row == full_width_.end() ? full_width_.back() : *first_row)->line;
   }
 
   // The header, with a cell for each column of the file.
   std::optional<SampledRecord> find() const {
-    if (fitting_.empty() || hints_.header == false) return std::nullopt;
+    if (full_width_.empty() || hints_.header == false) return std::nullopt;
     if (auto named = find_by_names()) return named;
-    if (const SampledRecord* worded = wordiest()) {
-      if (hints_.header || in_number_columns(*worded, CellKind::number) == 0 || numbering_step(*worded) > 0)
-        return *worded;
-      reject_as_ambiguous(*worded);
+    if (const SampledRecord* words = line_with_most_words()) {
+      if (hints_.header || in_number_columns(*words, CellKind::number) == 0 || numbering_step(*words) > 0)
+        return *words;
+      reject_as_ambiguous(*words);
     }
     if (auto shifted = find_without_index_name()) return shifted;
     if (auto commented = find_in_comment()) return commented;
-    const SampledRecord& first = *fitting_[0];
+    const SampledRecord& first = *full_width_[0];
     if (hints_.header || is_numbered_header(first) || is_joined_header(first) || (all_text_ && is_text_header(first)))
       return first;
     return std::nullopt;
@@ -60,9 +60,9 @@ class HeaderFinder {
       const bool one_phrase = record.used == 1 || (sample_.separator == ' ' && !all_text_);
       const bool title = words_only && (one_phrase || hints_.header == false) && !record.faulty &&
                          !other_separator(record.cells, width_, sample_.separator);
-      if (!title || fitting_.empty() ||
+      if (!title || full_width_.empty() ||
           (record.fits(width_) && (record.used > 1 || width_ == 1 || !is_padded_title(record))))
-        return first_hashed_row(last_title, record.line);
+        return first_row_with_hash(last_title, record.line);
       last_title = record.line;
     }
     return sample_.records[0].line;
@@ -72,7 +72,8 @@ class HeaderFinder {
   bool is_index(const SampledRecord& header, size_t column) const {
     const std::string& name = header.cells[column];
     if (!name.empty() && !name.starts_with("Unnamed: 0")) return false;
-    return column_kinds_[column] != CellKind::number || std::ranges::all_of(fitting_, [&](const SampledRecord* record) {
+    return column_kinds_[column] != CellKind::number ||
+           std::ranges::all_of(full_width_, [&](const SampledRecord* record) {
              return record->line <= header.line || whole_number_in(record->cells[column]);
            });
   }
@@ -80,7 +81,7 @@ class HeaderFinder {
   // A line of words that fills every column is a header as likely as the one below it is.
   std::optional<std::string> doubt_about_header(const SampledRecord& header) const {
     if (width_ == 1 || has_wanted_names(header)) return std::nullopt;
-    for (const SampledRecord* record : fitting_) {
+    for (const SampledRecord* record : full_width_) {
       if (record->line >= header.line ||
           std::ranges::count(record->kinds, CellKind::text) + 1 < std::ssize(header.cells) || record->used < width_)
         continue;
@@ -94,8 +95,8 @@ class HeaderFinder {
 
   // pandas's column numbers may have gaps, where columns were dropped.
   std::optional<std::string> doubt_about_first_row() const {
-    if (hints_.header || fitting_.size() < kEnoughRows) return std::nullopt;
-    const SampledRecord& first = *fitting_[0];
+    if (hints_.header || full_width_.size() < kEnoughRows) return std::nullopt;
+    const SampledRecord& first = *full_width_[0];
     const std::vector<double> numbers = column_numbers(first);
     if (numbers.empty()) return std::nullopt;
     const bool counts_up = numbers.size() > 3 && numbers[0] == 0 && numbers[1] == 1 && numbers[2] == 2;
@@ -116,9 +117,9 @@ class HeaderFinder {
   }
 
   // "#N/A,2,3" may be the first row. The reader tells it from a comment, as it does further down.
-  int64_t first_hashed_row(int64_t after, int64_t before) const {
-    if (fitting_.empty()) return before;
-    for (const SampledRecord& record : sample_.hashed)
+  int64_t first_row_with_hash(int64_t after, int64_t before) const {
+    if (full_width_.empty()) return before;
+    for (const SampledRecord& record : sample_.hash_lines)
       if (record.line > after && record.line < before && record.fits(width_) &&
 
           ((width_ == 1 && !all_text_) || in_number_columns(record, CellKind::number) > 0))
@@ -130,7 +131,7 @@ class HeaderFinder {
   CellKind usual_kind(size_t column) const {
     size_t numbers = 0;
     size_t texts = 0;
-    for (const SampledRecord* record : std::span(fitting_).subspan(fitting_.size() / 2)) {
+    for (const SampledRecord* record : std::span(full_width_).subspan(full_width_.size() / 2)) {
       numbers += record->kinds[column] == CellKind::number ? 1 : 0;
       texts += record->kinds[column] == CellKind::text ? 1 : 0;
     }
@@ -144,13 +145,15 @@ class HeaderFinder {
       count += column_kinds_[column] == CellKind::number && record.kinds[column] == kind ? 1 : 0;
     return count;
   }
-  size_t misplaced_text(const SampledRecord& record) const { return in_number_columns(record, CellKind::text); }
+  size_t texts_in_number_columns(const SampledRecord& record) const {
+    return in_number_columns(record, CellKind::text);
+  }
 
   // A spreadsheet pads a title with separators.
-  bool is_padded_title(const SampledRecord& record) const { return width_ > 2 && misplaced_text(record) > 0; }
+  bool is_padded_title(const SampledRecord& record) const { return width_ > 2 && texts_in_number_columns(record) > 0; }
 
   bool recurs(const SampledRecord& record, size_t column) const {
-    return std::ranges::any_of(fitting_, [&](const SampledRecord* other) {
+    return std::ranges::any_of(full_width_, [&](const SampledRecord* other) {
       return other != &record && other->cells[column] == record.cells[column];
     });
   }
@@ -163,13 +166,14 @@ class HeaderFinder {
   }
 
   std::optional<SampledRecord> find_by_names() const {
-    const bool telling = hints_.names.size() > 2 || std::ranges::count(hints_.names, CellKind::text, kind_of_cell) > 0;
-    for (const SampledRecord* record : fitting_) {
-      if (record->line > body_line_) break;
+    const bool distinctive =
+        hints_.names.size() > 2 || std::ranges::count(hints_.names, CellKind::text, kind_of_cell) > 0;
+    for (const SampledRecord* record : full_width_) {
+      if (record->line > first_row_line_) break;
       if (!has_wanted_names(*record)) continue;
       // A row may hold a number or a label that is spelt like the name. Other rows then have that label too.
-      bool like_a_row = !telling && misplaced_text(*record) == 0 && numbering_step(*record) <= 0;
-      for (size_t column = 0; column < width_ && !all_text_ && misplaced_text(*record) == 0; ++column)
+      bool like_a_row = !distinctive && texts_in_number_columns(*record) == 0 && numbering_step(*record) <= 0;
+      for (size_t column = 0; column < width_ && !all_text_ && texts_in_number_columns(*record) == 0; ++column)
         like_a_row = like_a_row || (record->kinds[column] == CellKind::text && recurs(*record, column));
       if (!like_a_row) return *record;
     }
@@ -177,17 +181,17 @@ class HeaderFinder {
   }
 
   // Of the lines above the rows that have words where numbers belong, the one with the most different words.
-  const SampledRecord* wordiest() const {
+  const SampledRecord* line_with_most_words() const {
     const SampledRecord* best = nullptr;
     size_t most = 0;
-    for (const SampledRecord* record : fitting_) {
-      if (record->line > body_line_) break;
-      if (misplaced_text(*record) == 0 || (record->used == 1 && is_padded_title(*record))) continue;
+    for (const SampledRecord* record : full_width_) {
+      if (record->line > first_row_line_) break;
+      if (texts_in_number_columns(*record) == 0 || (record->used == 1 && is_padded_title(*record))) continue;
       std::set<std::string_view> words;
       for (size_t column = 0; column < width_; ++column)
         if (record->kinds[column] == CellKind::text) words.insert(record->cells[column]);
-      const bool set_apart = best != nullptr && record->line > best->line + 1;
-      if (words.size() > most || (words.size() == most && set_apart)) {
+      const bool after_gap = best != nullptr && record->line > best->line + 1;
+      if (words.size() > most || (words.size() == most && after_gap)) {
         best = record;
         most = words.size();
       }
@@ -197,23 +201,23 @@ class HeaderFinder {
 
   // R's write.table gives the row names no cell in the header.
   std::optional<SampledRecord> find_without_index_name() const {
-    if (fitting_[0] == sample_.records.data()) return std::nullopt;
-    SampledRecord header = *(fitting_[0] - 1);
+    if (full_width_[0] == sample_.records.data()) return std::nullopt;
+    SampledRecord header = *(full_width_[0] - 1);
     if (header.faulty || header.used + 1 != width_ || std::ranges::count(header.kinds, CellKind::number) > 0 ||
         (header.used == 1 && !has_wanted_names(header)))
       return std::nullopt;
     header.cells.insert(header.cells.begin(), "");
-    const bool distinct = std::ranges::none_of(fitting_, [&](const SampledRecord* row) { return recurs(*row, 0); });
+    const bool distinct = std::ranges::none_of(full_width_, [&](const SampledRecord* row) { return recurs(*row, 0); });
     return distinct && is_index(header, 0) ? std::optional(header) : std::nullopt;
   }
 
   // numpy.savetxt writes "# a,b,c". Only a user's word tells that from a comment, but "# of rooms" is a name.
   std::optional<SampledRecord> find_in_comment() const {
     std::optional<SampledRecord> found;
-    for (SampledRecord header : sample_.hashed) {
-      if (header.line >= fitting_[0]->line) break;
+    for (SampledRecord header : sample_.hash_lines) {
+      if (header.line >= full_width_[0]->line) break;
       if (header.cells[0].starts_with("# of ") && header.fits(width_) && sample_.separator != ' ' && width_ > 1 &&
-          header.line + 1 == fitting_[0]->line && std::ranges::count(header.kinds, CellKind::number) == 0 &&
+          header.line + 1 == full_width_[0]->line && std::ranges::count(header.kinds, CellKind::number) == 0 &&
           !hints_.numerics.misreads_prices_and_numbered_headers())
         return header;
       if (header.cells[0] != "#") {
@@ -247,32 +251,33 @@ class HeaderFinder {
   bool is_numbered_header(const SampledRecord& first) const {
     const double step = numbering_step(first);
     if (step <= 0) return false;
-    bool stands_out = false;
-    bool has_odd_word = false;
-    const auto below = std::span(fitting_).subspan(1);
+    bool unlike_its_column = false;
+    bool has_unique_word = false;
+    const auto below = std::span(full_width_).subspan(1);
     for (size_t column = 0; column < width_ && !below.empty(); ++column) {
       const auto has_point = [&](const SampledRecord* row) {
         return row->cells[column].find_first_of(".,") != std::string::npos;
       };
       const auto repeats = [&](const SampledRecord* row) { return recurs(*row, column); };
       if (first.kinds[column] == CellKind::number) {
-        stands_out = stands_out || column_kinds_[column] == CellKind::text || std::ranges::all_of(below, has_point);
+        unlike_its_column =
+            unlike_its_column || column_kinds_[column] == CellKind::text || std::ranges::all_of(below, has_point);
       } else if (first.kinds[column] == CellKind::text) {
-        has_odd_word =
-            has_odd_word || (!repeats(&first) && 2 * std::ranges::count_if(below, repeats) > std::ssize(below));
+        has_unique_word =
+            has_unique_word || (!repeats(&first) && 2 * std::ranges::count_if(below, repeats) > std::ssize(below));
       }
     }
     const bool from_zero = step == 1 && (first.cells[0] == "0" || (first.cells[0].empty() && first.cells[1] == "0"));
     const auto numbers = std::ranges::count(first.kinds, CellKind::number);
     const bool all_numbers = std::ranges::count(first.kinds, CellKind::text) == 0;
     if (from_zero && first.cells[0].empty()) return true;
-    if (has_odd_word && (from_zero || numbers > 2)) {
-      if (stands_out) return true;
+    if (has_unique_word && (from_zero || numbers > 2)) {
+      if (unlike_its_column) return true;
       reject_as_ambiguous(first);
     }
-    if (from_zero && all_numbers && stands_out && numbers > 2) return true;
-    const bool like_years = stands_out && numbers > 2 && first.cells[0].size() > 2;
-    if (all_numbers && (like_years || (from_zero && (stands_out || numbers > 3)))) reject_as_ambiguous(first);
+    if (from_zero && all_numbers && unlike_its_column && numbers > 2) return true;
+    const bool like_years = unlike_its_column && numbers > 2 && first.cells[0].size() > 2;
+    if (all_numbers && (like_years || (from_zero && (unlike_its_column || numbers > 3)))) reject_as_ambiguous(first);
     return false;
   }
 
@@ -293,7 +298,7 @@ class HeaderFinder {
 
   // How many columns have a fraction or a word in nearly every line after the first.
   size_t columns_of_fractions() const {
-    const auto below = std::span(fitting_).subspan(1);
+    const auto below = std::span(full_width_).subspan(1);
     size_t count = 0;
     for (size_t column = 0; column < width_; ++column) {
       const auto fractions = std::ranges::count_if(below, [&](const SampledRecord* row) {
@@ -306,7 +311,7 @@ class HeaderFinder {
 
   // pandas's column numbers start again where frames were joined: "0,1,2,0".
   bool is_joined_header(const SampledRecord& first) const {
-    if (hints_.numerics.misreads_prices_and_numbered_headers() || fitting_.size() < kEnoughRows) return false;
+    if (hints_.numerics.misreads_prices_and_numbered_headers() || full_width_.size() < kEnoughRows) return false;
     const std::vector<double> numbers = column_numbers(first);
     const auto breaks_the_count = [](double a, double b) { return b != 0 && b != a + 1; };
     if (numbers.size() < 3 || numbers[0] != 0 || std::ranges::max(numbers) == 0 ||
@@ -338,10 +343,10 @@ class HeaderFinder {
   const CsvHints& hints_;
   const std::string& name_;
   size_t width_;
-  std::vector<const SampledRecord*> fitting_;
+  std::vector<const SampledRecord*> full_width_;
   std::vector<CellKind> column_kinds_;
   bool all_text_ = false;
-  int64_t body_line_ = 0;  // The first line that is surely a row.
+  int64_t first_row_line_ = 0;  // The first line that is surely a row.
 };
 
 }  // namespace

@@ -13,8 +13,8 @@
 namespace tapdbg {
 namespace {
 
-constexpr size_t kMostSampled = 200;
-constexpr size_t kFewestSampled = 20;
+constexpr size_t kMostSampledRecords = 200;
+constexpr size_t kFewestSampledRecords = 20;
 constexpr size_t kMostSampledCells = 2 * kMaxColumns;
 
 void refuse_binary(std::string_view head, const std::string& name) {
@@ -69,28 +69,29 @@ CsvSample split_sample(const std::string& head, bool whole_file, const std::stri
   CsvSample sample{.separator = separator};
   CsvSplitter splitter(head, name, separator);
   const bool declared = declared_separator(head).has_value();
-  std::deque<SampledRecord> hashed;
+  std::deque<SampledRecord> hash_lines;
   size_t cells = 0;
-  while (sample.records.size() < kMostSampled && cells < kMostSampledCells && splitter.next()) {
+  while (sample.records.size() < kMostSampledRecords && cells < kMostSampledCells && splitter.next()) {
     if (declared && splitter.line() == 1) continue;
     if (splitter.fault() == CsvSplitter::Fault::open_quote && !whole_file && !splitter.starts_with_hash()) break;
     cells += splitter.cells().size();
     if (!splitter.starts_with_hash()) {
       sample.records.push_back(record_of(splitter));
-    } else if (sample.records.size() < kFewestSampled) {
-      if (hashed.size() == kMostSampled) hashed.pop_front();
-      hashed.push_back(record_of(splitter));
+    } else if (sample.records.size() < kFewestSampledRecords) {
+      if (hash_lines.size() == kMostSampledRecords) hash_lines.pop_front();
+      hash_lines.push_back(record_of(splitter));
     }
   }
-  sample.hashed.assign(hashed.begin(), hashed.end());
+  sample.hash_lines.assign(hash_lines.begin(), hash_lines.end());
   // "#ff8800" starts a row, if rows that start so outnumber the others.
   const auto could_be_row = [](const SampledRecord& record) {
     const std::string& first = record.cells[0];
     return first.size() > 1 && first[1] != ' ' && kind_of_cell(first.substr(1)) != CellKind::missing &&
            std::ranges::count(record.kinds, CellKind::number) > 0;
   };
-  if (sample.records.size() <= 1 && std::ranges::count_if(sample.hashed, could_be_row) > std::ssize(sample.records)) {
-    std::ranges::copy_if(sample.hashed, std::back_inserter(sample.records), could_be_row);
+  if (sample.records.size() <= 1 &&
+      std::ranges::count_if(sample.hash_lines, could_be_row) > std::ssize(sample.records)) {
+    std::ranges::copy_if(sample.hash_lines, std::back_inserter(sample.records), could_be_row);
     std::ranges::sort(sample.records, {}, &SampledRecord::line);
   }
   sample.width = likeliest_width(sample.records);
@@ -150,7 +151,7 @@ CsvSample sample_csv(TextStream stream, std::optional<char> separator) {
     if (!separator) separator = declared_separator(head);
     CsvSample sample = separator ? split_sample(head, whole_file, stream.name(), *separator)
                                  : best_sample(head, whole_file, stream.name());
-    if (sample.records.size() < kFewestSampled && !last_try) continue;
+    if (sample.records.size() < kFewestSampledRecords && !last_try) continue;
     if (sample.records.empty() && !whole_file)
       throw InputError("{}: has no whole row in its first {}; a quote may be left open", stream.name(),
                        format_bytes(kMaxLineBytes));

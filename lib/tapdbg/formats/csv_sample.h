@@ -35,7 +35,7 @@ struct CsvSample {
   char separator = ',';
   size_t width = 0;
   std::vector<SampledRecord> records;
-  std::vector<SampledRecord> hashed;  // Early lines that start with "#": comments, or the header.
+  std::vector<SampledRecord> hash_lines;  // Early lines that start with "#": comments, or the header.
 };
 
 CsvSample sample_csv(TextStream stream, std::optional<char> separator);

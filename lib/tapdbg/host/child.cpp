@@ -21,7 +21,7 @@ namespace {
 constexpr int kChannel = 3;
 constexpr int kCannotStart = 127;
 
-[[noreturn]] void become(std::vector<char*>& arguments, int channel, pid_t parent) {
+[[noreturn]] void exec_command(std::vector<char*>& arguments, int channel, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(kCannotStart);
   setpgid(0, 0);  // Ctrl-C is for the parent to handle, and the group is how its own children are found.
@@ -34,10 +34,10 @@ constexpr int kCannotStart = 127;
 }
 
 // The parent-death signal reaches only the child. This shell waits in the child's group until the parent's end of the
-// lifeline closes, even by SIGKILL, and then ends whatever the child has started, and itself.
-[[noreturn]] void guard(pid_t group, int lifeline) {
+// pipe closes, even by SIGKILL, and then ends whatever the child has started, and itself.
+[[noreturn]] void exec_watchdog(pid_t group, int watchdog_pipe) {
   if (setpgid(0, group) != 0) _exit(kCannotStart);
-  dup2(lifeline, STDIN_FILENO);
+  dup2(watchdog_pipe, STDIN_FILENO);
   fcntl(STDIN_FILENO, F_SETFD, 0);
   execl("/bin/sh", "sh", "-c", "read line; kill -9 0", nullptr);
   _exit(kCannotStart);
@@ -58,18 +58,18 @@ Child::Child(std::vector<std::string> command) {
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   std::array<int, 2> ends{};
-  std::array<int, 2> lifeline{};
+  std::array<int, 2> watchdog_pipe{};
   const pid_t parent = getpid();
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 || pipe2(lifeline.data(), O_CLOEXEC) != 0 ||
-      (process_ = fork()) < 0)
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 ||
+      pipe2(watchdog_pipe.data(), O_CLOEXEC) != 0 || (process_ = fork()) < 0)
     throw EnvironmentError("{} cannot be started: {}", command[0], std::strerror(errno));
-  if (process_ == 0) become(arguments, ends[1], parent);
+  if (process_ == 0) exec_command(arguments, ends[1], parent);
   close(ends[1]);
   channel_ = ends[0];
-  setpgid(process_, process_);  // Whichever of the two runs first, the group exists for the guard to join.
-  if ((guard_ = fork()) == 0) guard(process_, lifeline[0]);
-  close(lifeline[0]);
-  lifeline_ = lifeline[1];
+  setpgid(process_, process_);  // Whichever of the two runs first, the group exists for the watchdog to join.
+  if ((watchdog_ = fork()) == 0) exec_watchdog(process_, watchdog_pipe[0]);
+  close(watchdog_pipe[0]);
+  watchdog_pipe_ = watchdog_pipe[1];
   // A wait must end now and then: a signal may have gone to another thread, and a fork may hold a dead child's channel.
   constexpr timeval kLongestWait{.tv_sec = 0, .tv_usec = 100'000};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
@@ -90,8 +90,8 @@ int Child::finish() {
   constexpr int kMillisecondsOfGrace = 1000;
   for (int waited = 0; waited < kMillisecondsOfGrace && !interrupt_pending() && !has_ended(); ++waited) usleep(1000);
   kill(-process_, SIGKILL);
-  if (guard_ > 0) reap(guard_);
-  close(lifeline_);
+  if (watchdog_ > 0) reap(watchdog_);
+  close(watchdog_pipe_);
   return reap(std::exchange(process_, -1));
 }
 

@@ -32,8 +32,8 @@ class Child {
 
   pid_t process_ = -1;
   int channel_ = -1;
-  pid_t guard_ = -1;
-  int lifeline_ = -1;
+  pid_t watchdog_ = -1;
+  int watchdog_pipe_ = -1;
 };
 
 }  // namespace tapdbg

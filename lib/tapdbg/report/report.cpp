@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostTracks = 2000;
 constexpr int kMostUnitMaps = 64;
+constexpr int kMostPicturedTracks = 32;
 constexpr size_t kMostStops = 100;
 constexpr size_t kLargestPage = 4'500'000;
 
@@ -85,6 +86,19 @@ void Report::map_units(Track& track, const TensorEvent& event) {
   track.units->add(event.moment.step, tensor);
 }
 
+void Report::take_picture(Track& track, const TensorEvent& event) {
+  if (!event.show.values || !is_picture(event.name, event.tensor.shape)) return;
+  if (!track.pictures && pictured_tracks_ == kMostPicturedTracks) {
+    add_note(fmt::format("Only the first {} tensors that look like images have pictures.", kMostPicturedTracks));
+    return;
+  }
+  if (!track.pictures) {
+    track.pictures.emplace();
+    ++pictured_tracks_;
+  }
+  track.pictures->add(event.moment.step, event.name, event.tensor);
+}
+
 void Report::write(const TensorEvent& event) {
   if (!event.show.values && !event.show.stats) {
     add_note("Records with neither stats nor values are left out.");
@@ -113,6 +127,7 @@ void Report::write(const TensorEvent& event) {
   }
   if (track->partner >= 0) add_ratio(*track);
   if (track->role == Role::activations && event.show.values) map_units(*track, event);
+  take_picture(*track, event);
 }
 
 void Report::write(const Stop& stop) {
@@ -136,6 +151,7 @@ std::string Report::data() const {
     const bool has_ratio = track.role == Role::update && track.partner >= 0;
     tracks.push_back(describe(track.role, track.series));
     if (track.units) tracks.back().add("units", track.units->json());
+    if (track.pictures) tracks.back().add("pictures", track.pictures->json());
     if (has_ratio) tracks.push_back(describe(Role::ratio, track.ratio));
   }
   std::vector<JsonLine> stops(stops_.size());
@@ -148,10 +164,13 @@ std::string Report::data() const {
 std::string Report::page() {
   std::string html = page_around(data());
   for (size_t spans = Series::kMostSpans / 2; html.size() > kLargestPage && spans > 0; spans /= 2) {
+    const size_t pictures = spans < 8 ? 0 : 1 + spans / 128;
+    if (pictures == 0 && pictured_tracks_ > 0) add_note("Pictures are left out, to keep the file small.");
     for (Track& track : tracks_) {
       track.series.limit_spans(track.role == Role::curve ? 4 * spans : spans);  // Curves get the widest charts.
       track.ratio.limit_spans(spans);
       if (track.units) track.units->limit_spans(spans / 4);
+      if (track.pictures) track.pictures->limit(pictures);
     }
     html = page_around(data());
   }

@@ -10,6 +10,7 @@
 
 #include "tapdbg/report/role.h"
 #include "tapdbg/report/series.h"
+#include "tapdbg/report/snapshots.h"
 #include "tapdbg/report/unit_map.h"
 #include "tapdbg/watch/event.h"
 
@@ -47,12 +48,14 @@ class Report : public Sink {
     std::optional<UnitMap> units;
     int64_t partner = -1;  // Of a weight, the track of its update, and the other way round.
     Series ratio;          // Of an update: its norm over the weight's.
+    std::optional<Snapshots> pictures;
   };
 
   Track* track_for(const TensorEvent& event);
   void find_partner(int64_t number, const Name& name);
   void add_ratio(Track& track);
   void map_units(Track& track, const TensorEvent& event);
+  void take_picture(Track& track, const TensorEvent& event);
   std::string data() const;
 
   std::string title_;
@@ -63,6 +66,7 @@ class Report : public Sink {
   std::map<Phase, std::map<std::string, int64_t, std::less<>>> numbers_;
   std::map<std::pair<Phase, std::string>, int64_t> unpaired_;  // The track of a weight or of its update, by weight.
   int unit_maps_ = 0;
+  int pictured_tracks_ = 0;
   int64_t last_epoch_ = 0;
   std::vector<Stop> stops_;
 };

@@ -10,7 +10,7 @@ namespace tapdbg {
 namespace {
 
 constexpr size_t kMostSnapshots = 9;
-constexpr PictureRoom kSnapshotRoom{.width = 232, .height = 116, .least_side = 20};
+constexpr PictureRoom kSnapshotRoom{.width = 232, .height = 116, .least_side = 20, .most_side = 57};
 
 std::string base64(std::string_view bytes) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -29,16 +29,16 @@ std::string base64(std::string_view bytes) {
 void Snapshots::add(int64_t step, std::string_view name, const TensorView& tensor) {
   if (!kept_.empty() && kept_.back().number % spacing_ != 0) kept_.pop_back();
   kept_.push_back({step, added_++, draw_picture(name, tensor, kSnapshotRoom)});
-  if (kept_.size() > kMostSnapshots) halve();
+  limit(kMostSnapshots);
 }
 
-void Snapshots::halve() {
-  if (kept_.size() <= 2) {
-    kept_.erase(kept_.begin(), kept_.begin() + std::min<int64_t>(1, std::ssize(kept_)));
-    return;
+void Snapshots::limit(size_t most) {
+  while (kept_.size() > std::max<size_t>(most, 2)) {
+    spacing_ *= 2;
+    std::erase_if(kept_,
+                  [&](const Snapshot& kept) { return kept.number % spacing_ != 0 && kept.number != added_ - 1; });
   }
-  spacing_ *= 2;
-  std::erase_if(kept_, [&](const Snapshot& kept) { return kept.number % spacing_ != 0 && kept.number != added_ - 1; });
+  while (kept_.size() > most) kept_.erase(kept_.begin());
 }
 
 std::vector<JsonLine> Snapshots::json() const {

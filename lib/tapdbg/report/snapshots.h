@@ -13,8 +13,8 @@ namespace tapdbg {
 class Snapshots {
  public:
   void add(int64_t step, std::string_view name, const TensorView& tensor);
-  // Keeps the last picture, and every other one of the rest. With one left, it drops that.
-  void halve();
+  // Spaces the pictures more widely. The last one is the last to go.
+  void limit(size_t most);
 
   // For each: its step, the PNG as a data URL, the caption, the tiles' subscripts, and the scale with its colours.
   std::vector<JsonLine> json() const;

@@ -1,5 +1,6 @@
 #include "tapdbg/report/watches.h"
 
+#include "tapdbg/terminal/picture.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg {
@@ -47,6 +48,9 @@ WatchOptions report_watches(Trainer& trainer) {
     if (name.role == Name::Role::learning_rate) watch(text, true);
     const bool is_output = name.role == Name::Role::activation && !name.layer.empty();  // y_pred repeats one.
     if ((is_output || name.role == Name::Role::value) && value.rank() > 0 && is_computed(value)) watch(text, true);
+    const bool is_read_by_eye =
+        name.role == Name::Role::input || (name.role == Name::Role::internal && is_attention(text));
+    if (is_read_by_eye && is_picture(text, value.shape()) && is_computed(value)) watch(text, true);
     if (name.role != Name::Role::weight || !names.knows(text + ".update")) continue;
     watch(text, false);
     if (find_if_possible(names, text + ".grad")) {

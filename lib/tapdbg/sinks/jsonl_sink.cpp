@@ -70,8 +70,8 @@ class JsonlSink : public Sink {
   static constexpr size_t kBatches = 8;
   static constexpr int64_t kBatchesForPool = 4;
   static constexpr int64_t kCyclesPerBatch = 500'000;
-  static constexpr auto kPatience = std::chrono::milliseconds(20);  // A record waits at most twice this long.
-  static constexpr int64_t kCostOfThread = 16384;                   // These two in floats formatted.
+  static constexpr auto kLongestWait = std::chrono::milliseconds(20);  // A record waits at most twice this long.
+  static constexpr int64_t kCostOfThread = 16384;                      // These two in floats formatted.
   static constexpr int64_t kCostOfWrite = 64;
 
   struct Slot {
@@ -83,7 +83,7 @@ class JsonlSink : public Sink {
   void add(const Piece& piece, const TensorEvent& event) {
     Lock lock(mutex_);
     if (!writer_.joinable()) start_writer_if_worthwhile(piece);
-    while (sealed_ - written_ == kBatches) help_or_wait(lock);
+    while (sealed_ - written_ == kBatches) format_or_wait(lock);
     throw_failure();
     RecordBatch& batch = slot(sealed_).batch;
     batch.add(piece, event, histogram_);
@@ -98,13 +98,13 @@ class JsonlSink : public Sink {
       if (pool_ == nullptr || file_.may_stall()) {
         changed_.notify_all();
       } else if (waiting >= kBatchesForPool) {
-        pool_->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { catch_up(); });
+        pool_->split(waiting, 1, waiting * kCyclesPerBatch, [this](int64_t, int64_t) { write_backlog(); });
       }
     }
   }
 
   // It leaves no work behind, and the caller is here too, so there is nobody to notify.
-  void catch_up() {
+  void write_backlog() {
     Lock lock(mutex_);
     while (write_next(lock) || format_next(lock)) {
     }
@@ -134,7 +134,7 @@ class JsonlSink : public Sink {
 
   // Returns false if nobody has called, and the pool has written nothing either.
   bool wait_for_work(Lock& lock) {
-    for (uint64_t before = written_; changed_.wait_for(lock, kPatience) == std::cv_status::timeout && !ending_;
+    for (uint64_t before = written_; changed_.wait_for(lock, kLongestWait) == std::cv_status::timeout && !ending_;
          before = written_)
       if (written_ == before) return false;
     return true;
@@ -163,14 +163,14 @@ class JsonlSink : public Sink {
     return true;
   }
 
-  void help_or_wait(Lock& lock) {
+  void format_or_wait(Lock& lock) {
     if (!format_next(lock)) return changed_.wait(lock);
     changed_.notify_all();
   }
 
   void drain(Lock& lock) {
     seal_unless_empty();
-    while (written_ < sealed_) help_or_wait(lock);
+    while (written_ < sealed_) format_or_wait(lock);
   }
 
   // After a failure, or once the reader has gone, text is dropped.

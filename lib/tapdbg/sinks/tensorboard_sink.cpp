@@ -77,8 +77,8 @@ void add_histogram(pbf_writer& value, const TensorView& tensor, const Stats& sta
 
 void add_image(pbf_writer& value, const TensorEvent& event) {
   constexpr int kRgba = 4;
-  const Picture picture =
-      draw_picture(event.name, event.tensor, {.width = 520, .height = 520, .least_side = 56, .gap = 2});
+  const Picture picture = draw_picture(event.name, event.tensor,
+                                       {.width = 520, .height = 520, .least_side = 56, .gap = 2, .most_side = 128});
   pbf_writer image(value, kImage);
   image.add_int32(kHeight, picture.height);
   image.add_int32(kWidth, picture.width);

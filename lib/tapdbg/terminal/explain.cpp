@@ -52,11 +52,11 @@ class Explanation {
     headline(is_break ? Tint::yellow : Tint::red, is_break ? "break" : "assertion failed", check.moment);
     const std::string where = check.index.empty() ? "" : " at element " + to_string(check.index);
     say(fmt::format("{} is {}{}", check.expression, is_break ? "true" : "false", where));
-    for (const auto& [name, value] : check.values) say(fmt::format("  {} = {}", name, spoken_number(value)));
+    for (const auto& [name, value] : check.values) say(fmt::format("  {} = {}", name, unquoted_number(value)));
   }
 
   void operator()(const NonFinite& blame) {
-    const std::string value = spoken_number(blame.value);
+    const std::string value = unquoted_number(blame.value);
     const std::string element = blame.index.empty() ? "" : " at element " + to_string(blame.index);
     headline(Tint::red, fmt::format("{} in {}", value, blame.name), blame.moment);
     if (blame.pass == Pass::data && blame.inputs.empty()) {
@@ -66,7 +66,7 @@ class Explanation {
     } else {
       std::vector<std::string> inputs;
       inputs.reserve(blame.inputs.size());
-      for (const float input : blame.inputs) inputs.push_back(spoken_number(input));
+      for (const float input : blame.inputs) inputs.push_back(unquoted_number(input));
       say(fmt::format("in the {} pass, {}{} gave {}{}{}", to_string(blame.pass),
                       blame.pass == Pass::backward ? "the gradient of " : "", blame.op, value, element,
                       inputs.empty() ? "" : ", from " + join(inputs)));
@@ -97,7 +97,7 @@ class Explanation {
 
 }  // namespace
 
-std::string spoken_number(double value) {
+std::string unquoted_number(double value) {
   std::string text = number_json(value);
   std::erase(text, '"');
   return text;

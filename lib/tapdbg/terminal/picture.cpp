@@ -24,7 +24,7 @@ struct TileAxes {
 TileAxes tile_axes(std::string_view name, std::span<const int64_t> shape) {
   const size_t last = shape.size() - 1;
   const auto color_if_three = [&](size_t axis) { return shape[axis] == 3 ? std::optional(axis) : std::nullopt; };
-  if (shape.size() == 2 || name.find(".scores") != std::string_view::npos) return {last - 1, last};
+  if (shape.size() == 2 || is_attention(name)) return {last - 1, last};
   if (shape.size() == 4 && name.find("kernel") != std::string_view::npos) return {0, 1, color_if_three(2)};
   const int64_t channels = shape[last];
   const int64_t width = shape[last - 1];
@@ -92,6 +92,10 @@ class Painter {
   // An image keeps its proportions. A heat map, or a tile that is far from square, shrinks along each axis as needed.
   int64_t step_along(size_t axis, PictureRoom room) const {
     const auto [shorter, longer] = std::minmax(tensor_.shape[axes_.down], tensor_.shape[axes_.across]);
+    if (tensor_.size > shorter * longer * static_cast<int64_t>(colors())) {
+      room.height = std::min(room.height, room.most_side);
+      room.width = std::min(room.width, 2 * room.most_side);
+    }
     const int64_t down = divided_up(tensor_.shape[axes_.down], room.height);
     const int64_t across = divided_up(tensor_.shape[axes_.across], room.width);
     if (longer <= 2 * shorter) return std::max(down, across);
@@ -201,6 +205,8 @@ std::string Picture::caption() const {
   if (std::ssize(tiles) < all_tiles) text += fmt::format(", {} of {} tiles", tiles.size(), all_tiles);
   return text + (rgb ? ", as RGB" : "") + (shrunk ? ", shrunk" : "");
 }
+
+bool is_attention(std::string_view name) { return name.find(".scores") != std::string_view::npos; }
 
 bool is_picture(std::string_view name, std::span<const int64_t> shape) {
   constexpr int64_t kLeastSide = 4;

@@ -15,8 +15,9 @@ namespace tapdbg {
 struct PictureRoom {
   int width = 0;
   int height = 0;
-  int least_side = 1;  // A tile whose longer side is shorter than this is magnified.
-  int gap = 1;         // Between tiles.
+  int least_side = 1;       // A tile whose longer side is shorter than this is magnified.
+  int gap = 1;              // Between tiles.
+  int most_side = 1 << 16;  // The height of a tile that is one of several, and half its width.
 };
 
 // A tensor as a grid of tiles on one scale of colours: images, feature maps, attention, or one heat map.
@@ -42,6 +43,9 @@ struct Picture {
   // "[0, :, :, 0] to [0, :, :, 7], 8 of 64 tiles".
   std::string caption() const;
 };
+
+// Whether a name or an expression is of an attention layer's scores, whose last two axes are queries and keys.
+bool is_attention(std::string_view name);
 
 // Whether a tensor is better seen than read: it has three axes or more, and two of them span tiles of some size.
 bool is_picture(std::string_view name, std::span<const int64_t> shape);

@@ -73,7 +73,7 @@ std::string picture_text(std::string_view name, const TensorView& tensor, int mo
   // Shading cannot show half a line, so there tiles lie a whole one apart.
   const int gap = screen.color && screen.unicode ? 1 : 2;
   const Picture picture =
-      draw_picture(name, tensor, {columns, 2 * most_lines, tensor.shape.size() == 2 ? 24 : 12, gap});
+      draw_picture(name, tensor, {columns, 2 * most_lines, tensor.shape.size() == 2 ? 24 : 14, gap});
   std::string text;
   for (int top = 0; top < picture.height; top += 2) text += picture_line(picture, top, screen);
   const std::string caption = screen.paint(Tint::faint, screen.shorten(picture.caption(), columns));

@@ -38,18 +38,18 @@ int character_width(std::string_view character) {
   return utf8proc_charwidth(code);
 }
 
-void put_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void write_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 // Drawn with spaces and carriage returns alone, which every terminal knows.
 struct StatusLine {
   void draw() {
     const int width = display_width(text);
-    if (width > 0 || drawn > 0) put_error(text + std::string(std::max(0, drawn - width), ' ') + "\r");
+    if (width > 0 || drawn > 0) write_stderr(text + std::string(std::max(0, drawn - width), ' ') + "\r");
     drawn = width;
   }
 
   void erase() {
-    if (drawn > 0) put_error(std::string(drawn, ' ') + "\r");
+    if (drawn > 0) write_stderr(std::string(drawn, ' ') + "\r");
     drawn = 0;
   }
 
@@ -57,7 +57,7 @@ struct StatusLine {
   std::string text;
   int drawn = 0;
   bool given_up = false;
-  bool hears_of_logging = false;
+  bool logging_hook_set = false;
 };
 
 StatusLine& status_line() {
@@ -129,7 +129,7 @@ void show_status_line(std::string text) {
   StatusLine& line = status_line();
   const std::scoped_lock lock(line.mutex);
   if (line.given_up) return;
-  if (!std::exchange(line.hears_of_logging, true)) set_before_logging([] { show_status_line({}); });
+  if (!std::exchange(line.logging_hook_set, true)) set_before_logging([] { show_status_line({}); });
   line.text = std::move(text);
   line.draw();
 }
@@ -151,7 +151,7 @@ void above_status_line(const std::function<void()>& print) {
 }
 
 void write_to_standard_error(std::string_view text) {
-  above_status_line([text] { put_error(text); });
+  above_status_line([text] { write_stderr(text); });
 }
 
 }  // namespace tapdbg

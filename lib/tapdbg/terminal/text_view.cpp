@@ -14,7 +14,7 @@
 namespace tapdbg {
 namespace {
 
-constexpr int kRoomyScreen = 110;
+constexpr int kWideScreen = 110;
 constexpr int kIndent = 2;
 
 // Three significant digits in seven columns, or two digits if need be. Whole numbers that fit are exact.
@@ -83,7 +83,7 @@ std::string scalar_text(const TensorEvent& event, const Screen& screen) {
 }
 
 // On one line if they fit. Otherwise `rest` starts a second line, and wraps from there.
-std::string flow_cells(std::vector<std::string> cells, const std::vector<std::string>& rest, int width) {
+std::string wrap_cells(std::vector<std::string> cells, const std::vector<std::string>& rest, int width) {
   const size_t preferred_break = cells.size();
   cells.insert(cells.end(), rest.begin(), rest.end());
   const bool fits = display_width(join(cells, "  ")) <= width;
@@ -116,11 +116,11 @@ std::string epoch_heading(int64_t epoch, const Screen& screen) {
 
 std::string TextView::cell(Column column, const std::string& text, const Screen& screen) {
   // With room to spare, columns start wide, and even the first step's lines are aligned.
-  constexpr std::array kRoomy{4, 0, 18, 10, 7, 7, 7, 7, 4};
+  constexpr std::array kWideColumns{4, 0, 18, 10, 7, 7, 7, 7, 4};
   const auto number = static_cast<size_t>(column);
   int& widest = widths_.at(number);
   const int width = display_width(text);
-  widest = std::max({widest, width, screen.width >= kRoomyScreen ? kRoomy.at(number) : 0});
+  widest = std::max({widest, width, screen.width >= kWideScreen ? kWideColumns.at(number) : 0});
   const std::string padding(std::max(0, std::min(widest, screen.width - kIndent) - width), ' ');
   const bool to_right = column == Column::step || column == Column::min || column == Column::zeros;
   return to_right ? padding + text : text + padding;
@@ -175,7 +175,7 @@ std::string TextView::show(const TensorEvent& event, const Screen& screen) {
 
   const std::vector<std::string> identity = identity_cells(event, screen);
   const bool summarized = event.show.stats && !scalar;
-  text += flow_cells(identity, summarized ? statistics_cells(event, screen) : std::vector<std::string>(), screen.width);
+  text += wrap_cells(identity, summarized ? statistics_cells(event, screen) : std::vector<std::string>(), screen.width);
   if (scalar) return text;
   if (event.show.hist && event.stats.finite > 0) text += histogram_lines(event, screen);
   const bool all = event.show.all_values;

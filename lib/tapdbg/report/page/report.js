@@ -95,7 +95,7 @@ function showReport() {
   const loose = [];
   for (const [name, members] of groupBy(tracks.filter(track => track.role !== "curve"), track => track.group)) {
     const output = members.find(track => track.role === "activations");
-    if (members.every(track => track.role === "other")) loose.push(...members);
+    if (members.every(track => track.role === "other" && !track.pictures)) loose.push(...members);
     else addSection(name, output && formatIndex(output.shape), layerCards(members));
   }
   if (loose.length) addSection("Other watches", "", layerCards(loose));

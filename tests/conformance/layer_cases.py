@@ -3,7 +3,6 @@
 Each trains for two steps on a loss that tells the outputs apart. generate_layers.py gives the same words to Keras.
 """
 
-import numpy as np
 from cases import dense, label, of, random_for
 
 BATCH_SIZE, STEPS, LEARNING_RATE = 3, 2, 0.5

@@ -1,4 +1,4 @@
-"""Compares recurrence, attention, merges and masks with what real Keras computed for tests/conformance/layer_cases.py."""
+"""Compares the models of tests/conformance/layer_cases.py with what real Keras computed for them."""
 
 import json
 

@@ -40,7 +40,7 @@ def sigmoid(z):
 @pytest.mark.parametrize("backwards", [False, True])
 def test_each_gate_of_an_lstm_at_each_time_step(tapdbg, backwards):
     configure(tapdbg, of("lstm", units=2, name="lstm", go_backwards=backwards))
-    names = "kernel recurrent_kernel bias input_gate forget_gate candidate output_gate c h state_c".split()
+    names = ["kernel", "recurrent_kernel", "bias", "input_gate", "forget_gate", "candidate", "output_gate", "c", "h", "state_c"]
     x, kernel, recurrent, bias, *series, last_c = first_step(tapdbg, "x", *(f"lstm.{name}" for name in names))
     assert bias.tolist() == [0, 0, 1, 1, 0, 0, 0, 0]
     assert_close(recurrent @ recurrent.T, np.eye(2))
@@ -69,7 +69,7 @@ def test_a_states_gradient_comes_through_the_later_steps(tapdbg, wrapped):
 def test_each_gate_keeps_its_own_dropout_for_the_whole_sequence(tapdbg, reset_after):
     layer = of("gru", units=6, name="gru", dropout=0.5, recurrent_dropout=0.25, use_bias=False, reset_after=reset_after)
     configure(tapdbg, layer)
-    names = "kernel recurrent_kernel mask recurrent_mask h".split()
+    names = ["kernel", "recurrent_kernel", "mask", "recurrent_mask", "h"]
     x, kernel, recurrent, mask, recurrent_mask, series = first_step(tapdbg, "x", *(f"gru.{name}" for name in names))
     assert mask.shape == (4, 3, FEATURES) and not (mask[:, 0] == mask[:, 1]).all()
     kernels, recurrents, h = np.split(kernel, 3, axis=1), np.split(recurrent, 3, axis=1), np.zeros((4, 6))
@@ -85,7 +85,7 @@ def test_each_gate_keeps_its_own_dropout_for_the_whole_sequence(tapdbg, reset_af
 def test_attention_shows_its_scores_and_drops_some(tapdbg):
     layer = of("multi_head_attention", name="a", num_heads=2, key_dim=4, use_causal_mask=True, dropout=0.5)
     configure(tapdbg, layer)
-    names = "query key value logits scores mask heads".split()
+    names = ["query", "key", "value", "logits", "scores", "mask", "heads"]
     query, key, value, logits, scores, mask, heads = first_step(tapdbg, *(f"a.{name}" for name in names))
     assert_close(logits, np.einsum("bqhd,bkhd->bhqk", query, key) / 2)
     weights = np.tril(np.exp(logits))
@@ -173,7 +173,7 @@ def test_states_run_on_through_validation_and_into_the_next_epoch(tapdbg):
 def test_a_stateful_run_replays_and_resumes(tapdbg):
     configure(tapdbg, STATEFUL, data={"validation": {"last": 0.5}}, batch_size=2, epochs=3)
     live = tapdbg("train", *BOTH_PHASES).records
-    tapdbg("train", "--record", "run", "--checkpoint-every", "3")
+    tapdbg("train", "--record", "run")
     assert tapdbg("replay", "run", *BOTH_PHASES, "--steps", "6:7").records == [r for r in live if r["step"] in (6, 7)]
     tapdbg("train", "--record", "start", "--epochs", "1")
     assert tapdbg("train", "--resume", "start", "--epochs", "3", *BOTH_PHASES).records == live[len(live) // 3 :]

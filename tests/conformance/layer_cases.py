@@ -74,7 +74,9 @@ both_ways(
 
 # Wrappers, and layers that are used again.
 both_ways(of("time_distributed", layer=dense(2, "tanh")))
-both_ways(of("time_distributed", layer=of("batch_normalization", momentum=0.5)), also=["layer2.moving_variance"])
+# A time step may have only two samples, which are alike: a small epsilon would magnify their rounding errors.
+PER_STEP = of("batch_normalization", momentum=0.5, epsilon=0.1)
+both_ways(of("time_distributed", layer=PER_STEP), also=["layer2.moving_variance"])
 case("time_distributed,gru", FIRST, of("time_distributed", layer=GRU), x=("inputs", 2, 3, 2))
 INNER = of("model", name="inner", layers=[dense(2, "tanh", kernel_regularizer="l2"), dense(3, name="last")])
 both_ways(of("time_distributed", layer=INNER), name="time_distributed,model", ways=[PLAIN])

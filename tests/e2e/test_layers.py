@@ -40,7 +40,18 @@ def sigmoid(z):
 @pytest.mark.parametrize("backwards", [False, True])
 def test_each_gate_of_an_lstm_at_each_time_step(tapdbg, backwards):
     configure(tapdbg, of("lstm", units=2, name="lstm", go_backwards=backwards))
-    names = ["kernel", "recurrent_kernel", "bias", "input_gate", "forget_gate", "candidate", "output_gate", "c", "h", "state_c"]
+    names = [
+        "kernel",
+        "recurrent_kernel",
+        "bias",
+        "input_gate",
+        "forget_gate",
+        "candidate",
+        "output_gate",
+        "c",
+        "h",
+        "state_c",
+    ]
     x, kernel, recurrent, bias, *series, last_c = first_step(tapdbg, "x", *(f"lstm.{name}" for name in names))
     assert bias.tolist() == [0, 0, 1, 1, 0, 0, 0, 0]
     assert_close(recurrent @ recurrent.T, np.eye(2))
@@ -277,10 +288,11 @@ def test_a_stateful_layer_refuses_a_short_batch_and_warns_of_shuffling(tapdbg):
     assert "shuffled" in tapdbg("train").stderr
 
 
-def test_models_that_double_their_calls_meet_a_limit(tapdbg):
-    doublings = [of("model", name=f"m{n + 1}", layers=[of("shared", layer=f"m{n}")] * 2) for n in range(40)]
-    configure(tapdbg, of("identity", name="m0"), *doublings)
-    assert "limit" in tapdbg("train", status=2).stderr
+@pytest.mark.parametrize(("levels", "calls", "limit"), [(40, 1, "limit of 32"), (2, 101, "limit of 10000")])
+def test_inner_models_that_call_each_other_meet_a_limit(tapdbg, levels, calls, limit):
+    models = [of("model", name=f"m{n + 1}", layers=[of("shared", layer=f"m{n}")] * calls) for n in range(levels)]
+    configure(tapdbg, of("identity", name="m0"), *models)
+    assert limit in tapdbg("train", status=2).stderr
 
 
 @pytest.mark.parametrize(("after", "loss"), [(of("identity"), 40), (of("flatten"), -np.log(1e-7))])

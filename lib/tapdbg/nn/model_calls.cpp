@@ -13,7 +13,8 @@
 namespace tapdbg {
 namespace {
 
-constexpr size_t kMostLayerCalls = 100'000;
+// Inner models that call each other can double the work with each line of a config.
+constexpr size_t kMostInnerCalls = 10'000;
 constexpr int kDeepestLayer = 32;
 
 // What the names of a layer's weights start with.
@@ -68,7 +69,7 @@ struct ModelCalls::Run {
   const Model& model;
   const std::optional<std::string>& prefix;
   std::map<std::string, std::pair<Layer, WeightOwner>> called;  // By path, for `shared` to find.
-  size_t layer_calls = 0;
+  size_t inner_calls = 0;
 };
 
 // One call of a layer. The calls form a tree, whose root stands for the model.
@@ -198,9 +199,9 @@ class ModelCalls::Context : public LayerCall {
   Masked run(const Layer& entry, std::vector<Masked> previous) {
     Masked result;
     placed_at(entry.key, [&] {
-      if (++run_.layer_calls > kMostLayerCalls || depth_ > kDeepestLayer)
-        throw InputError("the model calls more layers than the limit of {}, or nests them more than {} deep",
-                         kMostLayerCalls, kDeepestLayer);
+      if (depth_ > kDeepestLayer) throw InputError("layers are nested deeper than the limit of {}", kDeepestLayer);
+      if (depth_ > 1 && ++run_.inner_calls > kMostInnerCalls)
+        throw InputError("inner models call more layers than the limit of {}", kMostInnerCalls);
       const Layer layer = entry.shares.empty() ? entry : share(entry);
       owner_.trainable = owner_.trainable && layer.trainable;
       training_ = layer.training.value_or(training_);

@@ -106,6 +106,23 @@ TEST_CASE("what is wrong or ambiguous is refused with its place") {
   CHECK_THROWS_WITH(table_samples(text), Contains(place) && Contains(cause));
 }
 
+TEST_CASE("a recording of numerics 1 keeps the reading that it was made with") {
+  const Scratch scratch;
+  const auto targets = [&](std::string_view text, int64_t version) {
+    scratch.write("t.csv", text);
+    DataSpec spec = spec_of(scratch, R"("train": "@t.csv", "target": -1)");
+    spec.numerics = {version};
+    spec.loss_takes_amounts = true;
+    return read_samples(Data(spec, 0).train()).y;
+  };
+  const std::string_view prices = "a,y\n1,$950\n2,$1200\n";
+  CHECK(targets(prices, 1) == Floats{1, 0});
+  CHECK_THROWS_WITH(targets(prices, 2), Contains("t.csv:2: column 'y'"));
+  const std::string_view joined = "0,1,0\n.5,.5,1\n.5,.5,2\n.5,.5,3\n.5,.5,4\n";
+  CHECK(targets(joined, 1) == Floats{0, 1, 2, 3, 4});
+  CHECK(targets(joined, 2) == Floats{1, 2, 3, 4});
+}
+
 TEST_CASE("keys settle what is ambiguous") {
   CHECK(table_samples("a;y\n1,234;1\n", R"("target": 1, "decimal": ",")").x == Floats{1.234F});
   CHECK(table_samples("a;y\n1,234;1\n2,000.5;1\n", R"("target": 1, "decimal": ".")").x == Floats{1234, 2000.5});

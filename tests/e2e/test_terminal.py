@@ -1,6 +1,7 @@
 """What a person sees, through a real pseudo-terminal."""
 
 import fcntl
+import json
 import os
 import pty
 import re
@@ -137,3 +138,12 @@ def test_a_stop_is_explained_once_whatever_the_output(tapdbg):
         assert text.count("-Infinity in loss at step 1") == 1
         assert "y_pred - log(y_true)" in text and "^" in text
         assert "a.csv:3\n    2,0\n" in text and "tapdbg debug" in text
+
+
+def test_many_metrics_fit_eighty_columns(tapdbg):
+    metrics = [{"name": f"a_metric_with_a_long_name_{'x' * 5 * i}", "expr": f"loss / {i + 3}"} for i in range(8)]
+    output = on_terminal(
+        tapdbg, "train", "--quiet", "--epochs", 2, "--set", f"metrics={json.dumps(metrics)}", columns=80
+    )
+    lines = screen(output)
+    assert max(map(len, lines)) <= 80 and sum("a_metric" in line for line in lines) == 2 * 2 * 8

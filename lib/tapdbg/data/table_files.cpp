@@ -72,7 +72,7 @@ class TableCursor final : public RowCursor {
     std::string advice = "if the column holds categories list it in data.categorical, or leave it out of data.features";
     if (slot.element >= schema_.features)
       advice = "if the targets are class names, list the column in data.categorical";
-    if (looks_like_amount(cell)) advice = "write amounts without currency signs and units; " + advice;
+    if (looks_like_amount(cell)) advice = "write amounts without spaces, currency signs or units; " + advice;
     if (kind_of_cell(cell) == CellKind::number)
       advice = fmt::format(R"(the decimal mark seems to be '{}'; set data.decimal to "." or ",", and the other mark )"
                            "may then group thousands",

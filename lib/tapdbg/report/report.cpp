@@ -93,10 +93,10 @@ void Report::take_picture(Track& track, const TensorEvent& event) {
     return;
   }
   if (!track.pictures) {
-    track.pictures.emplace();
+    track.pictures.emplace(track.name);
     ++pictured_tracks_;
   }
-  track.pictures->add(event.moment.step, event.name, event.tensor);
+  track.pictures->add(event.moment.step, event.tensor);
 }
 
 void Report::write(const TensorEvent& event) {
@@ -162,6 +162,8 @@ std::string Report::data() const {
 }
 
 std::string Report::page() {
+  for (Track& track : tracks_)
+    if (track.pictures) track.pictures->limit();
   std::string html = page_around(data());
   for (size_t spans = Series::kMostSpans / 2; html.size() > kLargestPage && spans > 0; spans /= 2) {
     const size_t pictures = spans < 8 ? 0 : 1 + spans / 128;

@@ -9,7 +9,6 @@
 namespace tapdbg {
 namespace {
 
-constexpr size_t kMostSnapshots = 9;
 constexpr PictureRoom kSnapshotRoom{.width = 232, .height = 116, .least_side = 20, .most_side = 57};
 
 std::string base64(std::string_view bytes) {
@@ -26,13 +25,16 @@ std::string base64(std::string_view bytes) {
 
 }  // namespace
 
-void Snapshots::add(int64_t step, std::string_view name, const TensorView& tensor) {
+void Snapshots::add(int64_t step, const TensorView& tensor) {
   if (!kept_.empty() && kept_.back().number % spacing_ != 0) kept_.pop_back();
-  kept_.push_back({step, added_++, draw_picture(name, tensor, kSnapshotRoom)});
-  limit(kMostSnapshots);
+  undrawn_.emplace(tensor);
+  last_step_ = step;
+  if (added_++ % spacing_ == 0) limit();
 }
 
 void Snapshots::limit(size_t most) {
+  if (undrawn_) kept_.push_back({last_step_, added_ - 1, draw_picture(name_, undrawn_->view(), kSnapshotRoom)});
+  undrawn_.reset();
   while (kept_.size() > std::max<size_t>(most, 2)) {
     spacing_ *= 2;
     std::erase_if(kept_,

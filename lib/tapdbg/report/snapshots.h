@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
+#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "tapdbg/json/json_line.h"
@@ -12,9 +14,13 @@ namespace tapdbg {
 // Pictures of a tensor at a few evenly spaced steps of a run of any length, and at its last.
 class Snapshots {
  public:
-  void add(int64_t step, std::string_view name, const TensorView& tensor);
-  // Spaces the pictures more widely. The last one is the last to go.
-  void limit(size_t most);
+  static constexpr size_t kMost = 9;
+
+  explicit Snapshots(std::string name) : name_(std::move(name)) {}
+
+  void add(int64_t step, const TensorView& tensor);
+  // Call it before json(). It spaces the pictures more widely, and the last one is the last to go.
+  void limit(size_t most = kMost);
 
   // For each: its step, the PNG as a data URL, the caption, the tiles' subscripts, and the scale with its colours.
   std::vector<JsonLine> json() const;
@@ -26,7 +32,11 @@ class Snapshots {
     Picture picture;
   };
 
+  std::string name_;
   std::vector<Snapshot> kept_;
+  // Any tensor may prove to be the last, and copying it is much quicker than drawing it.
+  std::optional<Tensor> undrawn_;
+  int64_t last_step_ = 0;
   int64_t added_ = 0;
   int64_t spacing_ = 1;
 };

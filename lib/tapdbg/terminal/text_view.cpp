@@ -180,8 +180,8 @@ std::string TextView::show(const TensorEvent& event, const Screen& screen) {
   if (event.show.hist && event.stats.finite > 0) text += histogram_lines(event, screen);
   const bool all = event.show.all_values;
   const bool asked = event.show.image && event.tensor.shape.size() >= 2 && event.tensor.size > 0;
-  const bool by_default =
-      event.show.values && !all && event.tensor.size > kMostReadable && is_picture(event.name, event.tensor.shape);
+  const bool by_default = screen.terminal && event.show.values && !all && event.tensor.size > kMostReadable &&
+                          is_picture(event.name, event.tensor.shape);
   if (asked || by_default) text += picture_text(event.name, event.tensor, asked ? 48 : 16, screen);
   if (event.show.values && !by_default) {
     const ArrayStyle style{!all, !all && event.tensor.size > kMostShownInFull, kIndent, event.class_names};

@@ -112,7 +112,7 @@ TEST_CASE("a recording of numerics 1 keeps the reading that it was made with") {
     scratch.write("t.csv", text);
     DataSpec spec = spec_of(scratch, R"("train": "@t.csv", "target": -1)");
     spec.numerics = {version};
-    spec.loss_takes_amounts = true;
+    spec.loss_takes_amounts.each[""] = true;
     return read_samples(Data(spec, 0).train()).y;
   };
   const std::string_view prices = "a,y\n1,$950\n2,$1200\n";

@@ -86,6 +86,13 @@ def test_a_row_of_totals_is_reported_once(tapdbg, label, numbers):
     assert train(tapdbg, table, features=[1, 2, 3], memory=300).stderr.count("t.csv:32: this row") == 1
 
 
+def test_a_row_name_of_pandas_may_be_the_label_of_totals(tapdbg):
+    frame = pd.DataFrame(VALUES, index=[f"n{i}" for i in range(30)])
+    frame.loc["mean"] = frame.mean()
+    frame.to_csv("t.csv")
+    assert "t.csv:32: this row is labelled 'mean'" in train(tapdbg).stderr
+
+
 @pytest.mark.parametrize(("encoding", "word"), [("cp1251", "цена"), ("shift_jis", "表示"), ("utf-16-le", "цена")])
 def test_a_named_encoding(tapdbg, encoding, word):
     Path("t.csv").write_text(f"a,b,c,{word}\n" + ROWS, encoding=encoding)

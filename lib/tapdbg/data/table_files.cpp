@@ -37,7 +37,7 @@ class TableCursor final : public RowCursor {
       for (const Slot slot : numbers_)
         row[slot.element] = std::isnan(numbers[slot.column]) ? parse_float(slot) : numbers[slot.column];
       for (const Slot slot : texts_) row[slot.element] = NAN;
-      if (totals_) totals_->add(reader_.line(), reader_.cells(), {row, width_});
+      if (totals_) totals_->add(reader_.line(), reader_.cells_with_row_name(), {row, width_});
       if (!texts_.empty()) read_texts(row);
     }
     if (done < count && totals_) {

@@ -24,6 +24,7 @@ class CsvReader {
   std::span<const std::string_view> cells() const {
     return splitter_.cells().subspan(layout_.index_columns, layout_.columns);
   }
+  std::span<const std::string_view> cells_with_row_name() const { return splitter_.cells(); }
   // The cells that were short decimals with the mark given, as numbers; NaN for the others.
   std::span<const float> numbers() const { return splitter_.numbers().subspan(layout_.index_columns, layout_.columns); }
   const std::string& name() const { return splitter_.name(); }

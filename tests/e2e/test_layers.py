@@ -169,6 +169,31 @@ def test_neither_looking_nor_the_machine_changes_a_bit(tapdbg, everything):
     assert run("--watch", "gru.h", "--probe", "train", "--show", "stats")[0] == expected[0]
 
 
+def test_a_watch_that_calls_a_model_changes_none_of_its_state(tapdbg):
+    np.save("x.npy", np.random.default_rng(4).standard_normal((ROWS, TIME, FEATURES)))
+    tapdbg.config(
+        data={"train": {"x": "x.npy"}, "shuffle": False},
+        batch_size=4,
+        models={"net": [of("gru", units=2, stateful=True), of("batch_normalization")]},
+        step=["loss = mean(sin(net(x) + 1))", {"minimize": "loss", "model": "net"}],
+    )
+    tapdbg("train", "--save-weights", "plain")
+    tapdbg("train", "--save-weights", "watched", "--watch", "net(x + 1)")
+    assert Path("watched").read_bytes() == Path("plain").read_bytes()
+
+
+def test_set_reaches_into_an_inner_model(tapdbg):
+    configure(tapdbg, of("model", name="inner", layers=[dense(2), dense(2)]))
+    change = ("--set", "model.inner.layers.layer2.units=7")
+    assert tapdbg("eval", "--config", "tapdbg.json", *change, "inner.layer2.bias").records[0]["shape"] == [7]
+
+
+def test_the_steps_of_a_loop_cannot_be_given(tapdbg):
+    configure(tapdbg, of("gru", units=2))
+    result = tapdbg("eval", "--config", "tapdbg.json", "--at", "1", "--let", "layer1.h=0", "y_pred", status=2)
+    assert "cannot be given a value" in result.stderr
+
+
 STATEFUL = of("lstm", units=2, stateful=True, name="lstm")
 BOTH_PHASES = ("--watch", "lstm.carried_c", "--watch", "lstm.state_c", "--phase", "train", "--phase", "validation")
 

@@ -52,7 +52,7 @@ Json::iterator find_entry(Json& list, const std::string& name, const std::string
       if (known.emplace_back((*entry)[label].get<std::string>()) == name) return entry;
     }
   }
-  const bool layers = key == "model" || key.starts_with("models.");
+  const bool layers = key == "model" || key.starts_with("models.") || key.ends_with(".layers");
   for (size_t i = 0; i < list.size(); ++i)
     if (known.emplace_back(layers ? fmt::format("layer{}", i + 1) : std::to_string(i)) == name) return list.begin() + i;
   throw InputError("--set: {} has no entry '{}'; {}", key, name, suggest(name, known));

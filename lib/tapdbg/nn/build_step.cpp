@@ -107,6 +107,7 @@ void build_step(const StepSpec& spec, StepGraph& step) {
     }
   }
   if (!builder.lacks_targets()) builder.add_means();
+  step.finished = true;
   std::unordered_map<const Tensor*, Variables::Role> roles;
   for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;
   for (const auto& [variable, value] : step.updates)

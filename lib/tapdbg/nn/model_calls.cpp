@@ -157,6 +157,7 @@ class ModelCalls::Context : public LayerCall {
   }
 
   void carry_state(const std::string& name, Expr value) override {
+    if (step().finished) return;
     CarriedState& state = *find_carried(name);
     state.end = stop_gradient(value);
     if (step().variant.phase == Phase::train)

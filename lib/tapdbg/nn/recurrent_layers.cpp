@@ -94,7 +94,8 @@ struct Recurrence {
     const auto expose = [&](const std::string& name, const auto& value_in) {
       std::vector<Expr> values(steps.size());
       std::ranges::transform(steps, values.begin(), value_in);
-      call.expose(name, time_series(values));
+      if (steps_of(call.expose(name, time_series(values))).empty())
+        throw InputError("its {} only shows the steps of its loop, and cannot be given a value", name);
     };
     for (size_t i = 0; i < steps[0].gates.size(); ++i)
       expose(steps[0].gates[i].first, [i](const CellStep& step) { return step.gates[i].second; });

@@ -61,7 +61,7 @@ Expr StepGraph::latest(Expr variable) const {
 }
 
 void StepGraph::change(Expr variable, Expr value) {
-  if (variant.phase != Phase::train) return;
+  if (variant.phase != Phase::train || finished) return;
   const auto [entry, is_new] = update_by_node_.try_emplace(variable->id, updates.size());
   if (is_new) updates.push_back({variable, {}});
   // A later loss is differentiated at the new value, not through the update that made it.

@@ -93,6 +93,7 @@ struct StepGraph {
   std::vector<Expr> suspects;
   std::vector<Expr> checked;
 
+  bool finished = false;  // What is added from here on only looks, and changes nothing even if it calls a model.
   std::vector<Update> updates;
   std::vector<NamedExpr> means;  // Scalars to average over an epoch: minimized losses first, then metrics.
   std::vector<Tally> tallies;    // The metrics that are not such means.

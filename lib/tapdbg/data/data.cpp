@@ -1,6 +1,7 @@
 #include "tapdbg/data/data.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "tapdbg/base/error.h"
@@ -40,6 +41,8 @@ class LoadedData {
     if (spec.missing == Missing::mean) fit_means(training);
     train = std::make_shared<const Split>(std::move(training));
     if (held) validation = filled_like_train(std::move(*held));
+    if (!spec.per_step.empty()) per_step = std::make_shared<const Split>(sources_.scan_per_step());
+    if (spec.batches) check_batches(*spec.batches);
   }
 
   std::shared_ptr<const Split> like_train(const std::string& pattern) const {
@@ -48,9 +51,25 @@ class LoadedData {
 
   std::shared_ptr<const Split> train;
   std::shared_ptr<const Split> validation;
+  std::shared_ptr<const Split> per_step;
   std::vector<Field> fields;
 
  private:
+  void check_batches(const Batches& batches) const {
+    int64_t steps = 0;
+    int64_t rows = 0;
+    for (const std::vector<int64_t>& epoch : batches.sizes) {
+      steps += std::ssize(epoch);
+      rows = std::accumulate(epoch.begin(), epoch.end(), rows);
+    }
+    const auto size_of = [](const Split& split) { return std::count(split.chosen.begin(), split.chosen.end(), true); };
+    if (rows != size_of(*train))
+      throw InputError("data.batches: lists {} rows, and data.train has {}; expected the same", rows, size_of(*train));
+    if (per_step && steps != size_of(*per_step))
+      throw InputError("data.per_step: has values for {} steps, and data.batches lists {}; expected the same",
+                       size_of(*per_step), steps);
+  }
+
   std::vector<std::string> keys_of(FieldKind kind) const {
     std::vector<std::string> keys;
     for (const Field& field : fields)
@@ -91,11 +110,13 @@ struct Data::Contents {
   explicit Contents(std::shared_ptr<const LoadedData> shared)
       : loaded(std::move(shared)),
         train(open_split(loaded->train)),
-        validation(loaded->validation ? open_split(loaded->validation) : nullptr) {}
+        validation(loaded->validation ? open_split(loaded->validation) : nullptr),
+        per_step(loaded->per_step ? open_split(loaded->per_step) : nullptr) {}
 
   std::shared_ptr<const LoadedData> loaded;
   std::unique_ptr<Dataset> train;
   std::unique_ptr<Dataset> validation;
+  std::unique_ptr<Dataset> per_step;
 };
 
 Data::Data(const DataSpec& spec, uint64_t seed)
@@ -105,6 +126,7 @@ Data::~Data() = default;
 
 Dataset& Data::train() const { return *contents_->train; }
 Dataset* Data::validation() const { return contents_->validation.get(); }
+Dataset* Data::per_step() const { return contents_->per_step.get(); }
 
 std::unique_ptr<Dataset> Data::open_like_train(const std::string& path) const {
   return open_split(contents_->loaded->like_train(path));
@@ -120,7 +142,7 @@ const Field* Data::field(std::string_view name) const {
 std::vector<std::string> Data::files() const {
   std::vector<std::string> paths;
   std::set<std::string> seen;
-  for (const auto& split : {contents_->loaded->train, contents_->loaded->validation})
+  for (const auto& split : {contents_->loaded->train, contents_->loaded->validation, contents_->loaded->per_step})
     for (const std::string& path : split ? split->scan->files().paths() : std::vector<std::string>())
       if (seen.insert(path).second) paths.push_back(path);
   return paths;

@@ -24,6 +24,8 @@ class Data {
 
   Dataset& train() const;
   Dataset* validation() const;  // Null without one.
+  // The values of `per_step`, with a sample for each listed batch. Null without any.
+  Dataset* per_step() const;
   // Rows of another file (a table, an array of features, or an .npz), encoded as the training rows were.
   std::unique_ptr<Dataset> open_like_train(const std::string& path) const;
 

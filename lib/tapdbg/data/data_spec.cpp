@@ -131,7 +131,7 @@ Window read_window_object(Options& options) {
 }
 
 std::optional<Window> read_window(Options& options) {
-  static const std::string schema =
+  const std::string schema =
       fmt::format(R"({{"anyOf":[{{"type":"integer","minimum":1}},{}]}})", Options::describe(read_window_object));
   const auto setting = options.optional("window", schema);
   if (!setting) return std::nullopt;
@@ -141,6 +141,36 @@ std::optional<Window> read_window(Options& options) {
   const Window window = read_window_object(object);
   object.finish();
   return window;
+}
+
+Batches read_batches_object(Options& options) {
+  constexpr int64_t kLatest = int64_t{1} << 39;  // Draws keep 24 bits beside the step's number.
+  Batches batches{options.integer("first_step", 1, 1, kLatest), options.integer("first_epoch", 1, 1, kLatest)};
+  const auto sizes = options.optional(
+      "sizes", R"({"type":"array","minItems":1,"items":{"type":"array","minItems":1,"items":{"type":"integer"}}})");
+  for (const Setting& epoch : sizes ? sizes->items() : std::vector<Setting>()) {
+    std::vector<int64_t>& steps = batches.sizes.emplace_back();
+    for (const Setting& size : epoch.items()) steps.push_back(size.integer(1, kMaxElements));
+    if (steps.empty()) epoch.reject("the size of each of the epoch's batches");
+  }
+  return batches;
+}
+
+void read_batches(Options& options, DataSpec& spec) {
+  const std::string schema = Options::describe(read_batches_object);
+  if (const auto setting = options.optional("batches", schema)) {
+    Options object(*setting);
+    spec.batches = read_batches_object(object);
+    object.finish();
+    if (spec.batches->sizes.empty()) setting->reject(R"(the batches' sizes by epoch, as in {"sizes": [[8, 8, 4]]})");
+  }
+  const auto per_step =
+      options.optional("per_step", fmt::format(R"({{"type":"object","additionalProperties":{}}})", paths_schema()));
+  if (!per_step || per_step->members().empty()) return;
+  if (!spec.batches) throw InputError("{}: needs data.batches, which lists the steps", per_step->key());
+  for_each_key(*per_step, [&](const std::string& key, const Setting& paths) {
+    spec.per_step.push_back({{FieldKind::per_step, key}, paths.key(), read_paths(paths)});
+  });
 }
 
 std::optional<char> read_separator(Options& options) {
@@ -226,7 +256,10 @@ DataSpec read_data_spec(Options& options) {
     spec.preprocess = lines->one_or_more();
   for (const Setting& line : spec.preprocess)
     if (!line.is_text()) line.reject(R"(an assignment such as "x = x / 255")");
-  spec.shuffle = options.flag("shuffle", true);
+  read_batches(options, spec);
+  spec.shuffle = options.flag("shuffle", !spec.batches);
+  if (spec.batches && (spec.shuffle || spec.hold_out || spec.window))
+    throw InputError("data.batches: fixes the rows of each step, so it cannot go with a shuffle, a split or a window");
   if (const auto memory =
           options.optional("memory", R"({"anyOf":[{"type":"integer","minimum":1},{"type":"string","pattern":)"
                                      R"("^[0-9.]+ *([KMGTkmgt]([Ii]?[Bb])?|[Bb])?$"}],"default":"1GiB"})"))

@@ -53,6 +53,13 @@ struct Window {
   int64_t horizon = 1;
 };
 
+// The batches of a run that does not make its own, as those that a script was fed.
+struct Batches {
+  int64_t first_step = 1;
+  int64_t first_epoch = 1;
+  std::vector<std::vector<int64_t>> sizes;  // By epoch, and then by step.
+};
+
 // An option that is given once for all inputs or targets, or for each by its key.
 template <typename T>
 struct ByKey {
@@ -83,6 +90,8 @@ struct DataSpec {
   std::optional<FileSpec> validation;
   std::optional<HoldOut> hold_out;
   std::optional<Window> window;
+  std::optional<Batches> batches;
+  std::vector<ArraySpec> per_step;  // Each has an entry for each of those batches.
 
   std::vector<ColumnGroup> columns;  // In the order of their kinds. With no inputs, all the other columns are one.
   std::vector<ColumnSpec> categorical;

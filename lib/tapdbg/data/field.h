@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -13,17 +14,18 @@ namespace tapdbg {
 
 inline constexpr size_t kMostFields = 512;
 
-// In the order in which a sample's fields are listed.
-enum class FieldKind : uint8_t { input, target, weight };
+// In the order in which a sample's fields are listed. The last kind belongs to a whole step, not to a sample.
+enum class FieldKind : uint8_t { input, target, weight, per_step };
 
 // Which part of a sample a field is.
 struct FieldId {
   FieldKind kind = FieldKind::input;
   std::string key;  // Empty for the only one of its kind.
 
-  // As expressions spell it: x, y_true or sample_weight, and then the key after a dot.
+  // As expressions spell it: its kind, and then the key after a dot.
   std::string name() const {
-    const std::string stem = kind == FieldKind::input ? "x" : kind == FieldKind::target ? "y_true" : "sample_weight";
+    constexpr std::array kStems{"x", "y_true", "sample_weight", "per_step"};
+    const std::string stem = kStems.at(static_cast<size_t>(kind));
     return key.empty() ? stem : stem + "." + key;
   }
   bool operator==(const FieldId&) const = default;

@@ -173,6 +173,10 @@ Split Sources::scan_validation(const Split& training) const {
   return split;
 }
 
+Split Sources::scan_per_step() const {
+  return scan_arrays(find_arrays({"data.per_step", {}, spec_.per_step}, SplitUse::train, {}), spec_.memory / 2);
+}
+
 Split Sources::scan_to_probe(const std::string& pattern, const Split& training) const {
   const std::string key = "the rows to probe";
   const std::vector<Field>& fields = training.encoding.fields;

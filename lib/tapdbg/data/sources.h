@@ -16,6 +16,7 @@ class Sources {
   const DataSpec& spec() const { return spec_; }
   Split scan_training();
   Split scan_validation(const Split& training) const;
+  Split scan_per_step() const;
   // A table, an array of the only input, or an .npz file. It may lack the targets.
   Split scan_to_probe(const std::string& pattern, const Split& training) const;
 

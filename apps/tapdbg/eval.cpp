@@ -86,7 +86,7 @@ class EvalCommand : public Command {
     const std::unique_ptr<StepGraph> step = trainer.build({Phase::probe, 1});
     for (const std::string& text : expressions_)
       if (!std::ranges::all_of(Query::resolve(text, "eval", *step), &Query::per_epoch)) return std::nullopt;
-    const int64_t end = final_step(run) - final_step(run) % trainer.calendar().steps_per_epoch();
+    const int64_t end = trainer.calendar().latest_epoch_end(final_step(run));
     return end >= run.first_step() ? std::optional(end) : std::nullopt;
   }
 
@@ -107,8 +107,8 @@ class EvalCommand : public Command {
     for (const std::string& text : expressions_) options.watches.push_back({text, "eval"});
     Watcher watcher(trainer, std::move(options));
     if (const auto label = watcher.first_per_epoch_watch(); label && !trainer.calendar().ends_epoch(*at_))
-      throw InputError("--at: {} is known only at the last step of an epoch, which is a multiple of {}", *label,
-                       trainer.calendar().steps_per_epoch());
+      throw InputError("--at: {} is known only at the last step of an epoch, such as {}", *label,
+                       trainer.calendar().last_step_of(trainer.calendar().epoch_of(*at_)));
     run.seek(std::max(watcher.first_step_needed(), run.first_step()) - 1);
     watcher.run(sink, *at_);
     check_step(run);  // The steps before it may have stopped early.

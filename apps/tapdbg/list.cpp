@@ -33,7 +33,7 @@ class ListCommand : public Command {
     run_.set_verbosity();
     const std::unique_ptr<Run> run = open_run(RunFlags::config_path(config_), run_, run_.engine_options());
     Trainer& trainer = run->trainer();
-    if (trainer.spec().step.models.empty()) trainer.require_trainable();
+    if (trainer.spec().step.is_empty()) trainer.require_trainable();
     write_standard_output(graph_ ? plan_text(trainer) : names_text(trainer));
     return ExitStatus::done;
   }
@@ -46,7 +46,7 @@ class ListCommand : public Command {
 
   std::string plan_text(Trainer& trainer) const {
     trainer.require_trainable();
-    const Program program = trainer.compile(trainer.build({Phase::train, trainer.variant_of_step(1).batch_size}), {});
+    const Program program = trainer.compile(trainer.build({Phase::train, trainer.first_variant().batch_size}), {});
     const bool for_people = wants_text(format_);
     std::string text;
     for (const auto& [result, operations, shared] : program.plan.describe()) {

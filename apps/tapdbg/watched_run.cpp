@@ -18,7 +18,7 @@ OutputOptions outputs_for(OutputOptions asked, const Watcher& watcher, std::vect
 
 std::optional<Stop> watch_with_progress(Trainer& trainer, Watcher& watcher, Sink& sink, int64_t last,
                                         const std::function<void()>& on_step) {
-  const std::string loss_name = trainer.spec().step.all<Minimize>().front()->loss;
+  const std::string loss_name = trainer.spec().step.loss_names().front();
   LossCurve curve(loss_name, trainer.steps_done() + 1);
   const auto add_loss = [&] { curve.add(watcher.latest_means()[0].at(0)); };
   std::optional<Stop> stop;

@@ -14,6 +14,7 @@ struct Code {
   // From "train.py:21". Nothing for any other text.
   static std::optional<Code> parse(std::string_view place);
   std::string place() const { return file + ":" + std::to_string(line); }
+  std::string quoted() const { return text.empty() ? place() : place() + ": " + text; }
 
   std::string file;
   int64_t line = 0;

@@ -24,7 +24,7 @@ void rewrite_texts(Json& value, const Rewrite& rewrite) {
 void rewrite_paths(Json& document, const Rewrite& rewrite) {
   if (document.contains("weights")) rewrite_texts(document["weights"], rewrite);
   if (!document.contains("data")) return;
-  for (const char* key : {"train", "validation"})
+  for (const char* key : {"train", "validation", "per_step"})
     if (document["data"].contains(key)) rewrite_texts(document["data"][key], rewrite);
 }
 

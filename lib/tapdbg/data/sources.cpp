@@ -174,6 +174,8 @@ Split Sources::scan_validation(const Split& training) const {
 }
 
 Split Sources::scan_per_step() const {
+  if (spec_.per_step.size() > kMostFields)
+    throw InputError("data.per_step: has {} values, past the limit of {}", spec_.per_step.size(), kMostFields);
   return scan_arrays(find_arrays({"data.per_step", {}, spec_.per_step}, SplitUse::train, {}), spec_.memory / 2);
 }
 

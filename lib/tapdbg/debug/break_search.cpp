@@ -20,7 +20,7 @@ class DeafSink : public Sink {
 // Some watch has to stand in for the config's own, which would be computed for nobody.
 BreakSearch::BreakSearch(Run& run, const std::vector<std::string>& expressions)
     : run_(run), options_{.watches = {{"step"}}, .breaks = expressions, .prints = false} {
-  const std::unique_ptr<StepGraph> step = run.trainer().build(run.trainer().variant_of_step(1));
+  const std::unique_ptr<StepGraph> step = run.trainer().build(run.trainer().first_variant());
   queries_.reserve(expressions.size());
   for (const std::string& text : expressions) queries_.push_back(Query::parse(text, "break", *step));
   watcher_.emplace(run.trainer(), options_);

@@ -27,7 +27,7 @@ void seek_to_look(Run& run, const Moment& moment) {
 int64_t history_start(Run& run, std::span<const Query> queries, int64_t step) {
   int64_t start = step;
   for (const Query& query : queries) {
-    const int64_t stride = query.per_epoch ? run.trainer().calendar().steps_per_epoch() : 1;
+    const int64_t stride = query.per_epoch ? run.trainer().calendar().most_steps_in_epoch() : 1;
     start = std::min(start, query.memory > step / stride ? 0 : step - query.memory * stride);
   }
   return std::max(start, run.first_step());

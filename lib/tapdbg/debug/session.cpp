@@ -50,7 +50,7 @@ std::optional<Stop> Session::go_to_batch(int64_t validation_batch) {
     if (trainer.validation_batches() == 0) throw InputError("there are no validation rows; set data.validation");
     if (!trainer.calendar().ends_epoch(now_.step))
       throw InputError("validation follows the last step of an epoch; try goto {}",
-                       now_.epoch * trainer.calendar().steps_per_epoch());
+                       trainer.calendar().last_step_of(now_.epoch));
     if (validation_batch > trainer.validation_batches())
       throw InputError("found batch {}, expected one from 1 to {}", validation_batch, trainer.validation_batches());
     if (!run().seek(now_.step)) return arrive(blame(trainer));

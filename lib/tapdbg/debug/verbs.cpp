@@ -125,7 +125,7 @@ void do_info(Debugger& debugger, const std::string&) {
   if (session.now().batch == 0 && calendar.ends_epoch(session.now().step))
     throw InputError("{} is not known, since this epoch does not end finite; continue says why", text);
   throw InputError("{} is known only at the last step of an epoch; try goto {}", text,
-                   session.now().epoch * calendar.steps_per_epoch());
+                   calendar.last_step_of(session.now().epoch));
 }
 
 void do_print(Debugger& debugger, const std::string& argument) {

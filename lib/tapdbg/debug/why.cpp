@@ -239,8 +239,12 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
     element = {element.node->inputs[0], picked[0]};
   }
   Tracer tracer(inspection, names);
-  Provenance provenance{moment, element.node->origin->pass, element.node->origin->excerpt, tracer.describe(element),
-                        tracer.inputs_of(element)};
+  Provenance provenance{moment,
+                        element.node->origin->pass,
+                        element.node->origin->excerpt,
+                        tracer.describe(element),
+                        tracer.inputs_of(element),
+                        element.node->origin->code};
   if (subject.kind == Syntax::Kind::name) provenance.result.name = subject.text;
   if (!provenance.result.name)
     provenance.result.name = text.substr(0, &subject == &root ? text.size() : text.rfind('['));

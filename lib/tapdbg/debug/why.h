@@ -27,6 +27,7 @@ struct Provenance {
   std::string excerpt;  // The user's expression, with carets under the operation; empty for a built-in.
   Value result;
   std::vector<Value> inputs;  // Largest contributions first.
+  std::shared_ptr<const Code> code;
 };
 
 // Follows one element, such as `layer2[0, 3]`, back to the nearest elements that have names.

@@ -65,7 +65,7 @@ std::string provenance_record(const Provenance& provenance) {
   add_value(record.add("pass", to_string(provenance.pass)), provenance.result);
   std::vector<JsonLine> inputs(provenance.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) add_value(inputs[i], provenance.inputs[i]);
-  return record.add("inputs", inputs).str();
+  return add_code(record.add("inputs", inputs), provenance.code).str();
 }
 
 std::string provenance_text(const Provenance& provenance, const Screen& screen) {
@@ -74,6 +74,7 @@ std::string provenance_text(const Provenance& provenance, const Screen& screen) 
   say(operation_text(provenance));
   if (!provenance.excerpt.empty())
     for (const std::string& line : split_at(provenance.excerpt, '\n')) say(line);
+  if (provenance.code) say("at " + provenance.code->quoted());
   if (!provenance.inputs.empty())
     say(provenance.inputs[0].contribution ? "it is the sum of these terms, largest first:" : "its inputs are:");
   for (const std::string& line : input_lines(provenance)) say("  " + line);

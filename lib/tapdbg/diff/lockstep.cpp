@@ -82,8 +82,8 @@ class Lockstep {
     Trainer& b = *trainers_[1];
     a.require_trainable();
     b.require_trainable();
-    const auto in_a = names_as_executed(a, a.variant_of_step(1));
-    const auto in_b = names_as_executed(b, b.variant_of_step(1));
+    const auto in_a = names_as_executed(a, a.first_variant());
+    const auto in_b = names_as_executed(b, b.first_variant());
     note_left_out("A", in_a, in_b);
     note_left_out("B", in_b, in_a);
     open_taps(training_, common_queries(in_a, in_b));

@@ -24,7 +24,7 @@ constexpr double kMillion = 1e6;
 double work_of_step(Trainer& trainer) {
   constexpr double kPerOperation = 1000;
   constexpr double kPerElement = 4;
-  const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+  const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
   double work = 0;
   for (size_t id = 0; id < step->graph.size(); ++id) {
     const Expr node = step->graph[id];
@@ -218,7 +218,9 @@ void TrialRunner::work_on(std::vector<Job>& jobs) {
 
 std::vector<std::string> TrialRunner::load(const Config& config) {
   const RunSpec spec(config);
-  if (!spec.data || spec.step.all<Minimize>().empty()) Trainer(spec, options_).require_trainable();
+  if (!spec.data || !spec.step.trains()) Trainer(spec, options_).require_trainable();
+  if (spec.step.all<Minimize>().empty())
+    throw InputError("doctor: has no rules yet for a step that is written with `backward`, as a captured script's is");
   std::optional<InputError> refusal;
   std::vector<std::string> files = data_with_missing_values(spec, refusal).files();
   for (const WeightsFile& file : spec.weights) files.push_back(file.path);

@@ -42,7 +42,7 @@ class Observer {
  public:
   Observer(Trainer& trainer, std::span<const GradedOutput> outputs)
       : trainer_(trainer), outline_(outputs[0].outline), outputs_(outputs), graded_(outputs.size()) {
-    const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+    const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
     vitals_.broadcasts = find_batch_broadcasts(*step);
     for (const OptimizerOutline& optimizer : outline_.optimizers)
       loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
@@ -63,13 +63,13 @@ class Observer {
     const Calendar& calendar = trainer_.calendar();
     const int64_t last = trainer_.last_step();
     // Stretches of whole epochs have the same rows, so their losses compare.
-    const int64_t unit = last >= 4 * calendar.steps_per_epoch() ? calendar.steps_per_epoch() : 1;
+    const int64_t unit = last >= 4 * calendar.most_steps_in_epoch() ? calendar.most_steps_in_epoch() : 1;
     const int64_t units = (last + unit - 1) / unit;
     const int64_t stretches = std::min(kStretches, units);
     for (int64_t i = 1; i <= stretches && !vitals_.nonfinite && !trainer_.stops_early(); ++i)
       run_stretch(std::min(last, units * i / stretches * unit), on_step);
     vitals_.steps = trainer_.steps_done();
-    vitals_.cut_short = last < trainer_.spec().epochs * calendar.steps_per_epoch();
+    vitals_.cut_short = last < calendar.last_step_of(trainer_.spec().epochs);
     for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
       if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
     if (trainer_.restore_best_weights() && validation_) grade(*validation_, &Vitals::validation);

@@ -23,13 +23,13 @@ void CarriedStates::fill(const StepGraph& step, int64_t batches, const Validate&
 }
 
 void require_whole_batches(const StepGraph& step, const Calendar& calendar, const std::string& rows) {
-  if (step.carried.empty() || calendar.rows == 0) return;
-  const int64_t last = calendar.rows_in(calendar.steps_per_epoch());
+  if (step.carried.empty() || calendar.rows() == 0) return;
+  const int64_t last = calendar.rows_in(calendar.first_step() - 1);
   if (last != step.variant.batch_size)
     throw InputError(
         "{}: a stateful layer needs batches of one size, {}, but the {} {} rows leave one of {}; choose a "
         "batch_size that divides them",
-        step.carried[0].place, step.variant.batch_size, calendar.rows, rows, last);
+        step.carried[0].place, step.variant.batch_size, calendar.rows(), rows, last);
 }
 
 }  // namespace tapdbg

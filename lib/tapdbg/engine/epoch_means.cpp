@@ -9,7 +9,6 @@
 namespace tapdbg {
 
 void EpochMeans::define_in(StepGraph& step, int64_t rows, Host* host) {
-  rows_ = rows;
   for (size_t i = 0; i < step.means.size() + step.tallies.size(); ++i) {
     const Tally* tally = i < step.means.size() ? nullptr : &step.tallies[i - step.means.size()];
     const std::string& name = tally ? tally->name : step.means[i].name;
@@ -49,12 +48,12 @@ void EpochMeans::add(std::span<const TensorView> parts, int64_t batch_size) {
   for (const auto& tally : tallies_) parts = tally->add(parts, batch_size);
 }
 
-void EpochMeans::finish(ThreadPool& pool) {
+void EpochMeans::finish(int64_t rows, ThreadPool& pool) {
   for (size_t i = 0; i < sums_.size(); ++i) {
-    values_[i]->floats()[0] = static_cast<float>(sums_[i] / static_cast<double>(rows_));
+    values_[i]->floats()[0] = static_cast<float>(sums_[i] / static_cast<double>(rows));
     flush_subnormals(values_[i]->floats());
   }
-  for (size_t i = 0; i < tallies_.size(); ++i) tallies_[i]->finish(values_[sums_.size() + i]->floats(), pool);
+  for (size_t i = 0; i < tallies_.size(); ++i) tallies_[i]->finish(values_[sums_.size() + i]->floats(), rows, pool);
 }
 
 void EpochMeans::save(std::vector<double>& totals) const {

@@ -17,7 +17,7 @@ class EpochMeans {
   // `prefix` starts each name: "epoch_" or "val_".
   explicit EpochMeans(std::string prefix) : prefix_(std::move(prefix)) {}
 
-  // Gives the step a name for each, over a pass of `rows` rows. They are NaN until a pass has ended.
+  // Gives the step a name for each, over a pass of at most `rows` rows. They are NaN until a pass has ended.
   void define_in(StepGraph& step, int64_t rows, Host* host);
 
   // What a step must compute for add().
@@ -25,7 +25,7 @@ class EpochMeans {
 
   void restart();
   void add(std::span<const TensorView> parts, int64_t batch_size);
-  void finish(ThreadPool& pool);
+  void finish(int64_t rows, ThreadPool& pool);
 
   const std::vector<std::string>& names() const { return names_; }
   TensorView tensor(size_t i) const { return values_[i]->view(); }
@@ -39,7 +39,6 @@ class EpochMeans {
 
  private:
   std::string prefix_;
-  int64_t rows_ = 0;
   std::vector<std::string> names_;
   std::vector<std::shared_ptr<Tensor>> values_;
   std::vector<double> sums_;

@@ -13,8 +13,8 @@ namespace tapdbg {
 namespace {
 
 // Batches [first, last) of a calendar, which are all of the step's size.
-void measure(const StepGraph& step, const Fit& fit, Dataset& rows, Calendar calendar, int64_t first, int64_t last,
-             std::vector<SpreadMeter>& meters, ThreadPool& pool) {
+void measure(const StepGraph& step, const Fit& fit, Dataset& rows, const Calendar& calendar, int64_t first,
+             int64_t last, std::vector<SpreadMeter>& meters, ThreadPool& pool) {
   Plan plan({.outputs = {fit.source}});
   std::vector<SpreadMeter*> meter_of(fit.source.size() / std::max<int64_t>(1, fit.source.shape()[0]));
   for (size_t i = 0; i < meter_of.size(); ++i)
@@ -37,14 +37,14 @@ void fit_to_rows(const StepGraph& step, Dataset& rows, const std::function<std::
   for (const Variables::Variable& variable : step.variables.all())
     if (variable.given) settled.insert(variable.tensor.get());
   const Calendar calendar{rows.size(), step.variant.batch_size};
-  const int64_t whole_batches = calendar.rows / calendar.batch_size;
+  const int64_t whole_batches = rows.size() / step.variant.batch_size;
   for (size_t i = 0; i < step.fits.size(); ++i) {
     Tensor& centre = *step.fits[i].centre->op->storage();
     Tensor& width = *step.fits[i].width->op->storage();
     if (!settled.insert(&centre).second) continue;
     std::vector<SpreadMeter> meters(centre.size());
     for (const auto& [first, last] :
-         {std::pair<int64_t, int64_t>(1, whole_batches + 1), {whole_batches + 1, calendar.steps_per_epoch() + 1}}) {
+         {std::pair<int64_t, int64_t>(1, whole_batches + 1), {whole_batches + 1, calendar.steps_per_pass() + 1}}) {
       if (first == last) continue;
       const std::unique_ptr<StepGraph> sized = build(calendar.rows_in(first));
       measure(*sized, sized->fits[i], rows, calendar, first, last, meters, pool);

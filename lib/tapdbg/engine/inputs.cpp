@@ -26,7 +26,7 @@ LabelForm label_form(const RunSpec& spec, const Field& target) {
   const Loss* loss = spec.step.builtin_loss(target.id.key);
   if (loss && loss->labels == Loss::Labels::ids) return LabelForm::ids;
   if (loss && loss->labels == Loss::Labels::one_hot) return LabelForm::one_hot;
-  if (!target.class_names.empty() && !loss && !spec.step.all<Minimize>().empty())
+  if (!target.class_names.empty() && !loss && spec.step.trains())
     throw InputError(
         R"(data.labels: the labels are text and the loss is an expression, so say what {} is: "ids", "one_hot" or "values")",
         target.id.name());
@@ -137,7 +137,7 @@ bool shape_fits(const Shape& wanted, std::span<const int64_t> found) {
 }
 
 // As in Keras, a last axis of 1 is added or dropped where that makes the shape fit.
-void conform(const InputShape& declared, StepGraph& step) {
+void conform(const NamedShape& declared, StepGraph& step) {
   const Expr value = step.names.find(declared.name);
   if (!value)
     throw InputError("{}: the data has no input {}; it has {}", declared.key, declared.name,
@@ -159,7 +159,7 @@ void add_placeholders(const StepSpec& spec, StepGraph& step) {
     if (stem == "x" || stem == "y_true") step.define(field_name(name), {});
   }
   match_lone_fields(spec, step);
-  std::vector<InputShape> wanted = spec.inputs;
+  std::vector<NamedShape> wanted = spec.inputs;
   if (wanted.empty() && !spec.models.empty() && names_under(step, "x").empty()) {
     const Layer& first = spec.models[0].layers[0];
     if (!first.input_shape)
@@ -179,6 +179,11 @@ void add_batch(const RunSpec& spec, const Data& data, StepGraph& step) {
   step.rows = batch_input(step, "rows", {}, DType::int64);
   step.define(field_name("rows"), step.rows);
   for (const Field& field : data.fields()) add_field(spec, field, step);
+  for (const Field& field : data.per_step() != nullptr ? data.per_step()->fields() : std::span<const Field>()) {
+    const OriginScope origin(step.graph, Pass::data, field.id.name(), "read");
+    step.define({.text = field.id.name(), .place = "data.per_step"},
+                step.per_step.emplace_back(input(step.graph, std::make_shared<Tensor>(field.shape))));
+  }
   for (const Expression& assignment : spec.preprocess) preprocess(assignment, step);
   for (const Field& field : data.fields())
     if (field.id.kind == FieldKind::input) normalize(*spec.data, field.id, step);
@@ -189,7 +194,13 @@ void add_batch(const RunSpec& spec, const Data& data, StepGraph& step) {
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   data != nullptr ? add_batch(spec, *data, step) : add_placeholders(spec.step, step);
   match_lone_fields(spec.step, step);
-  for (const InputShape& declared : spec.step.inputs) conform(declared, step);
+  for (const NamedShape& declared : spec.step.inputs) conform(declared, step);
+}
+
+void read_per_step(const StepGraph& step, Dataset& values, int64_t position) {
+  std::array<float*, kMostFields> buffers;
+  for (size_t i = 0; i < step.per_step.size(); ++i) buffers[i] = step.per_step[i]->op->storage()->floats().data();
+  values.read({}, position, 1, {std::span(buffers).first(step.per_step.size())});
 }
 
 void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool) {

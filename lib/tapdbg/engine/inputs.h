@@ -10,6 +10,9 @@ namespace tapdbg {
 // Without data, the inputs come from the step's overrides, or take their shapes from `inputs` or `input_shape`.
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step);
 
+// Fills in the values that belong to the listed batch at `position`.
+void read_per_step(const StepGraph& step, Dataset& values, int64_t position);
+
 // Fills the step's batch from a dataset. Sample weights that the dataset lacks are 1.
 void read_batch(const StepGraph& step, Dataset& rows, Order order, int64_t first, ThreadPool* pool = nullptr);
 

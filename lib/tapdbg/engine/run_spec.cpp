@@ -31,12 +31,17 @@ RunSpec::RunSpec(Config document) : config(std::move(document)) {
   Options options(root);
   const std::optional<Setting> data_setting = read_top_level(options, *this);
   options.finish();
-  if (step.models.empty() && (root.has("models") || root.has("step")))
-    throw InputError("`models` and `step` go together; add the one that is missing");
   if (!data_setting) return;
   Options data_options(*data_setting);
   data = read_data_spec(data_options);
   data_options.finish();
+  if (data->batches && root.has("batch_size"))
+    throw InputError("batch_size: cannot go with data.batches, which has the size of each step's batch");
+  if (data->batches && !root.has("epochs")) epochs = data->batches->first_epoch + std::ssize(data->batches->sizes) - 1;
+  if (data->batches && epochs < data->batches->first_epoch)
+    throw InputError("epochs: found {}, expected the number of the last epoch, and the first is {}", epochs,
+                     data->batches->first_epoch);
+  if (data->batches) batch_size = data->batches->sizes[0][0];
   data->numerics = config.numerics();
   for (const auto& [field, columns] : data->columns) {
     const Loss* loss = step.builtin_loss(field.key);

@@ -94,9 +94,10 @@ std::span<const TensorView> RunningTally::add(std::span<const TensorView> parts,
   return parts.subspan(totals_.size());
 }
 
-void RunningTally::finish(std::span<float> result, ThreadPool& pool) {
+void RunningTally::finish(std::span<float> result, int64_t rows, ThreadPool& pool) {
   std::ranges::fill(result, std::numeric_limits<float>::quiet_NaN());
-  if (rows_added_ != rows_) return;
+  const auto gathers = [](const Running& total) { return total.kind == Total::Kind::rows; };
+  if (rows_added_ != rows || (rows != rows_ && std::ranges::any_of(totals_, gathers))) return;
   for (const Running& total : totals_) {
     std::ranges::transform(total.values, total.input->floats().begin(),
                            [](double value) { return static_cast<float>(value); });

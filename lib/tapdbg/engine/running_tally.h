@@ -29,7 +29,7 @@ class RunningTally {
   // Takes its own parts from the front of `parts`, and returns the rest.
   std::span<const TensorView> add(std::span<const TensorView> parts, int64_t batch_size);
   // The result is NaN unless every row of the pass was added.
-  void finish(std::span<float> result, ThreadPool& pool);
+  void finish(std::span<float> result, int64_t rows, ThreadPool& pool);
 
   // Appends the number of rows so far, and then the totals if there are any rows.
   void save(std::vector<double>& numbers) const;

@@ -51,16 +51,18 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   variables_ = Variables(starting_values(spec_, start));
   if (spec_.data) {
     data_ = loaded ? std::make_unique<Data>(*loaded) : std::make_unique<Data>(*spec_.data, spec_.seed);
-    calendar_.rows = data_->train().size();
+    calendar_ =
+        spec_.data->batches ? Calendar(*spec_.data->batches) : Calendar(data_->train().size(), spec_.batch_size);
+    steps_done_ = calendar_.first_step() - 1;
     validation_calendar_ = {data_->validation() ? data_->validation()->size() : 0, spec_.batch_size};
   }
   for (const Minimize* minimize : spec_.step.all<Minimize>()) cadences_.push_back(minimize->every);
 
   const std::unique_ptr<StepGraph> first =
-      data_ ? build(variant_of_step(1)) : build({Phase::probe, 1}, options_.overrides);
-  if (data_ && !cadences_.empty())
+      data_ ? build(first_variant()) : build({Phase::probe, 1}, options_.overrides);
+  if (data_ && spec_.step.trains())
     callbacks_.emplace(spec_.callbacks, EpochResults{epoch_means_, validation_means_, spec_.step.metrics}, variables_);
-  warnings_ = variables_.finish_loading(data_ && !cadences_.empty());
+  warnings_ = variables_.finish_loading(data_ && spec_.step.trains());
   warnings_.insert(warnings_.end(), first->warnings.begin(), first->warnings.end());
   for (const BatchBroadcast& broadcast : find_batch_broadcasts(*first)) warnings_.push_back(broadcast.warning());
   if (!first->carried.empty() && spec_.data && spec_.data->shuffle)
@@ -82,11 +84,13 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
 }
 
 void Trainer::require_trainable() const {
-  if (spec_.step.models.empty())
+  if (spec_.step.is_empty())
     throw InputError(R"(model: is missing; add it, as in "model": [{{"type": "dense", "units": 1}}])");
   if (!data_)
     throw InputError(R"(data: is missing; add it, as in "data": {{"train": "train.csv", "target": "label"}})");
-  if (!cadences_.empty()) return;
+  if (spec_.step.trains()) return;
+  if (spec_.step.models.empty())
+    throw InputError(R"(step: trains nothing; add statements such as {{"backward": "loss"}} and {{"optimize": "**"}})");
   if (spec_.step.models[0].name.empty())
     throw InputError(R"(loss: is missing; add it, as in "loss": "mean_squared_error")");
   throw InputError(R"(step: trains nothing; add a statement such as {{"minimize": "loss", "model": "{}"}})",
@@ -94,7 +98,7 @@ void Trainer::require_trainable() const {
 }
 
 int64_t Trainer::last_step() const {
-  const int64_t planned = spec_.epochs * calendar_.steps_per_epoch();
+  const int64_t planned = calendar_.last_step_of(spec_.epochs);
   return std::min({planned, options_.max_steps.value_or(planned), early_stop_.value_or(planned)});
 }
 
@@ -117,8 +121,8 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   add_inputs(spec_, data_.get(), *step);
   build_step(spec_.step, *step);
   if (step->overrides.empty()) {
-    epoch_means_.define_in(*step, calendar_.rows, options_.host.get());
-    if (validation_batches() > 0) validation_means_.define_in(*step, validation_calendar_.rows, options_.host.get());
+    epoch_means_.define_in(*step, calendar_.most_rows_in_epoch(), options_.host.get());
+    if (validation_batches() > 0) validation_means_.define_in(*step, validation_calendar_.rows(), options_.host.get());
   }
   for (const auto& [name, value] : step->overrides)
     if (!step->names.knows(name)) step->define({name}, {});
@@ -149,6 +153,9 @@ Program& Trainer::plain(Variant variant) {
 }
 
 bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
+  // After a step its own values are still at hand; before the first, those of the first.
+  if (!program.step->per_step.empty())
+    read_per_step(*program.step, *data_->per_step(), calendar_.position_of(std::max(step, calendar_.first_step())));
   step_counter_->integers()[0] = step;
   epoch_counter_->integers()[0] = calendar_.epoch_of(step);
   draw_counter_->integers()[0] = static_cast<int64_t>(draw_counter);
@@ -161,7 +168,8 @@ bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
 
 bool Trainer::run_next_step(Program& program) {
   const int64_t step = steps_done_ + 1;
-  fill_carried_states(program, step > 1 && calendar_.starts_epoch(step) ? validation_batches() : 0);
+  fill_carried_states(program,
+                      step > calendar_.first_step() && calendar_.starts_epoch(step) ? validation_batches() : 0);
   read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step),
              program.plan.is_shared() ? &pool_ : nullptr);
   return run(program, step, step);
@@ -193,7 +201,7 @@ void Trainer::count_step(const Program& program) {
   validated_ = false;
   notes_.clear();
   if (!calendar_.ends_epoch(steps_done_)) return;
-  epoch_means_.finish(pool_);
+  epoch_means_.finish(calendar_.rows_in_epoch(calendar_.epoch_of(steps_done_)), pool_);
   run_callbacks();
 }
 
@@ -249,7 +257,7 @@ bool Trainer::run_validation_batch(Program& program, int64_t batch) {
   if (validated_) return finite;
   if (batch == 1) validation_means_.restart();
   validation_means_.add(program.epoch_parts(), program.step->variant.batch_size);
-  if (batch == validation_batches()) validation_means_.finish(pool_);
+  if (batch == validation_batches()) validation_means_.finish(validation_calendar_.rows(), pool_);
   return finite;
 }
 
@@ -299,8 +307,8 @@ void Trainer::load(const State& state) {
   epoch_means_.load(state.epoch_sums);
   validated_ = false;
   notes_.clear();
-  if (steps_done_ == 0 || !calendar_.ends_epoch(steps_done_)) return;
-  epoch_means_.finish(pool_);
+  if (steps_done_ < calendar_.first_step() || !calendar_.ends_epoch(steps_done_)) return;
+  epoch_means_.finish(calendar_.rows_in_epoch(calendar_.epoch_of(steps_done_)), pool_);
   note_early_stop();
 }
 
@@ -310,7 +318,7 @@ void Trainer::restore(const State& state) {
 }
 
 std::optional<int64_t> Trainer::restore_best_weights() {
-  const bool is_over = steps_done_ == early_stop_.value_or(spec_.epochs * calendar_.steps_per_epoch());
+  const bool is_over = steps_done_ == early_stop_.value_or(calendar_.last_step_of(spec_.epochs));
   return is_over && callbacks_ ? callbacks_->restore_best_weights() : std::nullopt;
 }
 

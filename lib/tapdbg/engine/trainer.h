@@ -67,7 +67,7 @@ class Trainer {
 
   const Calendar& calendar() const { return calendar_; }
   int64_t validation_batches() const {
-    return validation_calendar_.rows == 0 ? 0 : validation_calendar_.steps_per_epoch();
+    return validation_calendar_.rows() == 0 ? 0 : validation_calendar_.steps_per_pass();
   }
   int64_t steps_done() const { return steps_done_; }
   // As far as is known: an early stop is found only by running up to it, or by restoring the state that it left.
@@ -75,6 +75,7 @@ class Trainer {
   bool may_stop_early() const { return callbacks_ && callbacks_->may_stop(); }
   bool stops_early() const { return early_stop_.has_value(); }
   Variant variant_of_step(int64_t step) const;
+  Variant first_variant() const { return variant_of_step(calendar_.first_step()); }
   Variant variant_of_validation(int64_t batch) const {
     return {Phase::validation, validation_calendar_.rows_in(batch)};
   }

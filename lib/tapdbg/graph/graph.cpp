@@ -15,7 +15,7 @@ bool depends_on(Expr a, std::span<const Expr> inputs) {
     const Expr node = pending.back();
     pending.pop_back();
     if (node->id < earliest || !seen.insert(node->id).second) continue;
-    if (node->inputs.empty() && std::ranges::find(inputs, node) != inputs.end()) return true;
+    if (std::ranges::find(inputs, node) != inputs.end()) return true;
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
   return false;
@@ -43,18 +43,30 @@ OriginScope::OriginScope(Graph& graph, Origin origin) : graph_(graph), outer_(gr
 }
 
 OriginScope::OriginScope(Graph& graph, Pass pass, const std::string& name, std::string op)
-    : OriginScope(graph, Origin{pass, name, std::move(op), ""}) {
+    : OriginScope(graph, Origin{pass, name, std::move(op), "", graph.origin().code}) {
   Graph::Draws& outer = *outer_.draws;
   graph.context_.draws = std::make_shared<Graph::Draws>(
       Graph::Draws{outer.path.empty() ? name : fmt::format("{}#{}/{}", outer.path, outer.count++, name)});
 }
 
 OriginScope::OriginScope(Graph& graph, std::string op, std::string excerpt)
-    : OriginScope(graph, Origin{graph.origin().pass, graph.origin().name, std::move(op), std::move(excerpt)}) {}
+    : OriginScope(graph, Origin{graph.origin().pass, graph.origin().name, std::move(op), std::move(excerpt),
+                                graph.origin().code}) {}
+
+OriginScope::OriginScope(Graph& graph, const std::optional<Code>& code) : graph_(graph), outer_(graph.context_) {
+  if (!code) return;
+  Code line = *code;
+  if (const auto& lines = graph.code_lines; lines && lines->contains({line.file, line.line}))
+    line.text = lines->at({line.file, line.line});
+  Origin origin = graph.origin();
+  origin.code = std::make_shared<const Code>(std::move(line));
+  graph.context_.origin = std::make_shared<Origin>(std::move(origin));
+}
 
 OriginScope::OriginScope(Expr differentiated)
-    : OriginScope(differentiated.graph(), Origin{Pass::backward, differentiated->origin->name,
-                                                 differentiated->origin->op, differentiated->origin->excerpt}) {
+    : OriginScope(differentiated.graph(),
+                  Origin{Pass::backward, differentiated->origin->name, differentiated->origin->op,
+                         differentiated->origin->excerpt, differentiated->origin->code}) {
   graph_.context_.differentiated = differentiated;
 }
 

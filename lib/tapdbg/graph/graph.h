@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <span>
+#include "tapdbg/base/code.h"
 #include "tapdbg/base/numerics.h"
 #include "tapdbg/base/phase.h"
 #include "tapdbg/base/random.h"
@@ -41,9 +42,10 @@ class Expr {
 // What the user wrote that led to a node. All nodes of one written operation share one.
 struct Origin {
   Pass pass = Pass::forward;
-  std::string name;     // The named tensor that it belongs to.
-  std::string op;       // "log", "/", "dense".
-  std::string excerpt;  // The expression with carets under the operation, if it came from one.
+  std::string name;                  // The named tensor that it belongs to.
+  std::string op;                    // "log", "/", "dense".
+  std::string excerpt;               // The expression with carets under the operation, if it came from one.
+  std::shared_ptr<const Code> code;  // Null unless the config says where in a script it stands.
 };
 
 struct Node {
@@ -95,6 +97,7 @@ class Graph {
   RandomStream next_stream();
 
   Numerics numerics;
+  std::shared_ptr<const CodeLines> code_lines;
   std::vector<Bypass> bypasses;
 
  private:
@@ -122,6 +125,8 @@ class OriginScope {
   OriginScope(Graph& graph, Pass pass, const std::string& name, std::string op = "");
   // One operation within it.
   OriginScope(Graph& graph, std::string op, std::string excerpt = "");
+  // What stands on one line of a script. Without a line, nothing changes.
+  OriginScope(Graph& graph, const std::optional<Code>& code);
   // The gradient rule of a node.
   explicit OriginScope(Expr differentiated);
   OriginScope(const OriginScope&) = delete;

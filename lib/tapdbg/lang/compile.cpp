@@ -233,6 +233,7 @@ class Compiler {
 
 Expr compile(const Expression& expression, const Scope& scope, Graph& graph) {
   const Locals none;
+  const OriginScope line(graph, expression.code);
   return Compiler(expression, none, scope, graph).tensor(expression.root);
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+
+#include "tapdbg/base/code.h"
 
 namespace tapdbg {
 
@@ -30,11 +33,18 @@ struct Name {
   std::string place;  // Where it was written: a config key.
   std::string of;     // The name whose gradient, update, slot, internal value or mean this is.
   std::optional<int64_t> batch_axis;
+  std::shared_ptr<const Code> code;  // The line of a script that made it, if one did.
 
   // TEXT.suffix, of the same layer and place.
   Name derived(const std::string& suffix, Role new_role) const {
-    return {text + "." + suffix, alias_of.empty() ? "" : alias_of + "." + suffix, new_role, layer, place, text,
-            batch_axis};
+    return {text + "." + suffix,
+            alias_of.empty() ? "" : alias_of + "." + suffix,
+            new_role,
+            layer,
+            place,
+            text,
+            batch_axis,
+            code};
   }
 };
 

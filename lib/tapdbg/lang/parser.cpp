@@ -283,10 +283,23 @@ class Parser {
   int nesting_ = 0;
 };
 
+// The comment goes, so that it is not shown again in every excerpt.
+void take_code_comment(Expression& expression) {
+  const size_t mark = expression.text.rfind(" # ");
+  if (mark == std::string::npos) return;
+  const std::string_view before = std::string_view(expression.text).substr(0, mark);
+  if (std::ranges::count(before, '"') % 2 != 0 || std::ranges::count(before, '\'') % 2 != 0) return;
+  expression.code = Code::parse(std::string_view(expression.text).substr(mark + 3));
+  if (!expression.code) return;
+  expression.text.erase(expression.text.find_last_not_of(' ', mark) + 1);
+  expression.where += fmt::format(" ({})", expression.code->place());
+}
+
 Expression parse_text(std::string text, std::string where, Form form) {
   if (text.size() > kMaxExpressionLength)
     throw InputError("{}: is longer than the limit of {} characters", where, kMaxExpressionLength);
   Expression expression{std::move(text), std::move(where)};
+  take_code_comment(expression);
   Parser(expression).parse(form);
   return expression;
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tapdbg/base/code.h"
 #include "tapdbg/base/error.h"
 
 namespace tapdbg {
@@ -66,10 +67,13 @@ struct Expression {
   std::string where;
   std::string assigned;  // Empty unless it is an assignment.
   Syntax root;
-  bool is_builtin = false;  // A line of a formula, whose errors are shown at the call that the user wrote.
+  std::optional<Code> code;  // From a last comment such as "# train.py:21".
+  bool is_builtin = false;   // A line of a formula, whose errors are shown at the call that the user wrote.
 };
 
 // Whether `text` could be assigned to: letters, digits and underscores, and no word of the language.
 bool is_identifier(std::string_view text);
+// That, or several parts with dots between them, of which the later ones may be numbers: tower.0.weight.
+bool is_dotted_name(std::string_view text);
 
 }  // namespace tapdbg

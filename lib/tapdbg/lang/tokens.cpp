@@ -68,6 +68,10 @@ std::vector<Token> tokenize(const Expression& expression) {
   return tokens;
 }
 
+bool is_dotted_name(std::string_view text) {
+  return is_identifier(text.substr(0, text.find('.'))) && name_length(text) == text.size();
+}
+
 bool is_identifier(std::string_view text) {
   constexpr std::array kLiterals{"None", "True", "False", "true", "false"};
   return is_letter(at(text, 0)) && std::ranges::all_of(text, [](char c) { return is_letter(c) || is_digit(c); }) &&

@@ -1,6 +1,7 @@
 #include "tapdbg/nn/build_step.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
@@ -23,7 +24,11 @@ bool takes_a_list(const Model& model) {
 class StepBuilder {
  public:
   StepBuilder(const StepSpec& spec, StepGraph& step)
-      : spec_(spec), step_(step), calls_(std::make_shared<ModelCalls>(step)), minimizer_(step, *calls_) {
+      : spec_(spec),
+        step_(step),
+        scope_(&step.names),
+        calls_(std::make_shared<ModelCalls>(step)),
+        minimizer_(step, *calls_) {
     // Watches may call models too, so the functions keep what they need alive.
     for (const Model& model : spec.models) {
       if (model.name.empty()) continue;
@@ -37,12 +42,52 @@ class StepBuilder {
     }
   }
 
-  void operator()(const Expression& statement) {
-    const std::string& name = statement.assigned;
-    const OriginScope origin(step_.graph, Pass::forward, name.empty() ? "print" : name);
-    const size_t first_new = step_.graph.size();
-    const Expr value = alias_if_older(compile(statement, step_.names, step_.graph), first_new);
-    if (!name.empty()) step_.assign(name, value, statement.where);
+  void declare_variables() {
+    for (const auto* list : {&spec_.parameters, &spec_.buffers}) {
+      const bool trained = list == &spec_.parameters;
+      for (const auto& [text, key, shape] : *list) {
+        const Expr variable =
+            step_.variable({text, "", shape, trained ? Variables::Role::weight : Variables::Role::fitted});
+        if (step_.variables.lacks_values(text) && trained)
+          throw InputError("{}: has no starting values; name a file that has them in `weights`", key);
+        const Name name{
+            .text = text, .role = Name::Role::weight, .layer = text.substr(0, text.rfind('.')), .place = key};
+        const Expr value = step_.assign(name, variable);
+        if (trained) calls_->add_parameter(name, value);
+      }
+    }
+  }
+
+  void operator()(const Expression& statement) { assign(statement, {.text = statement.assigned}); }
+  void operator()(const ModuleOutput& output) {
+    assign(output.value,
+           {.text = output.value.assigned, .role = Name::Role::activation, .layer = output.value.assigned});
+  }
+
+  void operator()(const Layer& layer) {
+    if (step_.names.knows(layer.name))
+      throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", layer.key,
+                       layer.name);
+    calls_->call_in_step(layer, scope_, training());
+  }
+
+  void operator()(const Change& change) {
+    const Name* name = step_.names.facts(change.variable);
+    if (name == nullptr || name->role != Name::Role::weight)
+      throw InputError("{}: there is no parameter or buffer '{}' so far; {}", change.value.where, change.variable,
+                       step_.names.suggestion(change.variable));
+    const Expr variable = step_.names.find(change.variable);
+    const OriginScope line(step_.graph, change.value.code);
+    const OriginScope origin(step_.graph, Pass::update, change.variable, "assign");
+    const Expr value = to_float(compile(change.value, scope_, step_.graph));
+    step_.change(variable, placed_at(change.value.where, [&] { return broadcast_to(value, variable.shape()); }));
+    scope_.define(*name, calls_->read_latest(variable));
+  }
+
+  void operator()(const Backward& statement) { minimizer_.backward(statement); }
+  void operator()(const Optimize& statement) {
+    for (const Weight* weight : minimizer_.optimize(statement, scope_))
+      for (const Name& name : weight->names) scope_.define(name, calls_->read_latest(weight->variable));
   }
 
   void operator()(const Predict&) {
@@ -86,18 +131,64 @@ class StepBuilder {
  private:
   bool training() const { return step_.variant.phase == Phase::train; }
 
+  void assign(const Expression& statement, Name name) {
+    const OriginScope line(step_.graph, statement.code);
+    const OriginScope origin(step_.graph, Pass::forward, name.text.empty() ? "print" : name.text);
+    const size_t first_new = step_.graph.size();
+    const Expr value = alias_if_older(compile(statement, scope_, step_.graph), first_new);
+    name.place = statement.where;
+    if (!name.text.empty()) step_.assign(name, value);
+  }
+
   const StepSpec& spec_;
   StepGraph& step_;
+  Scope scope_;  // In it a variable is its latest value. To a watch it is the value at the start of the step.
   std::shared_ptr<ModelCalls> calls_;
   Minimizer minimizer_;
   std::vector<ModelOutput> outputs_;
 };
 
+// A test step has no `backward` or `minimize` to say what its losses are, so they are those of training, by name.
+void add_test_losses(const StepSpec& spec, StepGraph& step) {
+  step.means.clear();
+  for (const std::string& name : spec.loss_names()) {
+    const Expr loss = step.names.find(name);
+    if (!loss) throw InputError("test_step: does not assign '{}', which training minimizes", name);
+    const OriginScope origin(step.graph, Pass::forward, name, "mean");
+    step.means.push_back({name, mean(loss)});
+    step.suspects.push_back(step.checked.emplace_back(step.means.back().value));
+  }
+}
+
+// An alias of a value has the gradient too.
+void add_aliases(const StepSpec& spec, StepGraph& step, bool must_exist) {
+  for (const auto& [alias, setting] : spec.aliases) {
+    const std::string original = setting.text();
+    if (must_exist && !step.names.knows(original))
+      throw InputError("{}: the step has no '{}'; {}", setting.key(), original, step.names.suggestion(original));
+    for (const std::string suffix : {"", ".grad"}) {
+      const Name* facts = step.names.facts(original + suffix);
+      const Name* taken = step.names.facts(alias + suffix);
+      if (facts == nullptr || (taken != nullptr && taken->alias_of.empty())) continue;
+      Name name = *facts;
+      name.alias_of = std::exchange(name.text, alias + suffix);
+      step.names.define_lazily(
+          name, [&step, text = name.alias_of] { return step.names.find(text); },
+          /*listed=*/suffix.empty());
+    }
+  }
+}
+
 }  // namespace
 
 void build_step(const StepSpec& spec, StepGraph& step) {
+  step.graph.code_lines = spec.code_lines;
+  step.hides_temporaries = spec.code_lines || !spec.all<Backward>().empty();
+  const bool is_training = step.variant.phase == Phase::train;
+  const bool is_test = !is_training && spec.test_statements;
   StepBuilder builder(spec, step);
-  for (const Statement& statement : spec.statements) {
+  builder.declare_variables();
+  for (const Statement& statement : is_test ? *spec.test_statements : spec.statements) {
     if (builder.lacks_targets() && builder.has_predicted()) break;
     try {
       std::visit(builder, statement);
@@ -106,6 +197,8 @@ void build_step(const StepSpec& spec, StepGraph& step) {
       if (!step.left_out) step.left_out = error;
     }
   }
+  if (is_test && !step.left_out) add_test_losses(spec, step);
+  add_aliases(spec, step, is_training);
   if (!builder.lacks_targets()) builder.add_means();
   step.finished = true;
   std::unordered_map<const Tensor*, Variables::Role> roles;

@@ -12,8 +12,8 @@ namespace {
 
 // The options that describe one call of a layer, and not the layer itself.
 constexpr auto kCallOptions = std::to_array<std::string_view>(
-    {"name", "input", "input_shape", "mask", "output_mask", "training", "initial_state", "query_mask", "value_mask",
-     "key_mask", "attention_mask", "use_causal_mask", "return_attention_scores"});
+    {"name", "code", "input", "input_shape", "mask", "output_mask", "training", "initial_state", "query_mask",
+     "value_mask", "key_mask", "attention_mask", "use_causal_mask", "return_attention_scores"});
 
 bool is_call_option(std::string_view name) { return std::ranges::count(kCallOptions, name) > 0; }
 
@@ -21,9 +21,10 @@ bool is_call_option(std::string_view name) { return std::ranges::count(kCallOpti
 Layer read_shared(Options& options) {
   Layer layer{.key = options.key()};
   layer.shares = options.text("layer", std::nullopt);
+  layer.inputs = read_expressions(options, "input");
   layer.name = options.text("name", "");
   for (const std::string_view option : kCallOptions)
-    if (option != "name") options.optional(option, "{}");
+    if (option != "name" && option != "input") options.optional(option, "{}");
   if (layer.shares.empty()) throw InputError("{}: is empty; name an earlier layer", options.key_of("layer"));
   return layer;
 }
@@ -72,6 +73,13 @@ Layer called_again(const Layer& original, const Layer& shared) {
   return read_layer(Setting::parse("{" + join(members) + "}", shared.key));
 }
 
+std::optional<Code> read_code(Options& options) {
+  const auto place = options.optional("code", R"({"type":"string","pattern":":[0-9]+$"})");
+  std::optional<Code> code = place ? Code::parse(place->text()) : std::nullopt;
+  if (place && !code) place->reject(R"(a file and a line, as in "train.py:21")");
+  return code;
+}
+
 Layer with_common_options(Options& options, LayerFunction apply) {
   Layer layer{.apply = std::move(apply), .key = options.key()};
   layer.name = options.text("name", "");
@@ -80,6 +88,7 @@ Layer with_common_options(Options& options, LayerFunction apply) {
   layer.output_mask = read_mask(options, "output_mask");
   if (const auto training = options.optional("training", R"({"type":"boolean"})")) layer.training = training->flag();
   if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
+  layer.code = read_code(options);
   layer.trainable = options.flag("trainable", true);
   layer.activity_regularizer = read_regularizer(options, "activity_regularizer");
   return layer;

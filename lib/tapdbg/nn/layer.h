@@ -86,6 +86,7 @@ struct Layer {
   std::optional<Expression> output_mask;  // In place of the one that the layer makes or passes on.
   std::optional<bool> training;           // In place of the caller's.
   std::optional<Shape> input_shape;
+  std::optional<Code> code;
   bool trainable = true;
   Regularizer activity_regularizer;
 };
@@ -118,7 +119,8 @@ Layer any_layer(Options& options) {
 
 // For the definitions of layers.
 inline constexpr std::string_view kShapeSchema = R"({"type":"array","items":{"type":["integer","null"]}})";
-Shape read_shape(const Setting& setting);  // A null reads as -1: whatever fits.
+std::optional<Code> read_code(Options& options);  // The option `code`, as in "train.py:21".
+Shape read_shape(const Setting& setting);         // A null reads as -1: whatever fits.
 // An option that names tensors: an expression, or a list of them.
 std::vector<Expression> read_expressions(Options& options, std::string_view name);
 std::optional<Expression> read_mask(Options& options, std::string_view name);  // For evaluate_mask.

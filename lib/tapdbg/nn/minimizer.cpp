@@ -21,116 +21,32 @@ Expr gradient_of(const Weight& weight, Gradients& gradients) {
 
 }  // namespace
 
-// One optimizer at work in one step.
-class Minimizer::Updates {
- public:
-  // `owner` starts the names of the optimizer's own variables.
-  Updates(Minimizer& minimizer, const Optimizer& optimizer, const std::string& owner, bool active)
-      : minimizer_(minimizer), step_(minimizer.step_), optimizer_(optimizer), owner_(owner), active_(active) {
-    const OriginScope origin(step_.graph, Pass::update, owner + "learning_rate", optimizer.type);
-    const Expr rate = to_float(compile(optimizer.learning_rate, step_.names, step_.graph));
-    if (rate.rank() != 0)
-      throw InputError("{}: has the shape {}, expected one number", optimizer.learning_rate.where,
-                       to_string(rate.shape()));
-    learning_rate_ = define({owner + "learning_rate", "", Name::Role::learning_rate},
-                            step_.adjust_learning_rate ? step_.adjust_learning_rate(rate) : rate);
-    if (!step_.names.knows("learning_rate"))
-      define({"learning_rate", owner + "learning_rate", Name::Role::learning_rate}, learning_rate_);
-    const Expr count = step_.variable({.name = owner + "optimizer.iterations", .dtype = DType::int64});
-    const Expr next = count + 1;
-    if (active) step_.change(count, next);
-    iteration_ = to_float(next);
-  }
-
-  void apply(const Weight& weight, const WeightGradient& parts) {
-    const OriginScope origin(step_.graph, Pass::update, weight.names[0].text, optimizer_.type);
-    const Expr gradient = parts.whole();
-    // The slots of a second optimizer for one weight are named after its loss.
-    const std::string prefix = minimizer_.updated_.contains(weight.names[0].text) ? owner_ : "";
-    const auto slot = [&](const std::string& name, const Shape& shape, double initial, const Descent::Next& next) {
-      std::vector<Scope::Name> names;
-      for (const Name& each : weight.names) {
-        Name& added = names.emplace_back(each.derived(name, Name::Role::slot));
-        added.text.insert(0, prefix);
-        if (!added.alias_of.empty()) added.alias_of.insert(0, prefix);
-      }
-      return advance(names, shape, initial, next);
-    };
-    const auto shared_slot = [&](const std::string& name, double initial, const std::function<Expr(Expr)>& next) {
-      Expr& value = shared_[name];
-      if (!value)
-        value = advance({{fmt::format("{}optimizer.{}", owner_, name), "", Name::Role::slot}}, {}, initial, next);
-      return value;
-    };
-    const Expr before = step_.latest(weight.variable);
-    const Expr decay = optimizer_.weight_decay > 0 ? learning_rate_ * optimizer_.weight_decay : Expr();
-    Expr update = optimizer_.rule(
-        {weight.names[0].text, before, decay, parts, gradient, learning_rate_, iteration_, slot, shared_slot});
-    if (decay) update = update - before * decay;
-    Expr after = before + update;
-    if (weight.constraint) update = (after = weight.constraint(after)) - before;
-    if (active_) step_.change(weight.variable, after);
-    if (!active_) update = full(step_.graph, before.shape(), 0);
-    if (!prefix.empty()) update = step_.names.find(weight.names[0].text + ".update") + update;
-    for (const Scope::Name& name : weight.names) define(name.derived("update", Name::Role::update), update);
-  }
-
- private:
-  Expr define(const Scope::Name& name, Expr value) {
-    minimizer_.derived_.insert(name.text);
-    return step_.define(name, value);
-  }
-
-  Expr advance(const std::vector<Scope::Name>& names, const Shape& shape, double initial,
-               const std::function<Expr(Expr)>& next) {
-    const auto filled = [shape, initial] {
-      Tensor tensor(shape);
-      std::ranges::fill(tensor.floats(), static_cast<float>(initial));
-      return tensor;
-    };
-    const Expr past =
-        step_.variable({names[0].text, names.size() > 1 ? names[1].text : "", shape, Variables::Role::state, filled});
-    const Expr value = next(past);
-    if (active_) step_.change(past, value);
-    for (const Scope::Name& name : names) define(name, active_ ? value : past);
-    return value;
-  }
-
-  Minimizer& minimizer_;
-  StepGraph& step_;
-  const Optimizer& optimizer_;
-  std::string owner_;
-  bool active_;
-  Expr learning_rate_;
-  Expr iteration_;
-  std::map<std::string, Expr> shared_;
-};
-
-void Minimizer::name_gradients(const Minimize& statement, Gradients& gradients,
-                               const std::vector<const Weight*>& weights, const std::vector<Expr>& of_weights) {
+void Minimizer::name_gradients(const Objective& objective, const WeightGradients& found) {
+  Gradients& gradients = *found.all;
   std::unordered_map<std::string, Expr> own;
-  for (size_t i = 0; i < weights.size(); ++i)
-    for (const Scope::Name& name : weights[i]->names) own[name.text] = of_weights[i];
-  for (const Scope::Name& name : step_.names.names()) {
-    if (derived_.contains(name.text) || name.text == statement.loss) continue;
+  for (size_t i = 0; i < found.weights.size(); ++i)
+    for (const Name& name : found.weights[i]->names) own[name.text] = found.values[i];
+  for (const Name& name : step_.names.names()) {
+    if (log_.derived.contains(name.text) || name.text == objective.loss) continue;
     Name gradient = name.derived("grad", Name::Role::gradient);
-    gradient.place = statement.key;
+    gradient.place = objective.key;
+    if (step_.names.knows(gradient.text) && !log_.derived.contains(gradient.text)) continue;  // The user's own.
     const Expr value = step_.names.find(name.text);
     const bool updates_it = own.contains(name.text);
     const bool reached = updates_it || gradients.reaches(value);
-    if ((updated_.contains(name.text) && !updates_it) || (!reached && step_.names.knows(gradient.text))) continue;
-    derived_.insert(gradient.text);
+    if ((trained_.contains(name.text) && !updates_it) || (!reached && step_.names.knows(gradient.text))) continue;
+    log_.derived.insert(gradient.text);
     const auto [first, is_first] =
-        reached ? reached_by_.try_emplace(name.text, statement.loss) : std::pair(reached_by_.end(), true);
-    if (updates_it && !updated_.contains(name.text)) {
+        reached ? reached_by_.try_emplace(name.text, objective.loss) : std::pair(reached_by_.end(), true);
+    if (updates_it && !trained_.contains(name.text)) {
       step_.define(gradient, own[name.text]);
-    } else if (is_first || first->second == statement.loss) {
+    } else if (is_first || first->second == objective.loss) {
       step_.names.define_lazily(
           gradient, [&gradients, value] { return gradients.of(value); }, reached);
     } else {
       step_.names.define_lazily(
           gradient,
-          [text = name.text, one = first->second, other = statement.loss]() -> Expr {
+          [text = name.text, one = first->second, other = objective.loss]() -> Expr {
             throw InputError("{0} feeds both {1} and {2}; say which, as in grad({1}, {0})", text, one, other);
           },
           false);
@@ -138,12 +54,42 @@ void Minimizer::name_gradients(const Minimize& statement, Gradients& gradients,
   }
 }
 
-void Minimizer::minimize(const Minimize& statement, bool penalized) {
-  const bool active = step_.variant.phase == Phase::train && (step_.variant.skipped >> statements_++ & 1) == 0;
-  Expr loss = step_.names.find(statement.loss);
+Expr Minimizer::find_loss(const Objective& objective) const {
+  const Expr loss = step_.names.find(objective.loss);
   if (!loss)
-    throw InputError("{}: no earlier statement assigns '{}'; {}", statement.key, statement.loss,
-                     step_.names.suggestion(statement.loss));
+    throw InputError("{}: no earlier statement assigns '{}'; {}", objective.key, objective.loss,
+                     step_.names.suggestion(objective.loss));
+  return loss;
+}
+
+Minimizer::WeightGradients Minimizer::differentiate(const Objective& objective, Expr loss,
+                                                    std::vector<const Weight*> weights, bool active) {
+  step_.suspects.push_back(step_.checked.emplace_back(loss));
+  WeightGradients found{std::move(weights), {}, &step_.gradients.emplace_back(loss)};
+  std::vector<Expr> versions;
+  for (const Weight* weight : found.weights)
+    versions.insert(versions.end(), weight->versions.begin(), weight->versions.end());
+  found.all->prepare(versions);
+  // As in the frameworks, a weight that the loss does not depend on is left alone.
+  std::erase_if(found.weights, [&](const Weight* weight) {
+    const Expr gradient = gradient_of(*weight, *found.all);
+    if (gradient) found.values.push_back(gradient);
+    return !gradient;
+  });
+  if (found.weights.empty())
+    step_.warnings.push_back(fmt::format("{}: no trainable weight gets a gradient from {}, so nothing is learned",
+                                         objective.key, objective.loss));
+  name_gradients(objective, found);
+  for (const Weight* weight : found.weights)
+    for (const Name& name : weight->names) trained_.insert(name.text);
+  if (active) step_.suspects.insert(step_.suspects.end(), found.values.rbegin(), found.values.rend());
+  return found;
+}
+
+void Minimizer::minimize(const Minimize& statement, bool penalized) {
+  const bool active = training() && (step_.variant.skipped >> statements_++ & 1) == 0;
+  const Objective objective{statement.key, statement.loss};
+  Expr loss = find_loss(objective);
   const int earlier_times = times_minimized_[statement.loss]++;
   {
     const OriginScope origin(step_.graph, Pass::forward, statement.loss, "mean");
@@ -151,45 +97,95 @@ void Minimizer::minimize(const Minimize& statement, bool penalized) {
     if (earlier_times == 0) step_.means.push_back({statement.loss, loss});
     if (!penalized) loss = calls_.with_penalties(loss, statement.models);
   }
-  step_.suspects.push_back(step_.checked.emplace_back(loss));
-
-  Gradients& gradients = step_.gradients.emplace_back(loss);
-  std::vector<const Weight*> weights = calls_.weights_of(statement.models);
-  std::vector<Expr> versions;
-  for (const Weight* weight : weights)
-    versions.insert(versions.end(), weight->versions.begin(), weight->versions.end());
-  gradients.prepare(versions);
-  // As in Keras, a weight that the loss does not depend on is left alone.
-  std::vector<Expr> of_weights;
-  std::erase_if(weights, [&](const Weight* weight) {
-    const Expr gradient = gradient_of(*weight, gradients);
-    if (gradient) of_weights.push_back(gradient);
-    return !gradient;
-  });
-  if (weights.empty())
-    step_.warnings.push_back(fmt::format("{}: no trainable weight gets a gradient from {}, so nothing is learned",
-                                         statement.key, statement.loss));
-  name_gradients(statement, gradients, weights, of_weights);
-  if (active) step_.suspects.insert(step_.suspects.end(), of_weights.rbegin(), of_weights.rend());
+  const auto [weights, values, all] = differentiate(objective, loss, calls_.weights_of(statement.models), active);
   // Only clipping by value can make a finite update of a gradient that is not.
   if (active && statement.optimizer.clipvalue > 0)
-    step_.checked.insert(step_.checked.end(), of_weights.begin(), of_weights.end());
+    step_.checked.insert(step_.checked.end(), values.begin(), values.end());
 
   const std::string own_name =
       earlier_times == 0 ? statement.loss : fmt::format("{}_{}", statement.loss, earlier_times + 1);
-  Updates updates(*this, statement.optimizer, penalized ? "" : own_name + ".", active);
-  std::vector<WeightGradient> clipped;
-  clipped.reserve(weights.size());
-  for (size_t i = 0; i < weights.size(); ++i) clipped.emplace_back(of_weights[i], weights[i]->versions, gradients);
-  if (!weights.empty()) {
-    const OriginScope origin(step_.graph, Pass::update, statement.loss, "clip");
-    statement.optimizer.clip_gradients(clipped);
+  Updates updates(step_, log_, statement.optimizer, penalized ? "" : own_name + ".", active);
+  std::vector<WeightGradient> parts;
+  parts.reserve(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) parts.emplace_back(values[i], weights[i]->versions, *all);
+  updates.apply(weights, std::move(parts), statement.loss);
+}
+
+void Minimizer::set_gradient(Pending& pending, Expr gradient, Gradients* source) {
+  pending.gradient = gradient;
+  pending.source = source;
+  if (pending.kept) step_.change(pending.kept, gradient ? gradient : full(step_.graph, pending.kept.shape(), 0));
+}
+
+void Minimizer::backward(const Backward& statement) {
+  const OriginScope line(step_.graph, statement.code);
+  const Objective objective{statement.key, statement.loss};
+  Expr loss = find_loss(objective);
+  {
+    const OriginScope origin(step_.graph, Pass::forward, statement.loss, "sum");
+    if (times_minimized_[statement.loss]++ == 0) step_.means.push_back({statement.loss, mean(loss)});
+    loss = sum(loss);
   }
+  const std::vector<const Weight*> listed = calls_.weights_matching(statement.weights, statement.key);
+  const auto [weights, values, all] = differentiate(objective, loss, listed, training());
+  for (const Weight* weight : listed)
+    if (!statement.accumulate) set_gradient(pending_[weight], {}, nullptr);
   for (size_t i = 0; i < weights.size(); ++i) {
-    updates.apply(*weights[i], clipped[i]);
-    for (const Scope::Name& name : weights[i]->names) updated_.insert(name.text);
-    if (active) step_.suspects.push_back(step_.latest(weights[i]->variable));
+    const std::string& name = weights[i]->names[0].text;
+    const OriginScope origin(step_.graph, Pass::backward, name, "accumulate");
+    const auto [entry, is_first] = pending_.try_emplace(weights[i]);
+    Pending& pending = entry->second;
+    if (is_first) {
+      pending.gradient = pending.kept = step_.variable({.name = name + ".kept_grad", .shape = values[i].shape()});
+      log_.derived.insert(name + ".kept_grad");
+      step_.define(weights[i]->names[0].derived("kept_grad", Name::Role::slot), pending.kept);
+    }
+    set_gradient(pending, pending.gradient ? pending.gradient + values[i] : values[i],
+                 pending.gradient ? nullptr : all);
+    for (const Name& each : weights[i]->names) {
+      Name gradient = each.derived("grad", Name::Role::gradient);
+      gradient.place = statement.key;
+      step_.define(gradient, pending.gradient);
+    }
+    // Any expression may stand between it and the update, and hide that it is not finite.
+    if (training()) step_.suspects.push_back(step_.checked.emplace_back(pending.gradient));
   }
+}
+
+std::vector<const Weight*> Minimizer::optimize(const Optimize& statement, const Scope& scope) {
+  const OriginScope line(step_.graph, statement.code);
+  std::vector<const Weight*> weights = calls_.weights_matching(statement.weights, statement.key);
+  const auto compiled = [&](const Expression& expression, const std::string& name) {
+    const OriginScope origin(step_.graph, Pass::update, name);
+    return to_float(compile(expression, scope, step_.graph));
+  };
+  for (const auto& [name, expression] : statement.gradients) {
+    const auto weight = std::ranges::find(weights, name, [](const Weight* each) { return each->names[0].text; });
+    if (weight == weights.end())
+      throw InputError("{}: {} is not among the weights that the statement optimizes", expression.where, name);
+    const Expr gradient = compiled(expression, name);
+    if (gradient.shape() != (*weight)->variable.shape())
+      throw InputError("{}: has the shape {}, and the weight {}; expected the same", expression.where,
+                       to_string(gradient.shape()), to_string((*weight)->variable.shape()));
+    set_gradient(pending_[*weight], gradient, nullptr);
+  }
+  std::erase_if(weights,
+                [&](const Weight* weight) { return !pending_.contains(weight) || !pending_[weight].gradient; });
+  const Expr scale = statement.scale ? compiled(*statement.scale, "scale") : Expr();
+  if (scale && scale.rank() != 0)
+    throw InputError("{}: has the shape {}, expected one number", statement.scale->where, to_string(scale.shape()));
+
+  Updates updates(step_, log_, statement.optimizer, statement.name.empty() ? "" : statement.name + ".", training());
+  std::vector<WeightGradient> parts;
+  for (const Weight* weight : weights) {
+    Pending& pending = pending_[weight];
+    const OriginScope origin(step_.graph, Pass::update, weight->names[0].text, "scale");
+    if (scale) set_gradient(pending, pending.gradient * scale, nullptr);
+    parts.push_back(pending.source != nullptr ? WeightGradient(pending.gradient, weight->versions, *pending.source)
+                                              : WeightGradient(pending.gradient));
+  }
+  updates.apply(weights, std::move(parts), "gradients");
+  return weights;
 }
 
 }  // namespace tapdbg

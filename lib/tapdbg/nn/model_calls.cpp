@@ -105,6 +105,11 @@ class ModelCalls::Context : public LayerCall {
     return values;
   }
 
+  void run_in_step(const Layer& layer, const Scope& outer) {
+    Scope scope(&outer);
+    Context(*this, scope, {layer.name}, layer.name).run(layer, {});
+  }
+
   StepGraph& step() const override { return run_.calls.step_; }
   const std::vector<Masked>& inputs() const override { return inputs_; }
   bool training() const override { return training_; }
@@ -199,7 +204,7 @@ class ModelCalls::Context : public LayerCall {
 
   Masked run(const Layer& entry, std::vector<Masked> previous) {
     Masked result;
-    placed_at(entry.key, [&] {
+    placed_at(entry.code ? fmt::format("{} ({})", entry.key, entry.code->place()) : entry.key, [&] {
       if (depth_ > kDeepestLayer) throw InputError("layers are nested deeper than the limit of {}", kDeepestLayer);
       if (depth_ > 1 && ++run_.inner_calls > kMostInnerCalls)
         throw InputError("inner models call more layers than the limit of {}", kMostInnerCalls);
@@ -208,6 +213,7 @@ class ModelCalls::Context : public LayerCall {
       training_ = layer.training.value_or(training_);
       activity_regularizer_ = layer.activity_regularizer;
       const std::string model_prefix = run_.model.name.empty() ? "" : run_.model.name + ".";
+      const OriginScope line(step().graph, layer.code);
       const OriginScope origin(step().graph, Pass::forward, run_.prefix.value_or(model_prefix) + path_, layer.type);
       gather_inputs(layer, std::move(previous));
       if (!entry.key.empty()) place_ = entry.key;
@@ -312,6 +318,46 @@ class ModelCalls::Context : public LayerCall {
   int64_t steps_ = 1;
   size_t first_unnamed_ = 0;  // Earlier nodes belong to other layers, or to other names of this one.
 };
+
+ModelCalls::ModelCalls(StepGraph& step)
+    : step_(step), step_run_(std::make_unique<Run>(Run{*this, step_model_, step_prefix_})) {}
+ModelCalls::~ModelCalls() = default;
+
+void ModelCalls::call_in_step(const Layer& layer, const Scope& scope, bool training) {
+  Context(*step_run_, {}, training).run_in_step(layer, scope);
+}
+
+void ModelCalls::add_parameter(const Name& name, Expr variable) {
+  weight_by_node_[variable->id] = &weights_.emplace_back(Weight{{name}, &step_model_, variable, {variable}});
+}
+
+Expr ModelCalls::read_latest(Expr variable) {
+  const Expr value = step_.latest(variable);
+  const auto weight = weight_by_node_.find(variable->id);
+  if (weight != weight_by_node_.end() && weight->second->versions.back() != value)
+    weight->second->versions.push_back(value);
+  return value;
+}
+
+std::vector<const Weight*> ModelCalls::weights_matching(const std::vector<std::string>& patterns,
+                                                        const std::string& key) const {
+  std::set<std::string_view> unmatched(patterns.begin(), patterns.end());
+  std::vector<const Weight*> found;
+  std::vector<std::string> known;
+  for (const Weight& weight : weights_) {
+    if (weight.model == nullptr) continue;
+    const std::string& name = known.emplace_back(weight.names[0].text);
+    for (const std::string& pattern : patterns) {
+      if (!matches_pattern(pattern, name)) continue;
+      unmatched.erase(pattern);
+      if (found.empty() || found.back() != &weight) found.push_back(&weight);
+    }
+  }
+  if (!unmatched.empty())
+    throw InputError("{}: no trainable weight so far fits '{}'; {}", key, *unmatched.begin(),
+                     suggest(*unmatched.begin(), known));
+  return found;
+}
 
 std::vector<Masked> ModelCalls::call(const Model& model, const std::vector<Expr>& inputs,
                                      const std::optional<std::string>& prefix, bool training) {

@@ -1,6 +1,9 @@
 #include "tapdbg/nn/optimizers.h"
 
 #include <algorithm>
+#include <iterator>
+
+#include <algorithm>
 #include <cmath>
 
 #include "tapdbg/graph/arrays.h"
@@ -263,11 +266,7 @@ UpdateRule read_muon(Options& options) {
 // Adds the options that every optimizer has.
 Optimizer any_optimizer(Options& options, UpdateRule (*read)(Options&), double learning_rate, double weight_decay = 0) {
   Optimizer optimizer{read(options)};
-  const auto rate = options.optional("learning_rate", R"({"anyOf":[{"type":"number","minimum":0},{"type":"string"}]})");
-  const bool is_text = rate && rate->is_text();
-  if (rate && !is_text) learning_rate = rate->number(kNonNegative);
-  optimizer.learning_rate =
-      Expression::parse(is_text ? rate->text() : fmt::format("{}", learning_rate), options.key_of("learning_rate"));
+  optimizer.learning_rate = read_learning_rate(options, learning_rate);
   optimizer.weight_decay = options.number("weight_decay", weight_decay, kNonNegative);
   optimizer.clipnorm = options.number("clipnorm", 0, kNonNegative);
   optimizer.clipvalue = options.number("clipvalue", 0, kNonNegative);
@@ -275,6 +274,26 @@ Optimizer any_optimizer(Options& options, UpdateRule (*read)(Options&), double l
   if ((optimizer.clipnorm > 0) + (optimizer.clipvalue > 0) + (optimizer.global_clipnorm > 0) > 1)
     throw InputError("{}: give only one of clipnorm, clipvalue and global_clipnorm", options.key());
   return optimizer;
+}
+
+std::vector<Catalog<Optimizer>::Kind> all_optimizer_kinds() {
+  std::vector<Catalog<Optimizer>::Kind> kinds{
+      {{"adam"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001); }},
+      {{"adamw"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001, 0.004); }},
+      {{"sgd"}, [](Options& o) { return any_optimizer(o, read_sgd, 0.01); }},
+      {{"rmsprop"}, [](Options& o) { return any_optimizer(o, read_rmsprop, 0.001); }},
+      {{"adagrad"}, [](Options& o) { return any_optimizer(o, read_adagrad, 0.001); }},
+      {{"adadelta"}, [](Options& o) { return any_optimizer(o, read_adadelta, 0.001); }},
+      {{"adamax"}, [](Options& o) { return any_optimizer(o, read_adamax, 0.001); }},
+      {{"nadam"}, [](Options& o) { return any_optimizer(o, read_nadam, 0.001); }},
+      {{"lion"}, [](Options& o) { return any_optimizer(o, read_lion, 0.001); }},
+      {{"lamb"}, [](Options& o) { return any_optimizer(o, read_lamb, 0.001); }},
+      {{"adafactor"}, [](Options& o) { return any_optimizer(o, read_adafactor, 0.001); }},
+      {{"ftrl"}, [](Options& o) { return any_optimizer(o, read_ftrl, 0.001); }},
+      {{"muon"}, [](Options& o) { return any_optimizer(o, read_muon, 0.001, 0.004); }},
+  };
+  std::ranges::copy(torch_optimizers(), std::back_inserter(kinds));
+  return kinds;
 }
 
 }  // namespace
@@ -298,23 +317,15 @@ void Optimizer::clip_gradients(std::vector<WeightGradient>& gradients) const {
   }
 }
 
+Expression read_learning_rate(Options& options, double fallback) {
+  const auto rate = options.optional("learning_rate", R"({"anyOf":[{"type":"number","minimum":0},{"type":"string"}]})");
+  const bool is_text = rate && rate->is_text();
+  return Expression::parse(is_text ? rate->text() : fmt::format("{}", rate ? rate->number(kNonNegative) : fallback),
+                           options.key_of("learning_rate"));
+}
+
 const Catalog<Optimizer>& optimizers() {
-  static const Catalog<Optimizer> catalog(
-      "optimizer", {
-                       {{"adam"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001); }},
-                       {{"adamw"}, [](Options& o) { return any_optimizer(o, read_adam, 0.001, 0.004); }},
-                       {{"sgd"}, [](Options& o) { return any_optimizer(o, read_sgd, 0.01); }},
-                       {{"rmsprop"}, [](Options& o) { return any_optimizer(o, read_rmsprop, 0.001); }},
-                       {{"adagrad"}, [](Options& o) { return any_optimizer(o, read_adagrad, 0.001); }},
-                       {{"adadelta"}, [](Options& o) { return any_optimizer(o, read_adadelta, 0.001); }},
-                       {{"adamax"}, [](Options& o) { return any_optimizer(o, read_adamax, 0.001); }},
-                       {{"nadam"}, [](Options& o) { return any_optimizer(o, read_nadam, 0.001); }},
-                       {{"lion"}, [](Options& o) { return any_optimizer(o, read_lion, 0.001); }},
-                       {{"lamb"}, [](Options& o) { return any_optimizer(o, read_lamb, 0.001); }},
-                       {{"adafactor"}, [](Options& o) { return any_optimizer(o, read_adafactor, 0.001); }},
-                       {{"ftrl"}, [](Options& o) { return any_optimizer(o, read_ftrl, 0.001); }},
-                       {{"muon"}, [](Options& o) { return any_optimizer(o, read_muon, 0.001, 0.004); }},
-                   });
+  static const Catalog<Optimizer> catalog("optimizer", all_optimizer_kinds());
   return catalog;
 }
 

@@ -28,6 +28,7 @@ struct Descent {
   Expr iteration;  // From 1.
   std::function<Expr(const std::string& name, const Shape& shape, double initial, const Next& next)> shaped_slot;
   std::function<Expr(const std::string& name, double initial, const Next& next)> shared_slot;  // One scalar for all.
+  std::function<Expr(const Expression&)> evaluate;  // An option that is an expression.
 };
 
 // What to add to the weight.
@@ -46,5 +47,7 @@ struct Optimizer {
 };
 
 const Catalog<Optimizer>& optimizers();
+std::vector<Catalog<Optimizer>::Kind> torch_optimizers();
+Expression read_learning_rate(Options& options, double fallback);
 
 }  // namespace tapdbg

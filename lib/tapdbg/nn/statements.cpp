@@ -26,8 +26,8 @@ Minimize read_minimize(Options& options) {
 
 // The option `name`, which stands on the statement's line unless it has a comment of its own.
 Expression read_value(const Setting& setting, const std::optional<Code>& code) {
-  Expression value = Expression::parse(setting.is_number() ? fmt::format("{}", setting.number()) : setting.text(),
-                                       setting.key());
+  Expression value =
+      Expression::parse(setting.is_number() ? fmt::format("{}", setting.number()) : setting.text(), setting.key());
   if (!value.code) value.code = code;
   return value;
 }

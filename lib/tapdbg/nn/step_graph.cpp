@@ -29,14 +29,22 @@ Expr StepGraph::define(Name name, Expr value) {
       name.role == Role::weight || name.role == Role::gradient || name.role == Role::update || name.role == Role::slot;
   if (!name.batch_axis && !of_variable && value.rank() > 0 && value.shape()[0] == variant.batch_size)
     name.batch_axis = 0;
-  names.define(name, value);
+  if (!name.code) name.code = graph.origin().code;
+  if (hides_temporaries && name.text.substr(name.text.rfind('.') + 1).starts_with('_')) {
+    names.define_lazily(
+        name, [value] { return value; }, /*listed=*/false);
+  } else {
+    names.define(name, value);
+  }
   return value;
 }
 
-Expr StepGraph::assign(const std::string& name, Expr value, const std::string& where, Name::Role role) {
-  if (names.knows(name))
-    throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", where, name);
-  return define({.text = name, .role = role, .place = where}, value);
+Expr StepGraph::assign(const Name& name, Expr value) {
+  // The only input is x too, and the only target y_true, unless the user has another use for those.
+  if (const Name* known = names.facts(name.text);
+      known && (known->alias_of.empty() || known->role != Name::Role::input))
+    throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", name.place, name.text);
+  return define(name, value);
 }
 
 Expr StepGraph::variable(const Variables::Declaration& declaration) {

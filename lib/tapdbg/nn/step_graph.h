@@ -64,7 +64,10 @@ struct StepGraph {
   // that is not a variable's, and whose first axis is as long as the batch, has that as its batch axis unless said.
   Expr define(Name name, Expr value);
   // As define, for a name that the user chose, and that must be new.
-  Expr assign(const std::string& name, Expr value, const std::string& where, Name::Role role = Name::Role::value);
+  Expr assign(const std::string& name, Expr value, const std::string& where, Name::Role role = Name::Role::value) {
+    return assign({.text = name, .role = role, .place = where}, value);
+  }
+  Expr assign(const Name& name, Expr value);
 
   // A variable as the step finds it.
   Expr variable(const Variables::Declaration& declaration);
@@ -80,11 +83,13 @@ struct StepGraph {
   uint64_t seed;
   Graph graph;
   Scope names;
+  bool hides_temporaries = false;  // Patterns then leave out the names whose last part starts with an underscore.
   std::map<std::string, Tensor> overrides;         // Values that names are given from outside.
   std::function<Expr(Expr)> adjust_learning_rate;  // Applied to each optimizer's, if a callback lowers it.
 
   // Inputs: the batch as it is stored (nothing if the run has no data), and the means of the last whole epoch.
   std::vector<NamedExpr> fields;  // As Data::fields() lists them.
+  std::vector<Expr> per_step;
   Expr rows;
   std::vector<Expr> epoch_inputs;
 

@@ -8,32 +8,33 @@
 namespace tapdbg {
 namespace {
 
-Minimize read_minimize(Options& options) {
-  Minimize minimize{options.key(), options.text("minimize", std::nullopt)};
-  for (const Setting& name :
-       options.required("model", R"({"type":["string","array"],"items":{"type":"string"}})", R"("critic")")
-           .one_or_more())
-    minimize.models.push_back(name.text());
-  minimize.optimizer = optimizers().read(options, "optimizer", "rmsprop");
-  minimize.every = options.integer("every", 1, 1);
-  return minimize;
+std::vector<NamedShape> read_variables(const std::optional<Setting>& setting) {
+  std::vector<NamedShape> variables;
+  if (!setting) return variables;
+  for (const auto& [name, shape] : setting->members()) {
+    if (!is_dotted_name(name))
+      throw InputError("{}: found '{}', expected a name of letters, digits, underscores and dots", setting->key(),
+                       name);
+    variables.push_back({name, shape.key()});
+    for (const Setting& size : shape.items()) variables.back().shape.push_back(size.integer(0, kMaxElements));
+  }
+  return variables;
 }
 
-Statement read_statement(const Setting& item, const Setting& list, const std::vector<std::string>& models) {
-  if (item.is_text()) return Expression::parse_assignment(item.text(), item.key());
-  if (!item.is_object()) item.reject(R"(an assignment in quotes, or {"minimize": ...})");
-  const std::optional<Setting> loss = Options(item).optional("minimize", "{}");
-  Options options(loss ? item.with_key(list.key_of(loss->text())) : item);
-  Minimize minimize = read_minimize(options);
-  options.finish();
-  for (const std::string& model : minimize.models)
-    if (std::ranges::count(models, model) == 0)
-      throw InputError("{}: unknown model '{}'; {}", options.key_of("model"), model, suggest(model, models));
-  return minimize;
+std::shared_ptr<const CodeLines> read_code_lines(const Setting& setting) {
+  CodeLines lines;
+  for (const auto& [file, by_line] : setting.members()) {
+    for (const auto& [line, text] : by_line.members()) {
+      const std::optional<int64_t> number = parse_count(line);
+      if (!number) throw InputError("{}: found the key '{}', expected the number of a line", by_line.key(), line);
+      lines[{file, *number}] = text.text();
+    }
+  }
+  return std::make_shared<const CodeLines>(std::move(lines));
 }
 
-std::vector<InputShape> read_inputs(const Setting& setting) {
-  std::vector<InputShape> inputs;
+std::vector<NamedShape> read_inputs(const Setting& setting) {
+  std::vector<NamedShape> inputs;
   for (const auto& [key, shape] : setting.members())
     inputs.push_back({key == "x" && setting.members().size() == 1 ? key : "x." + key, shape.key(), read_shape(shape)});
   return inputs;
@@ -58,19 +59,69 @@ std::vector<std::string> read_outputs(const Setting& setting, Model& model) {
   return names;
 }
 
-void read_custom_step(const Setting& models, const Setting& step, StepSpec& spec) {
-  std::vector<std::string> names;
-  for (const auto& [name, list] : models.members()) {
-    check_name(name, list.key());
-    if (name == "print") throw InputError("{}: '{}' is a function; choose another name", list.key(), name);
-    spec.models.push_back(read_model(names.emplace_back(name), list));
-  }
-  for (const Setting& item : step.items()) spec.statements.push_back(read_statement(item, step, names));
-  if (spec.all<Minimize>().size() > StepSpec::kMostMinimizes)
-    throw InputError("step: has more than the limit of {} minimize statements", StepSpec::kMostMinimizes);
+std::string object_of(std::string_view schema) {
+  return fmt::format(R"({{"type":"object","additionalProperties":{}}})", schema);
 }
 
+// The keys of a step that is written out.
+class CustomStep {
+ public:
+  explicit CustomStep(Options& config)
+      : models_(config.optional("models", object_of(layer_list_schema()))),
+        parameters_(config.optional("parameters", object_of(kShapeSchema))),
+        buffers_(config.optional("buffers", object_of(kShapeSchema))),
+        step_(config.optional("step", kStatements)),
+        test_step_(config.optional("test_step", kStatements)),
+        optimizers_(config.optional("optimizers", object_of(optimizers().reference()))) {}
+
+  bool is_given() const { return models_ || step_; }
+
+  void read(const std::optional<Setting>& optimizer, StepSpec& spec) const {
+    for (const auto& part : {models_, parameters_, buffers_, test_step_, optimizers_})
+      if (part && !step_) throw InputError("`{}` and `step` go together; add the one that is missing", part->key());
+    if (!step_) return;
+    StatementContext context{{}, optimizer, optimizers_};
+    for (const auto& [name, list] : models_ ? models_->members() : std::vector<std::pair<std::string, Setting>>()) {
+      check_name(name, list.key());
+      if (name == "print") throw InputError("{}: '{}' is a function; choose another name", list.key(), name);
+      spec.models.push_back(read_model(context.models.emplace_back(name), list));
+    }
+    spec.parameters = read_variables(parameters_);
+    spec.buffers = read_variables(buffers_);
+    spec.statements = read_statements(*step_, context);
+    if (test_step_) spec.test_statements = read_statements(*test_step_, context);
+    if (spec.all<Minimize>().size() > StepSpec::kMostMinimizes)
+      throw InputError("step: has more than the limit of {} minimize statements", StepSpec::kMostMinimizes);
+    if (optimizer &&
+        std::ranges::none_of(spec.all<Optimize>(), [](const Optimize* each) { return each->name.empty(); }))
+      throw InputError("optimizer: cannot go with `models` and `step`, which replace it, unless a statement optimizes");
+    if (spec.models.empty() && spec.parameters.empty() && spec.all<Layer>().empty())
+      throw InputError("`models` and `step` go together; add the one that is missing");
+  }
+
+ private:
+  static constexpr std::string_view kStatements = R"({"type":"array","items":{"$ref":"#/$defs/statement"}})";
+
+  std::optional<Setting> models_;
+  std::optional<Setting> parameters_;
+  std::optional<Setting> buffers_;
+  std::optional<Setting> step_;
+  std::optional<Setting> test_step_;
+  std::optional<Setting> optimizers_;
+};
+
 }  // namespace
+
+std::vector<std::string> StepSpec::loss_names() const {
+  std::vector<std::string> names;
+  for (const Statement& statement : statements) {
+    const auto* minimize = std::get_if<Minimize>(&statement);
+    const auto* backward = std::get_if<Backward>(&statement);
+    const std::string* loss = minimize ? &minimize->loss : backward ? &backward->loss : nullptr;
+    if (loss && std::ranges::count(names, *loss) == 0) names.push_back(*loss);
+  }
+  return names;
+}
 
 const Loss* StepSpec::builtin_loss(const std::string& output) const {
   for (const Score* score : all<Score>())
@@ -82,26 +133,26 @@ const Loss* StepSpec::builtin_loss(const std::string& output) const {
 
 StepSpec read_step_spec(Options& config) {
   const std::string layer_list = layer_list_schema();
-  const auto inputs =
-      config.optional("inputs", fmt::format(R"({{"type":"object","additionalProperties":{}}})", kShapeSchema));
+  const auto inputs = config.optional("inputs", object_of(kShapeSchema));
   const auto model = config.optional("model", layer_list);
   const auto outputs = config.optional(
       "outputs",
       R"({"type":["string","array","object"],"items":{"type":"string"},"additionalProperties":{"type":"string"}})");
   const ScoreSettings score(config);
   const auto optimizer = config.optional("optimizer", optimizers().reference());
-  const auto models =
-      config.optional("models", fmt::format(R"({{"type":"object","additionalProperties":{}}})", layer_list));
-  const auto step =
-      config.optional("step", R"({"type":"array","items":{"anyOf":[{"type":"string"},{"$ref":"#/$defs/minimize"}]}})");
+  const CustomStep custom(config);
+  const auto aliases = config.optional("aliases", object_of(R"({"type":"string"})"));
+  const auto code = config.optional("code", object_of(object_of(R"({"type":"string"})")));
   const MetricSettings metrics(config);
 
   StepSpec spec;
-  for (const auto& shorthand : {model, outputs, score.loss, score.loss_weights, score.class_weight, optimizer})
-    if (shorthand && (models || step))
+  for (const auto& shorthand : {model, outputs, score.loss, score.loss_weights, score.class_weight})
+    if (shorthand && custom.is_given())
       throw InputError("{}: cannot go with `models` and `step`, which replace it", shorthand->key());
   if (inputs) spec.inputs = read_inputs(*inputs);
-  if (models && step) read_custom_step(*models, *step, spec);
+  custom.read(optimizer, spec);
+  if (aliases) spec.aliases = aliases->members();
+  if (code) spec.code_lines = read_code_lines(*code);
   if (model) {
     Model& only = spec.models.emplace_back(read_model("", *model));
     const std::string& last = only.layers.back().name;
@@ -110,7 +161,7 @@ StepSpec read_step_spec(Options& config) {
     spec.statements.emplace_back(Predict{});
   }
   spec.metrics = metrics.read(spec.output_names);
-  if (!model) return spec.models.empty() ? StepSpec() : spec;
+  if (!model) return spec.is_empty() ? StepSpec() : spec;
   Minimize minimize{
       "optimizer", "loss", {""}, optimizers().read(optimizer.value_or(Setting::parse("{}", "optimizer")), "rmsprop")};
   if (!score.loss) return spec;
@@ -125,7 +176,7 @@ std::string step_schema_definitions() {
   };
   return definition(layers()) + definition(activations()) + definition(initializers()) + definition(regularizers()) +
          definition(constraints()) + definition(losses()) + definition(optimizers()) +
-         fmt::format(R"("metric":{},"minimize":{})", metric_schema(), Options::describe(read_minimize));
+         fmt::format(R"("metric":{},"statement":{})", metric_schema(), statement_schema());
 }
 
 }  // namespace tapdbg

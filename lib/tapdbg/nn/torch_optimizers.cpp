@@ -49,7 +49,9 @@ Direction read_torch_sgd(Options& options) {
 
 struct TorchMoments {
   explicit TorchMoments(Options& options)
-      : first(options, "beta_1", 0.9), second(options, "beta_2", 0.999), eps(options.number("eps", 1e-8, kNonNegative)) {}
+      : first(options, "beta_1", 0.9),
+        second(options, "beta_2", 0.999),
+        eps(options.number("eps", 1e-8, kNonNegative)) {}
   Decay first;
   Decay second;
   double eps;

@@ -47,6 +47,7 @@ class Variables {
   // Once all are declared: see StartingValues::finish.
   std::vector<std::string> finish_loading(bool has_optimizer) { return starting_values_.finish(has_optimizer); }
 
+  bool lacks_values(const std::string& name) const { return !variables_[positions_.at(name)].given; }
   const std::vector<Variable>& all() const { return variables_; }
 
  private:

@@ -31,7 +31,7 @@ int64_t coarse_milliseconds() {
 // A checkpoint costs about a step's time for its bytes, and a fixed time for its file, which small steps must outweigh.
 int64_t least_spacing_for(Trainer& trainer) {
   constexpr int64_t kElementsPerCheckpoint = int64_t{1} << 25;
-  const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+  const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
   int64_t elements = 0;
   for (size_t id = 0; id < step->graph.size(); ++id) elements += step->graph[id].size();
   int64_t spacing = 256;

@@ -17,8 +17,7 @@ constexpr int64_t kStepsPerCachedState = 256;
 
 // A mean that the earlier steps of this epoch did not add to is unknown until the next epoch.
 std::vector<double> carried_sums(const Trainer& from, const Trainer& to) {
-  const bool same_epochs =
-      from.calendar().rows == to.calendar().rows && from.calendar().batch_size == to.calendar().batch_size;
+  const bool same_epochs = from.calendar() == to.calendar();
   return to.epoch_means().carried_from(same_epochs ? &from.epoch_means() : nullptr);
 }
 

@@ -33,7 +33,7 @@ Report report_of_recording(Run& run, const std::string& path) {
   WatchOptions options = report_watches(trainer);
   options.first_new_step = run.first_step();
   Watcher watcher(trainer, std::move(options));
-  Report report(path, path, trainer.build(trainer.variant_of_step(1))->names.names());
+  Report report(path, path, trainer.build(trainer.first_variant())->names.names());
   Progress progress("step", run.last_step());
   // A non-finite step happens again. A check was a flag of the live run, so the recording has kept its failure.
   const bool stopped = watcher.run(report, run.last_step(), [&] { progress.update(trainer.steps_done()); }).has_value();

@@ -30,7 +30,7 @@ WatchOptions report_watches(Trainer& trainer) {
   const auto watch = [&](const std::string& name, bool values) {
     options.watches.push_back({.text = name, .where = "report", .show = Show{.values = values}});
   };
-  const std::unique_ptr<StepGraph> step = trainer.build(trainer.variant_of_step(1));
+  const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
   const Scope& names = step->names;
   for (const NamedExpr& mean : step->means)
     if (names.knows(mean.name)) watch(mean.name, true);

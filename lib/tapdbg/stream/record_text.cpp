@@ -124,7 +124,7 @@ JsonLine to_record(const NonFinite& blame) {
   line.add("pass", to_string(blame.pass)).add("name", blame.name).add("op", blame.op).add("value", blame.value);
   line.add("index", blame.index).add("inputs", blame.inputs).add_if_present("row", blame.row);
   if (blame.source) line.add("source", source_json(*blame.source));
-  return line;
+  return add_code(line, blame.code);
 }
 
 }  // namespace
@@ -167,6 +167,10 @@ JsonLine begin_record(std::string_view type, const Moment& moment) {
   line.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);
   if (moment.batch > 0) line.add("batch", moment.batch);
   return line;
+}
+
+JsonLine& add_code(JsonLine& record, const std::shared_ptr<const Code>& code) {
+  return code ? record.add("code", JsonLine().add("file", code->file).add("line", code->line)) : record;
 }
 
 JsonLine source_json(const Source& source) {

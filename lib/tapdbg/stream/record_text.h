@@ -49,6 +49,8 @@ size_t piece_room(const Piece& piece, std::string_view name, size_t rank);
 // The fields that a record about one moment starts with.
 JsonLine begin_record(std::string_view type, const Moment& moment);
 JsonLine source_json(const Source& source);
+// Adds "code", if there is any.
+JsonLine& add_code(JsonLine& record, const std::shared_ptr<const Code>& code);
 
 // A whole line.
 std::string stop_record(const Stop& stop);

@@ -73,6 +73,7 @@ class Explanation {
     }
     if (!blame.excerpt.empty())
       for (const std::string& line : split_at(blame.excerpt, '\n')) say("  " + line);
+    if (blame.code) say("at " + blame.code->quoted());
     name_sample(blame);
   }
 

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 #include <algorithm>
-#include "tapdbg/json/json_line.h"
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/stream/record_text.h"
 
 namespace tapdbg {
 
@@ -11,15 +13,18 @@ std::string name_table(std::span<const ListedName> names) {
   for (const ListedName& entry : names) width = std::max(width, entry.name.size());
   std::string text;
   for (const ListedName& entry : names)
-    text += fmt::format("{:{}}  {:7}  {}\n", entry.name, width, to_string(entry.dtype), entry.shape_text());
+    text += fmt::format("{:{}}  {:7}  {}{}\n", entry.name, width, to_string(entry.dtype), entry.shape_text(),
+                        entry.code ? "  " + printable(entry.code->place()) : "");
   return text;
 }
 
 std::string name_records(std::span<const ListedName> names) {
   std::string text;
-  for (const ListedName& entry : names)
-    text +=
-        JsonLine("name").add("name", entry.name).add("dtype", to_string(entry.dtype)).add("shape", entry.shape).str();
+  for (const ListedName& entry : names) {
+    JsonLine record("name");
+    record.add("name", entry.name).add("dtype", to_string(entry.dtype)).add("shape", entry.shape);
+    text += add_code(record, entry.code).str();
+  }
   return text;
 }
 

@@ -120,7 +120,8 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
       .value = static_cast<float>(inspection.value(culprit)),
       .index = unravel(culprit.position, culprit.node.shape()),
       .inputs = operands_of(inspection, culprit),
-      .excerpt = origin.excerpt};
+      .excerpt = origin.excerpt,
+      .code = origin.code};
   if (origin.pass == Pass::update) return found;
   SampleFinder samples(inspection);
   // A constant has no sample, but the place where it came into the batch has.

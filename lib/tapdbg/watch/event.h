@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "tapdbg/base/code.h"
 #include "tapdbg/base/phase.h"
 #include "tapdbg/base/tensor.h"
 #include "tapdbg/data/dataset.h"
@@ -65,6 +67,7 @@ struct NonFinite {
   std::optional<int64_t> row;
   std::optional<Source> source;
   std::string excerpt;  // The user's expression and a line of carets under the operation; empty for a built-in.
+  std::shared_ptr<const Code> code;
 };
 
 // The event that ends a run early, or fails it at its end.

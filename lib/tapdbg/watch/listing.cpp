@@ -14,7 +14,7 @@ std::string ListedName::shape_text() const {
 
 std::vector<ListedName> list_names(Trainer& trainer, const std::optional<std::string>& pattern) {
   // A size follows the batch's if it differs between two batch sizes. A step that works for only one has no such size.
-  const int64_t batch_size = trainer.variant_of_step(1).batch_size;
+  const int64_t batch_size = trainer.first_variant().batch_size;
   const std::unique_ptr<StepGraph> step = trainer.build({Phase::train, batch_size});
   std::unique_ptr<StepGraph> other;
   try {
@@ -29,7 +29,7 @@ std::vector<ListedName> list_names(Trainer& trainer, const std::optional<std::st
     if (!value) continue;
     const Shape& shape = value.shape();
     const Shape& doubled = other->names.find(name.text).shape();
-    ListedName& entry = listed.emplace_back(ListedName{name.text, value.dtype(), {}});
+    ListedName& entry = listed.emplace_back(ListedName{name.text, value.dtype(), {}, name.code});
     for (size_t axis = 0; axis < shape.size(); ++axis)
       entry.shape.push_back(axis < doubled.size() && doubled[axis] == shape[axis] ? std::optional(shape[axis])
                                                                                   : std::nullopt);

@@ -12,6 +12,7 @@ struct ListedName {
   std::string name;
   DType dtype;
   std::vector<std::optional<int64_t>> shape;  // Nothing for a size that follows the batch's.
+  std::shared_ptr<const Code> code;
 
   std::string shape_text() const;
 };

@@ -22,7 +22,7 @@ Watcher::Watcher(Trainer& trainer, WatchOptions options) : trainer_(trainer), op
       for (const std::string& name : means->names()) requests.push_back({name});
 
   Steps steps;
-  StepGraph& step = *(steps.of(Phase::train) = trainer.build(trainer.variant_of_step(1)));
+  StepGraph& step = *(steps.of(Phase::train) = trainer.build(trainer.first_variant()));
   if (options_.validation) steps.of(Phase::validation) = trainer.build(trainer.variant_of_validation(1));
   if (probe_) steps.of(Phase::probe) = trainer.build({Phase::probe, probe_->count});
   std::vector<Query> queries = options_.prints ? Query::prints_of(step) : std::vector<Query>();
@@ -69,9 +69,12 @@ void Watcher::add_check(FailedCheck::Kind kind, const std::string& text, Steps& 
   StepGraph& step = *steps.of(Phase::train);
   Check& check = checks_.emplace_back(Check{kind, queries.size(), {}});
   const Query query = queries.emplace_back(Query::parse(text, flag, step));
-  if (query.per_epoch && trainer_.last_step() < trainer_.calendar().steps_per_epoch())
-    throw InputError("{}: '{}' needs a whole epoch of {} steps, and the run has {}", flag, text,
-                     trainer_.calendar().steps_per_epoch(), trainer_.last_step());
+  const Calendar& calendar = trainer_.calendar();
+  const int64_t before = calendar.first_step() - 1;
+  const int64_t first_end = calendar.last_step_of(calendar.epoch_of(calendar.first_step()));
+  if (query.per_epoch && trainer_.last_step() < first_end)
+    throw InputError("{}: '{}' needs a whole epoch of {} steps, and the run has {}", flag, text, first_end - before,
+                     trainer_.last_step() - before);
   bool needs_optimizer = false;  // Which runs in training steps alone.
   for (const std::string& name : std::get<Expression>(query.what).names()) {
     const Name* facts = step.names.facts(name);
@@ -110,11 +113,12 @@ void Watcher::prepare_programs() {
     }
   };
   constexpr int64_t kMostEpochsSearched = 1000;
-  const int64_t epoch = trainer_.calendar().steps_per_epoch();
+  const Calendar& calendar = trainer_.calendar();
   const int64_t last = trainer_.last_step();
-  const int64_t first_shown = trainer_.calendar().epoch_of(std::min(options_.steps.first, last));
-  std::vector<int64_t> epoch_ends{epoch};
-  for (int64_t n = first_shown; n < first_shown + kMostEpochsSearched; ++n) epoch_ends.push_back(n * epoch);
+  const int64_t first_shown = calendar.epoch_of(std::max(calendar.first_step(), std::min(options_.steps.first, last)));
+  std::vector<int64_t> epoch_ends{calendar.last_step_of(calendar.epoch_of(calendar.first_step()))};
+  for (int64_t n = first_shown; n < first_shown + kMostEpochsSearched; ++n)
+    epoch_ends.push_back(calendar.last_step_of(n));
   std::erase_if(epoch_ends, [&](int64_t step) { return step > last; });
   for (const int64_t step : epoch_ends) {
     prepare(step, trainer_.variant_of_step(step));
@@ -126,7 +130,6 @@ void Watcher::prepare_programs() {
 }
 
 int64_t Watcher::first_step_needed() const {
-  const int64_t epoch = trainer_.calendar().steps_per_epoch();
   const int64_t last = trainer_.last_step();
   int64_t first = std::min(options_.breaks.empty() ? options_.steps.first : options_.first_new_step, last + 1);
   if (!options_.asserts.empty()) first = std::min(first, last);
@@ -136,7 +139,8 @@ int64_t Watcher::first_step_needed() const {
     if (query.memory == Query::kWholeRun || (query.memory > 0 && (probe_ || options_.validation || query.per_epoch)))
       return 1;
     needed = std::min(needed, first - query.memory);
-    if (query.per_epoch && !options_.asserts.empty()) needed = std::min(needed, last / epoch * epoch - query.memory);
+    if (query.per_epoch && !options_.asserts.empty())
+      needed = std::min(needed, trainer_.calendar().latest_epoch_end(last) - query.memory);
   }
   return std::max<int64_t>(1, needed);
 }

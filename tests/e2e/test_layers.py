@@ -182,6 +182,13 @@ def test_a_watch_that_calls_a_model_changes_none_of_its_state(tapdbg):
     assert Path("watched").read_bytes() == Path("plain").read_bytes()
 
 
+def test_the_doctor_knows_a_softmax_layer(tapdbg):
+    tapdbg("init")
+    model = '[{"type": "dense", "units": 3}, {"type": "softmax", "axis": 1}]'
+    report = tapdbg("doctor", "--set", f"model={model}", "--set", "loss.from_logits=true", status=None).stdout
+    assert b"probabilities-as-logits" in report
+
+
 def test_set_reaches_into_an_inner_model(tapdbg):
     configure(tapdbg, of("model", name="inner", layers=[dense(2), dense(2)]))
     change = ("--set", "model.inner.layers.layer2.units=7")
@@ -320,8 +327,8 @@ def test_inner_models_that_call_each_other_meet_a_limit(tapdbg, levels, calls, l
     assert limit in tapdbg("train", status=2).stderr
 
 
-@pytest.mark.parametrize(("after", "loss"), [(of("identity"), 40), (of("flatten"), -np.log(1e-7))])
-def test_a_sigmoid_loses_its_logits_where_it_does_in_keras(tapdbg, after, loss):
+@pytest.mark.parametrize(("after", "loss"), [(of("identity"), 40), (of("identity", keep_logits=False), -np.log(1e-7))])
+def test_a_sigmoid_keeps_its_logits_unless_told(tapdbg, after, loss):
     np.save("x.npy", np.full((1, 1), -40.0))
     np.save("y.npy", np.ones((1, 1)))
     model = [dense(1, "sigmoid", kernel_initializer="ones"), after]

@@ -17,8 +17,6 @@ struct Numerics {
 
   // A name for a value that had one already, such as a layer that changes nothing, had the other name's gradient.
   bool names_share_gradients() const { return version < 2; }
-  // A crossentropy found a sigmoid's logits behind a flatten, reshape or lambda that changed nothing. Keras does not.
-  bool keeps_logits_through_reshapes() const { return version < 2; }
   // A label halfway between two classes took the weight of the higher one. Keras takes the even one.
   bool class_weight_rounds_half_up() const { return version < 2; }
   // In a[0, :, [0, 1]] the list's axis stayed in its place, and a[(0, 1)] meant a[[0, 1]]. Now both follow NumPy.

@@ -48,6 +48,7 @@ LayerOutline outline_of_layer(const Layer& layer) {
   outline.recurrent = takes("recurrent_initializer");
   outline.has_kernel = takes("kernel_initializer") || takes("depthwise_initializer") || takes("layers");
   if (outline.recurrent) outline.activation = "tanh";
+  if (layer.type == "softmax") outline.activation = "softmax";
   if (const auto given = member_of(setting, "activation")) outline.activation = activations().read(*given).type;
   for (const char* option : {"units", "filters"}) {
     if (const auto given = member_of(setting, option)) {
@@ -63,8 +64,9 @@ LayerOutline outline_of_layer(const Layer& layer) {
 // Whether each of a layer's outputs comes of the same unit of its input.
 bool keeps_units(const LayerOutline& layer) {
   const std::string& type = layer.type;
-  return type == "activation" || type == "prelu" || type == "identity" || type.ends_with("dropout") ||
-         type.ends_with("normalization") || type.starts_with("global_") || type == "gaussian_noise";
+  return type == "activation" || type == "softmax" || type == "prelu" || type == "identity" ||
+         type.ends_with("dropout") || type.ends_with("normalization") || type.starts_with("global_") ||
+         type == "gaussian_noise";
 }
 
 // The layers [first, last] that end in an output of the only model. Nothing if it has no head.

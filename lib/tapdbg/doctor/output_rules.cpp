@@ -125,7 +125,7 @@ Hypotheses stacked_activations(const Trial&, const Outline& outline, const DataS
              layer.output,
              fmt::format("the output goes through 2 activations, {} and then {}", layer.activation, last.activation),
              layer.output,
-             {{layer.key + ".activation=linear"}}}};
+             {with_activation(layer, "linear")}}};
   }
   return {};
 }

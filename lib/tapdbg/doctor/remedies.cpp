@@ -132,7 +132,7 @@ Remedy fitted_output(const Trial& trial, const std::string& first_key) {
   for (const LayerOutline& layer : outline.head()) {
     const bool activates = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
     const std::string wanted = activates ? fit.activation : "linear";
-    if (layer.activation != wanted) remedy.push_back(fmt::format("{}.activation={}", layer.key, wanted));
+    if (layer.activation != wanted) std::ranges::copy(with_activation(layer, wanted), std::back_inserter(remedy));
   }
   if (!keeps_loss) remedy.push_back(outline.loss_key + "=" + fit.loss);
   if (const auto& forms = trial.spec.data->labels; !keeps_loss && forms.of(outline.target.key))
@@ -160,6 +160,14 @@ std::string with_layer(const Trial& trial, size_t position, std::string_view lay
   Json model = trial.spec.config.root().json()["model"];
   model.insert(model.begin() + static_cast<ptrdiff_t>(position), Json::parse(layer));
   return "model=" + json_of(model);
+}
+
+Remedy with_activation(const LayerOutline& layer, std::string_view activation) {
+  Remedy remedy;
+  if (layer.type == "softmax") remedy.push_back(layer.key + ".type=activation");
+  if (layer.type == "softmax" && layer.setting.has("axis")) remedy.push_back(layer.key + ".axis=null");
+  remedy.push_back(fmt::format("{}.activation={}", layer.key, activation));
+  return remedy;
 }
 
 Remedy without_layer(const LayerOutline& layer) {

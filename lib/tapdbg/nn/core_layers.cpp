@@ -56,8 +56,10 @@ LayerFunction read_softmax_layer(Options& options) {
   };
 }
 
-LayerFunction read_identity(Options&) {
-  return [](LayerCall& call) { return call.only_input(); };
+LayerFunction read_identity(Options& options) {
+  return [keep_logits = options.flag("keep_logits", true)](LayerCall& call) {
+    return Masked(keep_logits ? call.input() : without_logits(call.input()), call.mask());
+  };
 }
 
 // Masks the time steps in which every feature has one value.
@@ -85,7 +87,7 @@ LayerFunction read_embedding(Options& options) {
 Expr reshape_samples(Expr x, Shape sample) {
   if (x.rank() == 0) throw InputError("the input has no batch axis");
   sample.insert(sample.begin(), x.shape()[0]);
-  return without_logits(reshape(x, sample));
+  return reshape(x, sample);
 }
 
 // Channels that come first are moved last, so that a dense layer after it has the same weights in either format.
@@ -105,10 +107,7 @@ LayerFunction read_reshape(Options& options) {
 LayerFunction read_lambda(Options& options) {
   const Setting text = options.required("expr", R"({"type":"string"})", R"("input * 2")");
   return [expression = Expression::parse(text.text(), text.key())](LayerCall& call) {
-    const size_t first_new = call.step().graph.size();
-    const Expr value = to_float(call.evaluate(expression).value);
-    const bool passed_through = value->id < first_new && expression.root.kind != Syntax::Kind::name;
-    return passed_through ? without_logits(value) : value;
+    return to_float(call.evaluate(expression).value);
   };
 }
 

@@ -164,9 +164,9 @@ Expr spread_mask(Expr mask, Expr value) {
 }
 
 Expr without_logits(Expr a) {
-  if (!a->logits || a.graph().numerics.keeps_logits_through_reshapes()) return a;
+  if (!a->logits) return a;
   const Expr plain = alias_if_older(a, a.graph().size());
-  plain->logits = {};
+  if (plain != a) plain->logits = {};
   return plain;
 }
 

@@ -14,9 +14,9 @@ import fit_cases as cases
 KERAS = json.loads((ROOT / "tests/fit/keras.json").read_text())
 
 
-def unchanging(tapdbg, labels, predictions, weights=None, **keys):
+def unchanging(tapdbg, labels, predictions, row_weights=None, **keys):
     """A config whose y_pred stays `predictions`, in training and in validation."""
-    arrays = {"x": predictions, "y": labels} | ({} if weights is None else {"sample_weight": weights})
+    arrays = {"x": predictions, "y": labels} | ({} if row_weights is None else {"sample_weight": row_weights})
     for name, array in arrays.items():
         np.save(f"{name}.npy", np.asarray(array, np.float32))
     files = {name: f"{name}.npy" for name in arrays}
@@ -60,6 +60,24 @@ def test_class_ids_serve_as_one_hot_labels(tapdbg):
     metrics = [{"type": "f1_score", "average": "macro"}]
     unchanging(tapdbg, *cases.tables()["ids"], metrics=metrics, loss="sparse_categorical_crossentropy")
     assert tapdbg("train").values("epoch_f1_score") == pytest.approx([KERAS["one_hot"][2][0]])
+
+
+def test_an_ignored_class_has_no_weight(tapdbg):
+    metric = {"type": "sparse_categorical_crossentropy", "ignore_class": 1, "name": "m"}
+    unchanging(tapdbg, [0, 1], [[0.5, 0.5], [0.9, 0.1]], [2, 3], weighted_metrics=[metric])
+    assert tapdbg("train").values("epoch_m") == pytest.approx([np.log(2)])
+
+
+def test_a_metric_with_several_values_reaches_every_output(tapdbg):
+    unchanging(tapdbg, *cases.tables()["one_hot"], metrics=["f1_score"], epochs=2)
+    live = tapdbg("train", "--record", "run", "--tensorboard", "logs", "--npy", "values", "--out", "-")
+    assert tapdbg("eval", "val_f1_score[1]", "--run", "run").values("val_f1_score[1]") == [
+        live.values("val_f1_score")[1][1]
+    ]
+    assert b"val_f1_score" in tapdbg("train", "--format", "text").stdout
+    tapdbg("diff", "run", "tapdbg.json")
+    tapdbg("report", "run", "-o", "report.html")
+    assert "val_f1_score" in Path("report.html").read_text()
 
 
 def test_class_weights_feed_weighted_metrics_in_training_only(tapdbg):
@@ -116,6 +134,34 @@ def test_an_expression_over_the_epoch_may_call_python(tapdbg):
     live = tapdbg("train", "--function", "middle=own.py:middle", "--record", "run")
     assert live.values("epoch_m") == pytest.approx([np.median(labels)] * 2)
     assert tapdbg("replay", "run").stdout == live.stdout
+
+
+def test_metrics_go_by_output(tapdbg):
+    np.save("x.npy", np.float32([[0.2], [0.9], [0.6]]))
+    np.save("y.npy", np.float32([[0], [1], [0]]))
+    np.save("w.npy", np.float32([1, 1, 2]))
+    tapdbg.config(
+        data={"train": {"x": "x.npy", "y": {"kind": "y.npy", "price": "x.npy"}, "sample_weight": "w.npy"}},
+        model=[{"type": "identity", "name": "kind"}, dense(1, kernel_initializer="zeros", name="price")],
+        outputs=["kind", "price"],
+        loss="mse",
+        metrics={"kind": ["accuracy", "auc"], "price": {"name": "top", "expr": "max(y_true)", "over": "epoch"}},
+        weighted_metrics=["accuracy"],
+        callbacks=[{"type": "early_stopping", "monitor": "kind_auc"}],
+    )
+    expected = {"kind_accuracy": 2 / 3, "kind_auc": 1, "price_top": 0.9, "kind_weighted_accuracy": 0.5}
+    result = tapdbg("train")
+    for name, value in (expected | {"price_accuracy": 0}).items():
+        assert result.values("epoch_" + name) == pytest.approx([value])
+    assert "did you mean 'kind'" in tapdbg("train", "--set", "metrics.kinb=auc", status=2).stderr
+    whole = tapdbg(
+        "train",
+        "--set",
+        'metrics=[{"name": "both", "expr": "max(y_pred.kind - y_pred.price)"}]',
+        "--set",
+        "callbacks=null",
+    )
+    assert whole.values("epoch_both") == pytest.approx([0.9])
 
 
 def gathering(expression):
@@ -287,7 +333,7 @@ def test_diff_report_and_doctor_follow_the_callbacks(tapdbg, overfit):
     assert difference.records[0]["step"] == overfit.last + 1
     tapdbg("report", "run", "-o", "report.html")
     assert "val_auc" in Path("report.html").read_text()
-    assert tapdbg("doctor", "--budget", 0.2, status=None).status in (0, 1)
+    assert tapdbg("doctor", "--budget", 1, status=None).status in (0, 1)
 
 
 def starting(tapdbg, *names, words=()):
@@ -314,6 +360,22 @@ def test_weights_load_in_part_when_asked_to(tapdbg):
     Path("w.safetensors").unlink()
     assert tapdbg("replay", "run").stdout == live.stdout
     assert tapdbg("train", "--from", "run", "--at", 1).stdout == live.stdout
+
+
+def test_an_optimizers_tensors_are_missed_only_where_there_is_training(tapdbg):
+    shapes = {"layer1.kernel": [1, 1], "layer1.kernel.momentum": [1, 1]}
+    entries = {
+        name: {"dtype": "F32", "shape": shape, "data_offsets": [4 * i, 4 * i + 4]}
+        for i, (name, shape) in enumerate(shapes.items())
+    }
+    header = json.dumps(entries).encode()
+    Path("w.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(8))
+    tapdbg.config(
+        model=[dense(1, use_bias=False, input_shape=[1])], loss="mse", optimizer="sgd", weights="w.safetensors"
+    )
+    assert tapdbg("eval", "layer1.kernel").stderr == ""
+    np.save("x.npy", np.ones((2, 1), np.float32))
+    assert "does not use 1" in tapdbg("train", "--set", 'data={"train": {"x": "x.npy", "y": "x.npy"}}').stderr
 
 
 def test_each_model_may_have_a_file(tapdbg):

@@ -64,6 +64,7 @@ METRICS = {
         metric("AUC", multi_label=True, curve="PR", label_weights=[1, 0.5, 3]),
         metric("AUC", label_weights=[1, 0.5, 3]),
         metric("Precision", class_id=2),
+        metric("ConcordanceCorrelation"),
         metric("PrecisionAtRecall", recall=0.5, class_id=1),
         metric("FBetaScore", beta=2.0, threshold=0.4, average="micro"),
     ],
@@ -74,6 +75,7 @@ METRICS = {
         metric("Recall", top_k=2, thresholds=0.3),
         metric("TopKCategoricalAccuracy", k=2),
         metric("CategoricalAccuracy"),
+        metric("PearsonCorrelation"),
     ],
     "ids": [metric("SparseTopKCategoricalAccuracy", k=k) for k in (1, 2, 5)],
     "amounts": [

@@ -32,7 +32,7 @@ void read_manifest_text(const std::string& text) {
 }
 
 void read_checkpoint_bytes(std::string bytes) {
-  seal(bytes, kSeed);
+  append_checksum(bytes, kSeed);
   size_t size = 0;
   for (const auto& variable : decode_checkpoint(bytes, kSeed, "input").variables)
     size += variable.second.view().bytes().size();
@@ -43,11 +43,11 @@ void read_checkpoint_bytes(std::string bytes) {
 void read_host_results(const std::string& input) {
   static const Scratch scratch;
   std::string content = input;
-  seal(content, kResultKey);
+  append_checksum(content, kResultKey);
   std::string header;
   put_number(header, kResultKey);
   put_number(header, content.size());
-  seal(header, kSeed);
+  append_checksum(header, kSeed);
   const ResultFile file(scratch.write("results", header + content + input.substr(0, header.size() - 1)), kSeed);
   expect(file.find(kResultKey).has_value(), "a whole entry is found");
 }

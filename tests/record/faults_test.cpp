@@ -77,7 +77,7 @@ WatchOptions watching() { return {.watches = {{"layer3"}, {"layer1.kernel.grad"}
 Trace record_rest(Run& run, Recorder& recorder) {
   Trace trace;
   Watcher watcher(run.trainer(), watching());
-  recorder.set_least_spacing(2);
+  recorder.set_min_spacing(2);
   recorder.record([&](const std::function<void()>& on_step) { return watcher.run(trace, kSteps, on_step); });
   return trace;
 }

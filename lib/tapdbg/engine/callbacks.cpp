@@ -79,7 +79,7 @@ class Callbacks::Monitor {
     return true;
   }
 
-  std::string standstill() const {
+  std::string describe_plateau() const {
     return fmt::format("{} has not improved on {:.4g} since step {}", name(), number_in(best_), best_step());
   }
 
@@ -152,7 +152,7 @@ class Callbacks::EarlyStopping {
   }
 
   std::string reason() const {
-    if (!spec_.baseline) return monitor.standstill();
+    if (!spec_.baseline) return monitor.describe_plateau();
     return fmt::format("{} has not improved on both its best and the baseline {:.4g} for {}", monitor.name(),
                        *spec_.baseline, counted(monitor.epochs_waited(), "epoch"));
   }
@@ -232,8 +232,8 @@ bool Callbacks::need_validation() const {
 std::vector<std::string> Callbacks::end_epoch(int64_t epoch, int64_t step) {
   std::vector<std::string> notes;
   if (const std::optional<double> rate = plateau_ ? plateau_->end_epoch(step) : std::nullopt)
-    notes.push_back(
-        fmt::format("epoch {}: the learning rate is now {:.4g}: {}", epoch, *rate, plateau_->monitor.standstill()));
+    notes.push_back(fmt::format("epoch {}: the learning rate is now {:.4g}: {}", epoch, *rate,
+                                plateau_->monitor.describe_plateau()));
   for (const EarlyStopping& stopping : stoppings_) {
     stopping.end_epoch(epoch, step);
     if (stopping.stops_after(step))

@@ -74,6 +74,38 @@ MetricFormula read_cosine_proximity(Options& options) {
   return averaged([terms = losses().read(loss).terms](Expr y_true, Expr y_pred) { return -terms(y_true, y_pred); });
 }
 
+// Of a sample's labels and its predictions, along one axis.
+struct Covariation {
+  Covariation(Expr y_true, Expr y_pred, int64_t axis) {
+    match_ranks(y_true, y_pred);
+    const Expr true_mean = mean(y_true, {axis}, true);
+    const Expr predicted_mean = mean(y_pred, {axis}, true);
+    const Expr true_deviation = y_true - true_mean;
+    covariance = mean(true_deviation * (y_pred - predicted_mean), {axis});
+    true_variance = variance(y_true, {axis});
+    predicted_variance = variance(y_pred, {axis});
+    bias = reshape(true_mean - predicted_mean, covariance.shape());
+  }
+
+  Expr covariance, true_variance, predicted_variance, bias;
+};
+
+MetricFormula read_pearson_correlation(Options& options) {
+  return averaged([axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr y_true, Expr y_pred) {
+    const Covariation both(y_true, y_pred, axis);
+    const Expr scaled = both.covariance / sqrt(both.true_variance);
+    return scaled / sqrt(both.predicted_variance);
+  });
+}
+
+MetricFormula read_concordance_correlation(Options& options) {
+  return averaged([axis = options.integer("axis", -1, -kMaxRank, kMaxRank)](Expr y_true, Expr y_pred) {
+    const Covariation both(y_true, y_pred, axis);
+    const Expr spread = both.true_variance + both.predicted_variance;
+    return 2 * (both.covariance / (spread + square(both.bias) + 1e-7));
+  });
+}
+
 MetricFormula read_root_mean_squared_error(Options&) {
   const auto tally = [](const MetricInputs& inputs) {
     Expr y_pred = inputs.y_pred();
@@ -164,6 +196,8 @@ const Catalog<MetricFormula>& metric_formulas() {
                     {{"top_k_categorical_accuracy"}, any_metric<read_top_k_accuracy>},
                     {{"sparse_top_k_categorical_accuracy"}, any_metric<read_sparse_top_k_accuracy>},
                     {{"cosine_proximity"}, any_metric<read_cosine_proximity>},
+                    {{"pearson_correlation"}, any_metric<read_pearson_correlation>},
+                    {{"concordance_correlation"}, any_metric<read_concordance_correlation>},
                     {{"root_mean_squared_error", "rmse"}, any_metric<read_root_mean_squared_error>},
                     {{"r2_score"}, any_metric<read_r2_score>},
                     {{"auc"}, any_metric<read_auc>},

@@ -52,7 +52,7 @@ MetricFormula loss_as_metric(const Loss& loss) {
     const Expr y_pred = inputs.y_pred();
     return loss.terms(inputs.y_true(), y_pred);
   };
-  return {.values = values, .higher_is_better = false};
+  return {.values = values, .higher_is_better = false, .ignored_class = loss.ignored_class};
 }
 
 std::optional<Setting> member_of(const Setting& setting, std::string_view name) {
@@ -122,6 +122,8 @@ BuiltMetric build_metric(const Metric& metric, const ModelOutput& output, StepGr
   if (!masked && !metric.weighted) return {mean(values)};
   Expr weights = inputs.weights_for(values);
   if (masked) weights = weights * spread_over(output.mask, values);
+  if (metric.formula.ignored_class && (masked || inputs.output().sample_weight))
+    weights = where(equal(reshape(inputs.y_true(), values.shape()), *metric.formula.ignored_class), 0, weights);
   return {{}, mean_tally(to_float(values), weights)};
 }
 

@@ -26,6 +26,7 @@ struct MetricFormula {
   std::function<Expr(const MetricInputs&)> values;  // To be averaged; usually one for each sample.
   std::function<Tally(const MetricInputs&)> tally;
   std::optional<bool> higher_is_better = true;  // Unknown for an expression.
+  std::optional<double> ignored_class;          // Its samples have no weight, wherever there are weights or a mask.
 };
 
 struct Metric {

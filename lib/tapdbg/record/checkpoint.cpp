@@ -30,7 +30,7 @@ void encode_checkpoint(const Trainer& trainer, uint64_t id, std::string& bytes) 
     put_text(bytes, variable->name);
     put_tensor(bytes, variable->tensor->view());
   }
-  seal(bytes, id);
+  append_checksum(bytes, id);
 }
 
 State decode_checkpoint(std::string_view bytes, uint64_t id, std::string_view file) {

@@ -8,7 +8,7 @@
 
 namespace tapdbg {
 
-// Equal states give equal bytes. An optimizer's slot that is all zeros is left out, as all are before step 1.
+// Equal states give equal bytes. A variable that is not a weight is left out if it is all zeros.
 void encode_checkpoint(const Trainer& trainer, uint64_t id, std::string& bytes);
 State decode_checkpoint(std::string_view bytes, uint64_t id, std::string_view file);
 // Puts a trainer in a decoded state, with zeros for what was left out.

@@ -57,12 +57,12 @@ void put_tensor(std::string& bytes, const TensorView& tensor) {
   }
 }
 
-void seal(std::string& bytes, uint64_t seed) { put_number(bytes, hash_text(bytes, seed)); }
+void append_checksum(std::string& bytes, uint64_t seed) { put_number(bytes, hash_text(bytes, seed)); }
 
 void reject_damaged(std::string_view file, std::string_view why) { throw InputError("{}: is damaged: {}", file, why); }
 
-Decoder::Decoder(std::string_view sealed, uint64_t seed, std::string_view file) : rest_(sealed), file_(file) {
-  const std::string_view content = take(std::max(sealed.size(), sizeof seed) - sizeof seed);
+Decoder::Decoder(std::string_view bytes, uint64_t seed, std::string_view file) : rest_(bytes), file_(file) {
+  const std::string_view content = take(std::max(bytes.size(), sizeof seed) - sizeof seed);
   if (number() != hash_text(content, seed)) reject_damaged(file_, "its content does not match its checksum");
   rest_ = content;
 }

@@ -17,14 +17,15 @@ void put_real(std::string& bytes, double real);
 void put_float(std::string& bytes, float real);
 void put_tensor(std::string& bytes, const TensorView& tensor);
 // Ends `bytes` with their hash.
-void seal(std::string& bytes, uint64_t seed);
+void append_checksum(std::string& bytes, uint64_t seed);
 
 [[noreturn]] void reject_damaged(std::string_view file, std::string_view why);
 
-// Reads sealed bytes. Whatever is wrong with them is an InputError which says that `file` is damaged.
+// Reads bytes that end with their checksum. Whatever is wrong with them is an InputError which says that `file` is
+// damaged.
 class Decoder {
  public:
-  Decoder(std::string_view sealed, uint64_t seed, std::string_view file);
+  Decoder(std::string_view bytes, uint64_t seed, std::string_view file);
 
   uint64_t number();
   std::string text() { return std::string(take(number())); }

@@ -13,19 +13,19 @@ namespace {
 constexpr int64_t kStepsPerResultFile = 1024;
 constexpr int64_t kAnyBatchSize = -1;
 
-enum class Question : uint8_t { result, shape, shape_for_any_batch, has_gradient };
+enum class Request : uint8_t { result, shape, shape_for_any_batch, has_gradient };
 
 std::optional<int64_t> batch_size_of(const HostCall& call) {
   return call.inputs.empty() || call.inputs[0].shape.empty() ? std::nullopt : std::optional(call.inputs[0].shape[0]);
 }
 
-uint64_t key_of(Question question, const HostCall& call) {
+uint64_t key_of(Request request, const HostCall& call) {
   std::string bytes;
-  put_number(bytes, static_cast<uint64_t>(question));
+  put_number(bytes, static_cast<uint64_t>(request));
   put_text(bytes, call.function);
   put_number(bytes, call.gradient_for ? *call.gradient_for + 1 : 0);
   for (const TensorView& input : call.inputs) {
-    if (question == Question::shape_for_any_batch && !input.shape.empty() && input.shape[0] == batch_size_of(call)) {
+    if (request == Request::shape_for_any_batch && !input.shape.empty() && input.shape[0] == batch_size_of(call)) {
       put_number(bytes, input.shape.size());
       for (const int64_t size : input.shape.subspan(1)) put_number(bytes, size);
     } else {
@@ -46,7 +46,7 @@ void RecordedHost::read_from(const RecordingFolder& folder, uint64_t id, std::ve
   folder_ = folder;
   id_ = id;
   recorded_functions_ = std::move(functions);
-  facts_.emplace(folder_.host() + "/shapes", id_);
+  shapes_.emplace(folder_.host() + "/shapes", id_);
   results_.reset();
 }
 
@@ -54,11 +54,11 @@ void RecordedHost::record_to(const RecordingFolder& folder, uint64_t id) {
   make_folder(folder.host());
   read_from(folder, id, functions());
   recording_ = true;
-  for (const auto& [key, fact] : unwritten_facts_) add_fact(key, fact);
-  unwritten_facts_.clear();
+  for (const auto& [key, shape] : unwritten_shapes_) add_shape(key, shape);
+  unwritten_shapes_.clear();
 }
 
-void RecordedHost::set_clock(std::function<int64_t()> steps_done) {
+void RecordedHost::set_step_counter(std::function<int64_t()> steps_done) {
   const std::lock_guard lock(mutex_);
   steps_done_ = std::move(steps_done);
 }
@@ -87,26 +87,26 @@ bool RecordedHost::is_recorded(std::string_view function) const {
   return std::ranges::count(recorded_functions_, function) > 0;
 }
 
-std::optional<Shape> RecordedHost::find_fact(std::string_view function, uint64_t key) const {
-  std::optional<Tensor> fact = is_recorded(function) ? facts_->find(key) : std::nullopt;
-  if (!fact) return std::nullopt;
-  if (fact->dtype() != DType::int64) reject_damaged(facts_->path(), "a shape is not made of integers");
-  return Shape(fact->integers().begin(), fact->integers().end());
+std::optional<Shape> RecordedHost::find_shape(std::string_view function, uint64_t key) const {
+  std::optional<Tensor> stored = is_recorded(function) ? shapes_->find(key) : std::nullopt;
+  if (!stored) return std::nullopt;
+  if (stored->dtype() != DType::int64) reject_damaged(shapes_->path(), "a shape is not made of integers");
+  return Shape(stored->integers().begin(), stored->integers().end());
 }
 
-void RecordedHost::add_fact(uint64_t key, const Shape& fact) {
+void RecordedHost::add_shape(uint64_t key, const Shape& shape) {
   if (!recording_) {
-    unwritten_facts_.emplace(key, fact);
+    unwritten_shapes_.emplace(key, shape);
     return;
   }
-  Tensor tensor({std::ssize(fact)}, DType::int64);
-  std::ranges::copy(fact, tensor.integers().begin());
-  facts_->add(key, tensor.view());
+  Tensor tensor({std::ssize(shape)}, DType::int64);
+  std::ranges::copy(shape, tensor.integers().begin());
+  shapes_->add(key, tensor.view());
 }
 
 void RecordedHost::reject_unrecorded(std::string_view function, std::string_view what) const {
   std::string damage;
-  for (const std::optional<ResultFile>* file : {&facts_, &results_})
+  for (const std::optional<ResultFile>* file : {&shapes_, &results_})
     if (*file && (*file)->is_cut_short()) damage = fmt::format(" ({} is cut short)", (*file)->path());
   throw InputError(
       "{0}: does not hold {1} of the host function {2}{3}; give it again with --function {2}=FILE.py:FUNCTION",
@@ -115,30 +115,30 @@ void RecordedHost::reject_unrecorded(std::string_view function, std::string_view
 
 bool RecordedHost::has_gradient(const std::string& function) {
   const std::lock_guard lock(mutex_);
-  const uint64_t key = key_of(Question::has_gradient, {function});
+  const uint64_t key = key_of(Request::has_gradient, {function});
   if (!is_live(function)) {
-    const std::optional<Shape> fact = find_fact(function, key);
-    if (!fact) reject_unrecorded(function, "the gradient");
-    return *fact == Shape{1};
+    const std::optional<Shape> stored = find_shape(function, key);
+    if (!stored) reject_unrecorded(function, "the gradient");
+    return *stored == Shape{1};
   }
-  const bool answer = find_fact(function, key) == Shape{1} || live_->has_gradient(function);
-  add_fact(key, {answer ? 1 : 0});
+  const bool answer = find_shape(function, key) == Shape{1} || live_->has_gradient(function);
+  add_shape(key, {answer ? 1 : 0});
   return answer;
 }
 
 Shape RecordedHost::result_shape(const HostCall& call) {
   const std::lock_guard lock(mutex_);
-  const uint64_t key = key_of(Question::shape, call);
-  const uint64_t loose_key = key_of(Question::shape_for_any_batch, call);
-  if (std::optional<Shape> shape = find_fact(call.function, key)) return *shape;
+  const uint64_t key = key_of(Request::shape, call);
+  const uint64_t any_batch_key = key_of(Request::shape_for_any_batch, call);
+  if (std::optional<Shape> shape = find_shape(call.function, key)) return *shape;
   if (is_live(call.function)) {
     Shape shape = live_->result_shape(call);
-    add_fact(key, shape);
-    add_fact(loose_key, with_first_size(shape, batch_size_of(call), kAnyBatchSize));
+    add_shape(key, shape);
+    add_shape(any_batch_key, with_first_size(shape, batch_size_of(call), kAnyBatchSize));
     return shape;
   }
   // No result for this batch size was recorded, so the shape serves only to build a graph whose other parts are wanted.
-  const std::optional<Shape> shape = find_fact(call.function, loose_key);
+  const std::optional<Shape> shape = find_shape(call.function, any_batch_key);
   if (!shape) reject_unrecorded(call.function, "this call");
   return with_first_size(*shape, kAnyBatchSize, batch_size_of(call));
 }
@@ -160,7 +160,7 @@ std::optional<Tensor> RecordedHost::search_all_results(uint64_t key) {
 Tensor RecordedHost::call(const HostCall& call) {
   if (!is_recorded(call.function)) return live_->call(call);
   const std::lock_guard lock(mutex_);
-  const uint64_t key = key_of(Question::result, call);
+  const uint64_t key = key_of(Request::result, call);
   ResultFile& file = results(steps_done_ ? steps_done_() / kStepsPerResultFile * kStepsPerResultFile : results_from_);
   std::optional<Tensor> result = file.find(key);
   if (!result && is_live(call.function)) {

@@ -21,10 +21,10 @@ class RecordedHost : public Host {
   explicit RecordedHost(std::shared_ptr<Host> live) : live_(std::move(live)) {}
 
   void read_from(const RecordingFolder& folder, uint64_t id, std::vector<std::string> functions);
-  // From now on, keeps what the live host says; and the shapes that it has told of so far.
+  // Writes the shapes that the live host has given so far, and from now on all its answers.
   void record_to(const RecordingFolder& folder, uint64_t id);
-  // How it learns the number of steps done. Empty for no way.
-  void set_clock(std::function<int64_t()> steps_done);
+  // Results are filed by the number of steps done, which this gives. It may be empty.
+  void set_step_counter(std::function<int64_t()> steps_done);
   // One that reads the same recording, but only for the functions that are not live: a fork may change their code.
   std::shared_ptr<Host> for_fork();
 
@@ -36,8 +36,8 @@ class RecordedHost : public Host {
  private:
   bool is_live(std::string_view function) const;
   bool is_recorded(std::string_view function) const;
-  std::optional<Shape> find_fact(std::string_view function, uint64_t key) const;
-  void add_fact(uint64_t key, const Shape& fact);
+  std::optional<Shape> find_shape(std::string_view function, uint64_t key) const;
+  void add_shape(uint64_t key, const Shape& shape);
   ResultFile& results(int64_t first_step);
   std::optional<Tensor> search_all_results(uint64_t key);
   [[noreturn]] void reject_unrecorded(std::string_view function, std::string_view what) const;
@@ -49,8 +49,8 @@ class RecordedHost : public Host {
   uint64_t id_ = 0;
   std::vector<std::string> recorded_functions_;
   bool recording_ = false;
-  std::optional<ResultFile> facts_;  // Shapes, and which functions have gradients.
-  std::map<uint64_t, Shape> unwritten_facts_;
+  std::optional<ResultFile> shapes_;  // Also whether a function has a gradient, as the shape [1] or [0].
+  std::map<uint64_t, Shape> unwritten_shapes_;
   std::optional<ResultFile> results_;
   int64_t results_from_ = 0;
 };

@@ -29,7 +29,7 @@ int64_t coarse_milliseconds() {
 }
 
 // A checkpoint costs about a step's time for its bytes, and a fixed time for its file, which small steps must outweigh.
-int64_t least_spacing_for(Trainer& trainer) {
+int64_t min_spacing_for(Trainer& trainer) {
   constexpr int64_t kElementsPerCheckpoint = int64_t{1} << 25;
   const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
   int64_t elements = 0;
@@ -106,11 +106,11 @@ Recorder::Recorder(RecordingFolder folder, Manifest manifest, Run& run)
     : trainer_(run.trainer()),
       folder_(std::move(folder)),
       manifest_(std::move(manifest)),
-      others_after_step_(trainer_.after_step),
+      previous_after_step_(trainer_.after_step),
       host_(run.host()),
-      least_spacing_(least_spacing_for(trainer_)) {
+      min_spacing_(min_spacing_for(trainer_)) {
   trainer_.after_step = [this](const Program& program) {
-    others_after_step_(program);
+    previous_after_step_(program);
     latest_hash_ = hash_of_step(program);
   };
 }
@@ -163,7 +163,7 @@ void Recorder::reopen() {
   publish_file(folder_.manifest(), encode_manifest(manifest_));
 }
 
-Recorder::~Recorder() { trainer_.after_step = others_after_step_; }
+Recorder::~Recorder() { trainer_.after_step = previous_after_step_; }
 
 std::optional<Stop> Recorder::record(const StepRunner& run_steps) {
   steps_.emplace(folder_.steps(), OutputFile::Mode::append);
@@ -193,8 +193,8 @@ void Recorder::add_step() {
   if (trainer_.steps_done() != manifest_.last_step + 1) return;
   put_number(entries_, step_entry(latest_hash_, ++manifest_.last_step, manifest_.id));
   const int64_t steps = manifest_.last_step - manifest_.first_step + 1;
-  const bool may_be_due = (steps & (least_spacing_ - 1)) == 0;
-  if (may_be_due && steps % checkpoint_spacing(steps, least_spacing_) == 0) {
+  const bool is_multiple = (steps & (min_spacing_ - 1)) == 0;
+  if (is_multiple && steps % checkpoint_spacing(steps, min_spacing_) == 0) {
     write_checkpoint();
   } else if (coarse_milliseconds() - written_at_ >= kMillisecondsPerWrite) {
     write_entries();
@@ -215,7 +215,7 @@ void Recorder::write_checkpoint() {
   encode_checkpoint(trainer_, manifest_.id, checkpoint_);
   publish_file(folder_.checkpoint(manifest_.last_step), checkpoint_);
   writing_ = false;
-  thin_checkpoints(checkpoint_spacing(manifest_.last_step - manifest_.first_step + 1, least_spacing_));
+  thin_checkpoints(checkpoint_spacing(manifest_.last_step - manifest_.first_step + 1, min_spacing_));
 }
 
 void Recorder::thin_checkpoints(int64_t spacing) const {

@@ -40,7 +40,7 @@ class Recorder {
   void abandon();
 
   // The steps between checkpoints at first, a power of two. The default suits the model's size.
-  void set_least_spacing(int64_t steps) { least_spacing_ = steps; }
+  void set_min_spacing(int64_t steps) { min_spacing_ = steps; }
 
  private:
   Recorder(RecordingFolder folder, Manifest manifest, Run& run);
@@ -55,7 +55,7 @@ class Recorder {
   Trainer& trainer_;
   RecordingFolder folder_;
   Manifest manifest_;
-  std::function<void(const Program&)> others_after_step_;
+  std::function<void(const Program&)> previous_after_step_;
   RecordedHost* host_;
   bool resumed_ = false;
   bool made_folder_ = false;
@@ -66,7 +66,7 @@ class Recorder {
   uint32_t latest_hash_ = 0;
   std::string entries_;  // Not yet written.
   int64_t written_at_ = 0;
-  int64_t least_spacing_;
+  int64_t min_spacing_;
   std::string checkpoint_;
 };
 

@@ -34,11 +34,11 @@ void ResultFile::add(uint64_t key, const TensorView& result) {
   if (!input_) input_.emplace(path_);
   std::string content;
   put_tensor(content, result);
-  seal(content, key);
+  append_checksum(content, key);
   std::string header;
   put_number(header, key);
   put_number(header, content.size());
-  seal(header, id_);
+  append_checksum(header, id_);
   try {
     output_->write(header + content);
     output_->flush();

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kStepsPerCachedState = 256;
 
 // A mean that the earlier steps of this epoch did not add to is unknown until the next epoch.
-std::vector<double> carried_sums(const Trainer& from, const Trainer& to) {
+std::vector<double> carried_totals(const Trainer& from, const Trainer& to) {
   const bool same_epochs = from.calendar() == to.calendar();
   return to.epoch_means().carried_from(same_epochs ? &from.epoch_means() : nullptr);
 }
@@ -46,7 +46,7 @@ bool is_recording(const std::string& path) {
 Run::Run(Config config, EngineOptions options, const Data* loaded) : given_options_(options) {
   if (options.host) host_ = std::make_shared<RecordedHost>(options.host);
   make_trainer(RunSpec(std::move(config)), std::move(options), loaded, nullptr);
-  start_here();
+  keep_starting_state();
 }
 
 Run::Run(const std::string& folder, EngineOptions options)
@@ -73,20 +73,20 @@ Run::Run(std::unique_ptr<Recording> recording, EngineOptions options)
 }
 
 Run::~Run() {
-  if (host_) host_->set_clock({});  // Other trainers may share the host.
+  if (host_) host_->set_step_counter({});  // Other trainers may share the host.
 }
 
 void Run::make_trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start) {
   options.host = host_;
   trainer_ = std::make_unique<Trainer>(std::move(spec), std::move(options), loaded, start);
-  if (host_) host_->set_clock([this] { return trainer_->steps_done(); });
+  if (host_) host_->set_step_counter([this] { return trainer_->steps_done(); });
   trainer_->after_step = [this](const Program& program) {
     if (recording_) recording_->check_step(*trainer_, program);
     if (cache_ && trainer_->steps_done() % kStepsPerCachedState == 0) cache_->remember(*trainer_);
   };
 }
 
-void Run::start_here() {
+void Run::keep_starting_state() {
   first_step_ = trainer_->steps_done() + 1;
   trainer_->save(start_ ? *start_ : start_.emplace());
 }
@@ -103,7 +103,7 @@ std::optional<int64_t> Run::nonfinite_step() const {
 }
 
 // To the latest known state that is not past `steps_done`, which may be the one that the trainer is in.
-void Run::go_near(int64_t steps_done) {
+void Run::restore_nearest_state(int64_t steps_done) {
   int64_t best = trainer_->steps_done() <= steps_done ? trainer_->steps_done() : -1;
   const State* kept = cache_ ? cache_->at_or_before(steps_done) : nullptr;
   if (kept == nullptr && start_) kept = &*start_;
@@ -135,7 +135,7 @@ bool Run::seek(int64_t steps_done) {
 bool Run::advance_to(int64_t steps_done) {
   if (steps_done == trainer_->steps_done()) return true;
   trainer_->require_trainable();
-  go_near(steps_done);
+  restore_nearest_state(steps_done);
   while (trainer_->steps_done() < std::min(steps_done, trainer_->last_step())) {
     check_interrupt();
     if (!trainer_->train()) return false;
@@ -167,11 +167,11 @@ std::unique_ptr<Run> Run::fork(const Config& changed) const {
                                      loads_same_data(spec, trainer_->spec()) ? trainer_->data() : nullptr);
   State state;
   trainer_->save(state);
-  state.epoch_sums = carried_sums(*trainer_, child->trainer());
+  state.epoch_sums = carried_totals(*trainer_, child->trainer());
   for (const Variables::Variable& variable : child->trainer().variables().all())
     if (variable.given) std::erase_if(state.variables, [&](const auto& saved) { return saved.first == variable.name; });
   child->trainer().restore(state);
-  child->start_here();
+  child->keep_starting_state();
   return child;
 }
 

@@ -60,8 +60,8 @@ class Run {
 
  private:
   void make_trainer(RunSpec spec, EngineOptions options, const Data* loaded, const State* start);
-  void start_here();
-  void go_near(int64_t steps_done);
+  void keep_starting_state();
+  void restore_nearest_state(int64_t steps_done);
   bool advance_to(int64_t steps_done);
 
   EngineOptions given_options_;

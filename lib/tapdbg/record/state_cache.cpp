@@ -20,11 +20,11 @@ void StateCache::remember(const Trainer& trainer) {
   const int64_t now = trainer.steps_done();
   if (states_.contains(now)) return;
   if (states_.size() >= states_that_fit(trainer)) {
-    // A step is worth keeping if it is near, or a multiple of a high power of two.
-    const auto worth = [now](const auto& entry) {
+    // A step is priority keeping if it is near, or a multiple of a high power of two.
+    const auto priority = [now](const auto& entry) {
       return static_cast<double>(entry.first & -entry.first) / static_cast<double>(std::abs(entry.first - now));
     };
-    auto reused = states_.extract(std::ranges::min_element(states_, {}, worth));
+    auto reused = states_.extract(std::ranges::min_element(states_, {}, priority));
     reused.key() = now;
     states_.insert(std::move(reused));
   }

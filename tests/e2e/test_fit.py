@@ -312,6 +312,7 @@ def test_the_debugger_ends_at_the_early_stop(tapdbg, overfit, source, to_the_end
     lines = [to_the_end, "print step", "print val_auc", "back 15", "print epoch_auc", "print learning_rate"]
     result = tapdbg("debug", source, stdin="\n".join(lines).encode())
     assert result.values("step") == [overfit.last]
+    assert result.stderr.count("stopping early") == 1
     assert result.values("val_auc") == overfit.values("val_auc")[-1:]
     assert result.values("epoch_auc") == overfit.values("epoch_auc")[-4:-3]
     assert (

@@ -3,15 +3,29 @@
 #include <algorithm>
 
 #include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/log.h"
 #include "tapdbg/terminal/progress.h"
 #include "tapdbg/watch/blame.h"
 
 namespace tapdbg {
+namespace {
+
+// Any move may be the first to pass a step at which a callback acts.
+std::unique_ptr<Run> with_callback_notes(std::unique_ptr<Run> run) {
+  Trainer& trainer = run->trainer();
+  trainer.after_step = [&trainer, previous = trainer.after_step](const Program& program) {
+    previous(program);
+    std::ranges::for_each(trainer.take_notes(), log_note);
+  };
+  return run;
+}
+
+}  // namespace
 
 Session::Session(std::unique_ptr<Run> run) {
   run->trainer().require_trainable();
   if (run->last_step() < run->first_step()) throw InputError("this run has no step to look at");
-  runs_.push_back(std::move(run));
+  runs_.push_back(with_callback_notes(std::move(run)));
   arrive(first_step());
 }
 
@@ -102,7 +116,7 @@ void Session::fork(std::string_view assignment) {
   search_.reset();
   watches_.reset();
   std::erase_if(runs_, [&](const std::unique_ptr<Run>& run) { return run->first_step() >= now_.step; });
-  runs_.push_back(std::move(child));
+  runs_.push_back(with_callback_notes(std::move(child)));
   arrive(now_.step);
 }
 

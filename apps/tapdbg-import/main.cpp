@@ -17,6 +17,7 @@
 namespace tapdbg {
 namespace {
 
+constexpr std::array kFatalSignals{SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGXCPU};
 std::string last_words;
 
 // HDF5 trusts its files: a damaged one can crash it or send it round a loop for ever. Both become the error that it
@@ -32,7 +33,7 @@ void survive_hdf5(const std::string& model) {
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, last_words.data(), last_words.size());
     _exit(static_cast<int>(ExitStatus::bad_input));
   };
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGXCPU}) sigaction(signal, &action, nullptr);
+  for (const int signal : kFatalSignals) sigaction(signal, &action, nullptr);
 
   // Processor time, a hundred times what a sound file needs.
   struct stat file {};
@@ -42,13 +43,24 @@ void survive_hdf5(const std::string& model) {
   setrlimit(RLIMIT_CPU, &seconds);
 }
 
+ModelTranslation read_guarded(const ImportRequest& request) {
+  rlimit seconds{};
+  getrlimit(RLIMIT_CPU, &seconds);
+  survive_hdf5(request.model);
+  ModelTranslation model = read_model_file(request);
+  setrlimit(RLIMIT_CPU, &seconds);  // Reading the data takes as long as it takes.
+  for (const int signal : kFatalSignals) std::signal(signal, SIG_DFL);
+  return model;
+}
+
 ImportRequest read_request(std::span<char*> words) {
   if (words.size() < 3) throw InputError("this program is a part of tapdbg; run `tapdbg import --help`");
   ImportRequest request{words[1], words[2]};
   for (const std::string_view word : words.subspan(3)) {
     const std::string_view value = word.substr(word.find('=') + 1);
-    if (word.starts_with("--data=")) request.data = value;
-    if (word.starts_with("--target=")) request.target = value;
+    if (word.starts_with("--data=")) request.data.emplace_back(value);
+    if (word.starts_with("--target=")) request.targets.emplace_back(value);
+    if (word.starts_with("--loss=")) request.losses.emplace_back(value);
     if (word == "--quiet") set_verbosity(Verbosity::quiet);
   }
   return request;
@@ -57,9 +69,8 @@ ImportRequest read_request(std::span<char*> words) {
 ExitStatus run(std::span<char*> words) {
   try {
     const ImportRequest request = read_request(words);
-    survive_hdf5(request.model);
     std::signal(SIGXFSZ, SIG_IGN);
-    import_model(request);
+    write_imported(request, read_guarded(request));
     return ExitStatus::done;
   } catch (const InputError& error) {
     log_error(error.what());

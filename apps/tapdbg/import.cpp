@@ -27,23 +27,28 @@ class ImportCommand : public Command {
             "Turn a saved Keras model into a config and its weights",
             {"tapdbg import model.keras -o imported",
              "tapdbg import model.h5 -o imported --data train.csv --target species",
-             "tapdbg import model.keras -o imported --data x.npy --target y.npy"}};
+             "tapdbg import model.keras -o imported --data x.npy --target y.npy",
+             "tapdbg import model.keras -o imported --data photo=p.npy --data facts=f.npy --target y.npy",
+             "tapdbg import model.keras -o imported --loss 'abs(y_pred - y_true) ** 1.5'"}};
   }
 
   std::vector<Flag> flags() override {
     return {
         {"MODEL", "", "A .keras or legacy .h5 file from model.save()", &model_, true},
         {"-o,--output", "DIR", "The folder for tapdbg.json and weights.safetensors", &folder_, true},
-        {"--data", "FILE", "The training data: a table, or an array of inputs", &data_},
-        {"--target", "COLUMN", "The table's column to predict, or the array of labels", &target_},
+        {"--data", "FILE", "The training data: a table or an array; NAME=FILE for each of several inputs", &data_},
+        {"--target", "COLUMN",
+         "The table's column to predict, or the array of labels; NAME=COLUMN for each of several outputs", &targets_},
+        {"--loss", "EXPR", "A loss to use in place of the file's; NAME=EXPR for one of several outputs", &losses_},
         quiet_flag(quiet_),
     };
   }
 
   ExitStatus run() override {
     std::vector<std::string> words{find_importer(), *model_, *folder_};
-    if (data_) words.push_back("--data=" + *data_);
-    if (target_) words.push_back("--target=" + *target_);
+    for (const std::string& file : data_) words.push_back("--data=" + file);
+    for (const std::string& target : targets_) words.push_back("--target=" + target);
+    for (const std::string& loss : losses_) words.push_back("--loss=" + loss);
     if (quiet_) words.emplace_back("--quiet");
     std::vector<char*> pointers(words.size() + 1);
     for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
@@ -54,8 +59,9 @@ class ImportCommand : public Command {
  private:
   std::optional<std::string> model_;
   std::optional<std::string> folder_;
-  std::optional<std::string> data_;
-  std::optional<std::string> target_;
+  std::vector<std::string> data_;
+  std::vector<std::string> targets_;
+  std::vector<std::string> losses_;
   bool quiet_ = false;
 };
 

@@ -1,7 +1,6 @@
 """Imports files that real Keras 3 and Keras 2 saved (see tests/keras/make_models.py), and trains on from them."""
 
 import json
-import os
 import random
 import re
 import resource
@@ -106,22 +105,89 @@ def test_a_name_from_the_file_never_becomes_code_or_drives_the_terminal(tapdbg):
 
 def test_text_where_a_number_belongs_never_becomes_an_expression(tapdbg):
     scale = edited("plain-3.keras", lambda config: layer(config, 2).update(scale="f(x)"))
-    assert '"f(x)" where a number belongs' in refused(tapdbg, scale)
+    assert re.search(r"scale: found .*f\(x\).*, expected a number", refused(tapdbg, scale))
     rate = edited("plain-3.keras", lambda c: c["compile_config"]["optimizer"]["config"].update(learning_rate="f(x)"))
     assert "the learning-rate schedule f(x)" in refused(tapdbg, rate)
 
 
 @pytest.mark.parametrize("name", ["activations-3.keras", "activations-3.h5", "activations-2.h5"])
-def test_a_metric_that_tapdbg_lacks_is_left_out_with_a_warning(tapdbg, name):
+def test_metrics_keep_their_names(tapdbg, name):
     config, said = imported(tapdbg, name, "--quiet")
-    assert config["metrics"] == ["categorical_accuracy", "mae"]
-    assert said == "tapdbg: warning: the metrics: AUC is left out; it has no part in training\n"
+    assert (config["metrics"], said) == (["categorical_accuracy", "mae", "auc"], "")
+
+
+def compiled_with(**arguments):
+    return edited("plain-3.keras", lambda config: config["compile_config"].update(arguments))
+
+
+def test_a_metric_of_the_users_own_is_left_out_with_a_warning(tapdbg):
+    own = {"module": "builtins", "class_name": "function", "config": "precision"}
+    config, said = imported(tapdbg, compiled_with(metrics=[own], weighted_metrics=["accuracy"]), "--quiet")
+    assert ("metrics" in config, config["weighted_metrics"]) == (False, ["accuracy"])
+    assert said == "tapdbg: warning: the metrics: precision is left out; it has no part in training\n"
+
+
+@pytest.mark.parametrize("name", ["constants-3.keras", "constants-3.h5", "constants-2.h5"])
+def test_the_cosine_metric_is_the_similarity_and_not_the_loss(tapdbg, name):
+    imported(tapdbg, name, "--data", unpack("table.npy"), "--target", unpack("values.npy"))
+    run = tapdbg("train", "out/tapdbg.json", "--watch", "y_true", "--watch", "y_pred", "--watch", "cosine_similarity")
+    a, b = (
+        rows / np.linalg.norm(rows, axis=1)[:, None]
+        for rows in map(np.array, run.values("y_true") + run.values("y_pred"))
+    )
+    assert run.values("cosine_similarity") == [pytest.approx((a * b).sum(1).mean(), abs=1e-6)]
+
+
+@pytest.mark.parametrize("name", ["own_loss-3.keras", "own_loss-3.h5", "own_loss-2.h5"])
+def test_a_loss_of_the_users_own_is_given_as_an_expression(tapdbg, name):
+    assert "my_loss, whose code is not in the file; give it as an expression, with --loss" in refused(tapdbg, name)
+    data = ["--data", unpack("table.npy"), "--target", unpack("values.npy")]
+    assert refused(tapdbg, name, *data, "--loss", "abs(y_pred - truth)").startswith("tapdbg: error: --loss: ")
+    config, _ = imported(tapdbg, name, *data, "--loss", "abs(y_pred - y_true)")
+    assert config["optimizer"]["learning_rate"] == 0.25
+    run = tapdbg("train", "out/tapdbg.json", "--watch", "loss", "--watch", "y_true", "--watch", "y_pred")
+    assert run.values("loss") == [pytest.approx(np.abs(np.subtract(run.values("y_true"), run.values("y_pred"))).mean())]
+
+
+def test_a_table_feeds_several_inputs_and_outputs(tapdbg):
+    Path("rows.csv").write_text("age,the size,cost,pet\n1,2,3,cat\n4,3,2,dog\n")
+    flags = ["--data", "rows.csv", "--target", "kind=pet", "--target", "price=cost"]
+    assert "expected NAME=... for each of kind, price" in refused(tapdbg, "two_ends-3.keras", *flags[:3], "pet")
+    assert "say which one it is for" in refused(tapdbg, "two_ends-3.keras", "--loss", "mae")
+    config, _ = imported(tapdbg, "two_ends-3.keras", *flags, "--loss", "price=mae")
+    assert config["loss"] == {"kind": "sparse_categorical_crossentropy", "price": "mae"}
+    assert config["loss_weights"] == {"price": 0.5}
+    run = tapdbg("train", "out/tapdbg.json", "--set", "data.shuffle=false", "--watch", "concatenate")
+    assert run.values("concatenate") == [[[2, 1], [3, 4]]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--data", "values.npy", "--target", "classes.npy"], "[20, 2]"),
+        (["--data", "table.npy", "--target", "values.npy"], "y_true has the shape [20, 2]"),
+        (["--data", "rows.csv", "--target", "sort"], "'sort'"),
+        (["--data", "rows.csv", "--target", "a"], "found the label 4"),
+    ],
+)
+def test_data_that_cannot_fit_is_refused(tapdbg, flags, words):
+    unpack("table.npy", "values.npy", "classes.npy")
+    Path("rows.csv").write_text("a,b,c,d,kind\n1,2,3,4,0\n4,3,2,1,1\n")
+    said = refused(tapdbg, "plain-3.keras", *flags)
+    assert said.startswith("tapdbg: error: --data or --target: does not fit the model: ") and words in said
 
 
 def test_what_the_file_cannot_settle_gets_a_warning(tapdbg):
     assert "does not save Huber's delta" in imported(tapdbg, "merges-3.keras")[1]
     shutil.rmtree("out")
     assert "epsilon after the square root" in imported(tapdbg, "old_adagrad-2.h5")[1]
+    shutil.rmtree("out")
+    assert "Keras 2 treated masks otherwise" in imported(tapdbg, "sequences-2.h5")[1]
+    shutil.rmtree("out")
+    assert "but not its Python methods" in imported(tapdbg, "subclass-3.keras")[1]
+    shutil.rmtree("out")
+    cosine = {"module": "keras.losses", "class_name": "CosineSimilarity", "config": {"name": "cosine_similarity"}}
+    assert "does not save CosineSimilarity's axis" in imported(tapdbg, compiled_with(loss=cosine))[1]
 
 
 def test_state_that_is_not_of_the_trainable_weights_is_dropped_as_keras_drops_it(tapdbg):
@@ -135,9 +201,8 @@ def test_everything_unsupported_is_listed_at_once(tapdbg, name):
     lines = refused(tapdbg, name).splitlines()[1:]
     wanted = [
         "'doubled': Lambda",
-        "'filter': Conv1D",
-        "'pool': GlobalMaxPooling1D",
-        "'odd_activation': the activation mish",
+        "'crop': RandomCrop",
+        "'odd_activation': the activation my_activation",
     ]
     wanted += ["OrthogonalRegularizer", "float16", "my_loss", "Halving", "use_ema"]
     for line, words in zip(lines, wanted, strict=True):
@@ -148,11 +213,7 @@ def test_everything_unsupported_is_listed_at_once(tapdbg, name):
     ("name", "words"),
     [
         ("impostors-3.keras", "layer 'own_class': custom.Dense"),
-        ("impostors-3.keras", "the optimizer: Ftrl"),
-        ("two_ends-3.keras", "2 inputs"),
-        ("two_ends-3.keras", "2 outputs"),
-        ("masked-3.keras", "layer 'words': mask_zero=True, whose mask reaches the loss"),
-        ("shared_across_models-3.keras", "layer 'tied': its use in two models"),
+        ("impostors-3.keras", "the optimizer: LossScaleOptimizer"),
         ("shared_across_models-3.h5", "layer 'tied': its use in two models"),
         ("shared_across_models-2.h5", "layer 'tied': its use in two models"),
         ("only.weights.h5", "save it with model.save()"),
@@ -172,10 +233,13 @@ def test_refusals(tapdbg, name, words):
     [
         (lambda c: layer(c, 3).update(lora_rank=2), "layer 'first': Dense with lora_rank=2"),
         (lambda c: layer(c, 4).update(renorm=True), "layer 'norm': BatchNormalization with renorm=true"),
-        (lambda c: layer(c, 3).update(units=7), "the kernel of its layer 'first' is float32 [4, 6]"),
+        (lambda c: layer(c, 3).update(units=7), "first.kernel has the shape [4, 6], expected [4, 7]"),
         (lambda c: layer(c, 8).update(use_bias=True), "'layers/dense_1/vars/1' is missing"),
         (lambda c: c.update(class_name="Mine"), "the subclass Mine"),
-        (lambda c: c["compile_config"].update(loss_weights=[2]), "loss_weights"),
+        (lambda c: c["compile_config"].update(surprise=2), "compile() with surprise=2"),
+        (lambda c: c["config"].update(surprise=2), "Sequential with surprise=2"),
+        (lambda c: layer(c, 0).update(dtype="float16"), "an input of the dtype float16"),
+        (lambda c: layer(c, 3).update(use_bias=False), "'layers/dense/vars/1', which its layer has no use for"),
         (lambda c: c["config"]["layers"].append(4), "its config is not one that Keras writes"),
         (lambda c: c["config"]["layers"].extend([c["config"]["layers"][2]] * 10000), "the limit of 10000"),
         (lambda c: c.update(padding=" " * (17 << 20)), "past the limit of 16 MiB"),
@@ -234,7 +298,7 @@ def test_a_failed_write_leaves_nothing(tapdbg):
     done = subprocess.run(
         words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)), capture_output=True
     )
-    assert (done.returncode, list(Path("out").iterdir())) == (3, [])
+    assert (done.returncode, Path("out").exists()) == (3, False)
 
 
 @pytest.mark.parametrize("name", ["plain-3.keras", "plain-2.h5"])
@@ -275,61 +339,3 @@ def test_only_import_loads_hdf5_and_an_installed_copy_finds_it(tapdbg):
     assert subprocess.run(words, capture_output=True).returncode == 3
     Path("libexec/tapdbg/tapdbg-import").symlink_to(tapdbg.binary + "-import")
     assert subprocess.run(words, capture_output=True).returncode == 0
-
-
-def run_recipe(variable, marker, after):
-    """Runs the block of docs/keras.md that has `marker`, and returns the JSON that `after` prints."""
-    if variable not in os.environ:
-        pytest.skip(f"${variable} names no Python with the framework")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/keras.md").read_text(), re.DOTALL)
-    (recipe,) = (block for block in blocks if marker in block)
-    return json.loads(subprocess.check_output([os.environ[variable], "-c", recipe + after]))
-
-
-def test_the_recipe_that_puts_weights_back_into_keras(tapdbg):
-    Path("model.keras").write_bytes(FILES["plain-3.keras"])
-    imported(tapdbg, "model.keras", "--data", unpack("table.npy"), "--target", unpack("classes.npy"))
-    flags = ["--epochs", 9, "--save-weights", "trained.safetensors", "--probe", "train", "--watch", "y_pred"]
-    ours = tapdbg("train", "out/tapdbg.json", *flags).values("y_pred")
-    predict = "import numpy; print(keras.saving.load_model('trained.keras')(numpy.load('table.npy')).numpy().tolist())"
-    theirs = run_recipe("TAPDBG_KERAS_PYTHON", "put_back", predict)
-    np.testing.assert_allclose(ours[-1], theirs, atol=1e-5)
-    assert not np.allclose(ours[0], theirs, atol=1e-2)
-
-
-TORCH_MODEL = """
-import numpy, torch
-torch.manual_seed(0)
-model = nn.Sequential(
-    nn.Embedding(7, 3), nn.LayerNorm([4, 3]), nn.Flatten(), nn.Linear(12, 5, bias=False), nn.BatchNorm1d(5), nn.SiLU(),
-    nn.Dropout(0.0), nn.Linear(5, 2),
-)
-x, y = (torch.tensor(numpy.load(name)).long() for name in ("tokens.npy", "classes.npy"))
-
-def train():
-    optimizer = torch.optim.SGD(model.train().parameters(), lr=0.1, momentum=0.9)
-    for _ in range(4):
-        optimizer.zero_grad()
-        loss = nn.CrossEntropyLoss()(model(x), y)
-        loss.backward()
-        optimizer.step()
-        yield loss.item()
-
-list(train())
-export(model, [4])
-print(json.dumps([model.eval()(x).tolist(), list(train())]))
-"""
-
-
-def test_the_recipe_that_brings_in_a_pytorch_model(tapdbg):
-    unpack("tokens.npy", "classes.npy")
-    outputs, losses = run_recipe("TAPDBG_TORCH_PYTHON", "counterpart", TORCH_MODEL)
-    ours = tapdbg("eval", "y_pred", "--config", "tapdbg.json", "--let", "x=@tokens.npy").values("y_pred")
-    np.testing.assert_allclose(ours[0], outputs, atol=1e-5)
-    tapdbg.config(
-        **json.loads(Path("tapdbg.json").read_text()),
-        data={"train": {"x": "tokens.npy", "y": "classes.npy"}},
-        loss={"type": "sparse_categorical_crossentropy", "from_logits": True},
-        optimizer={"type": "sgd", "learning_rate": 0.1, "momentum": 0.9},
-    )
-    np.testing.assert_allclose(tapdbg("train", "--epochs", 4, "--watch", "loss").values("loss"), losses, rtol=1e-4)

@@ -13,17 +13,17 @@ FuzzTarget::Seeds import_seeds() {
   return {
       R"(3{"class_name":"Sequential","config":{"layers":[
 {"class_name":"InputLayer","config":{"batch_shape":{"class_name":"__tuple__","items":[null,4]}}},
-{"class_name":"Embedding","config":{"name":"x","input_dim":7,"output_dim":2,"mask_zero":true}},
-{"class_name":"Reshape","config":{"target_shape":[-1],"dtype":{"class_name":"P","config":{"name":"float32"}}}},
-{"class_name":"Rescaling","config":{"scale":{"class_name":"__numpy__","config":{"value":[1,0.5]}},"offset":1}},
-{"class_name":"BatchNormalization","config":{"axis":[1],"gamma_constraint":{"class_name":"MaxNorm"}}},
-{"class_name":"Dense","config":{"units":2,"activation":{"class_name":"ReLU","config":{"max_value":6}},
+{"module":"keras","class_name":"Embedding","config":{"name":"x","input_dim":7,"output_dim":2,"mask_zero":true}},
+{"module":"keras","class_name":"Reshape","config":{"target_shape":[-1],"dtype":{"class_name":"P","config":{"name":"float32"}}}},
+{"module":"keras","class_name":"Rescaling","config":{"scale":{"class_name":"__numpy__","config":{"value":[1,0.5]}},"offset":1}},
+{"module":"keras","class_name":"BatchNormalization","config":{"axis":[1],"gamma_constraint":{"class_name":"MaxNorm"}}},
+{"module":"keras","class_name":"Dense","config":{"units":2,"activation":{"class_name":"ReLU","config":{"max_value":6}},
 "bias_regularizer":{"class_name":"L2","config":{"l2":0.25}},"bias_initializer":{"class_name":"Ones"}}}]},
 "compile_config":{"loss":[{"class_name":"Huber","config":{"reduction":"sum"}}],"metrics":{"y":["acc"]},"optimizer":
 {"class_name":"Adam","config":{"amsgrad":true,"clipnorm":1,"learning_rate":{"class_name":"CosineDecayRestarts",
 "config":{"initial_learning_rate":0.1,"first_decay_steps":2,"m_mul":0.5}}}}}})",
       R"(3{"class_name":"Functional","config":{"layers":[{"class_name":"InputLayer","name":"a","config":{}},
-{"class_name":"Dense","name":"b","config":{"units":2,"activation":"elu"},"inbound_nodes":[
+{"module":"keras","class_name":"Dense","name":"b","config":{"units":2,"activation":"elu"},"inbound_nodes":[
 {"args":[{"class_name":"__keras_tensor__","config":{"keras_history":["a",0,0]}}],"kwargs":{"mask":null}},
 {"args":[["b",0,0]]}]},
 {"module":"keras.src.ops.numpy","class_name":"Add","name":"c","config":{},"inbound_nodes":[{"args":[2,["b",1,0]]}]}],
@@ -47,13 +47,16 @@ void translate_description(std::string_view input) {
   Remarks remarks;
   LayerNames names;
   const KerasLayer model = read_network(description, names, remarks);
-  translate_loss(description.training, remarks);
-  translate_metrics(description.training, remarks);
+  KerasObject compile({{"class_name", "compile()"}, {"config", description.training}}, "the model", remarks);
+  Json config = Json::object();
+  translate_losses(compile, model_outputs(model), {}, config, remarks);
+  translate_metrics(compile, model_outputs(model), config, remarks);
   translate_optimizer(description, 3, remarks);
   if (!remarks.unsupported.empty()) throw InputError("{}", remarks.unsupported.front());
 
   std::set<std::string> earlier{"x"};
-  for (const Json& layer : flatten_network(model, names, remarks)) {
+  config = flatten_network(model, names, remarks);
+  for (const Json& layer : config.at("model")) {
     expect(is_plain_name(layer.at("name")), "a name is fit for expressions");
     expect(earlier.insert(layer.at("name")).second, "each layer has a name of its own");
   }
@@ -62,7 +65,7 @@ void translate_description(std::string_view input) {
 const FuzzTarget kImportTarget("import", import_seeds, [](std::string_view input) {
   try {
     if (!input.empty()) translate_description(input);
-  } catch (const Json::exception& error) {  // import_model() reports these as a config that Keras does not write.
+  } catch (const Json::exception& error) {  // read_model_file() reports these as a config that Keras does not write.
     throw InputError("{}", error.what());
   }
 });

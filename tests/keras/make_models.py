@@ -1,7 +1,7 @@
 """Writes models.tar.xz: models saved by real Keras 3 and Keras 2 in mid-training, and how Keras carried on from each.
 
-Usage: python make_models.py [PATTERN], with tensorflow, keras and tf_keras installed. With a pattern, only the files
-whose names match it are made again.
+Usage: python make_models.py [PATTERN...], with tensorflow, keras and tf_keras installed. With patterns, only the files
+whose names match them are made again.
 """
 
 import fnmatch
@@ -10,6 +10,7 @@ import json
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -42,6 +43,10 @@ def sequential(k, *layers):
 
 def small(k):
     return sequential(k, k.layers.Dense(2, "tanh"), k.layers.Dense(2))
+
+
+def my_loss(y_true, y_pred):
+    return y_pred
 
 
 def train(model, x, y, batches):
@@ -181,6 +186,73 @@ def operators(k):
     return ready(k.Model(x, (1 - a) * b + a / (b + 2.0)), k.optimizers.SGD(0.1))
 
 
+@saved("3.keras 3.h5 2.h5")
+def constants(k):
+    """The Input drops the fractions of the data."""
+    x = k.Input((4,), dtype="int32")
+    z = k.layers.Rescaling(1.5)(x)
+    z = (z - np.array([1, 2, 3, 4], "float32")) / np.array([2, 2, 4, 0.5], "float32") / 2.0
+    z = k.layers.ReLU(float("inf"), 0.5)(z[:, ::-1])
+    return ready(k.Model(x, k.layers.Dense(2)(z)), k.optimizers.SGD(0.01), metrics=["cosine_similarity"])
+
+
+@saved("3.keras")
+def lost_logits(k):
+    """After Flatten, Keras clips the probabilities."""
+    saturated = k.layers.Dense(1, "sigmoid", bias_initializer=k.initializers.Constant(-40))
+    return ready(sequential(k, saturated, k.layers.Flatten()), "sgd", "crossentropy", y="classes")
+
+
+@saved("3.keras")
+def subclass(k):
+    class Mine(k.Model):
+        pass
+
+    x, z, a = k.Input((4,)), k.Input((4,), name="z"), k.Input((4, 1), name="a")
+    inner = k.Model([z, a], k.layers.Dense(2, "softmax")(z - k.layers.Flatten()(a * a)))
+    y = inner({"a": k.layers.LayerNormalization(axis=[-1])(x), "z": x})
+    return ready(Mine(x, y), "adam", "crossentropy", y="classes")
+
+
+@saved()
+def images(k):
+    layers = k.layers
+    model = sequential(
+        k,
+        layers.Reshape((2, 2, 1)),
+        layers.Conv2DTranspose(2, 3, 2, "same", activation="tanh"),
+        layers.ZeroPadding2D(((0, 1), (1, 1))),
+        layers.DepthwiseConv2D(2, depth_multiplier=2, depthwise_regularizer="l2"),
+        layers.SeparableConv2D(2, (1, 2), use_bias=False),
+        layers.MaxPooling2D(),
+        layers.LayerNormalization(axis=[1, -1]),
+        layers.Conv2D(2, 1),
+        layers.GlobalAveragePooling2D(),
+    )
+    return ready(model, k.optimizers.Adam(0.02, epsilon=1e-3))
+
+
+@saved()
+def sequences(k):
+    layers = k.layers
+    x = k.Input((4,), dtype="int32")
+    words = layers.Embedding(7, 2, mask_zero=True)(x)
+    both, *states = layers.Bidirectional(layers.GRU(2, return_sequences=True, return_state=True))(words)
+    z = layers.LSTM(2, return_sequences=True)(both, initial_state=states)
+    z = layers.Add()([z, layers.MultiHeadAttention(2, 2)(z, z, use_causal_mask=True)])
+    z = layers.Attention(use_scale=True)([z, layers.TimeDistributed(layers.Dense(2))(words)])
+    # Keras 2's Adam treats a repeated token otherwise.
+    optimizer = k.optimizers.Adam(0.02, epsilon=1e-3) if k is keras else k.optimizers.SGD(0.1, 0.5)
+    return ready(k.Model(x, layers.SimpleRNN(2)(z)), optimizer, x="tokens")
+
+
+@saved("3.keras")
+def tied(k):
+    x = k.Input((4,))
+    both = k.layers.Dense(4, "tanh", name="both")
+    return ready(k.Model(x, sequential(k, both, k.layers.Dense(2))(sequential(k, k.layers.Dense(4), both)(x))))
+
+
 @saved("3.keras 2.h5")
 def inference_call(k):
     """Keras 2 honours `training=False` in a call during fit(). Keras 3 overrides it."""
@@ -244,6 +316,13 @@ def uncompiled(k):
 
 
 @saved("3.keras 3.h5 2.h5")
+def own_loss(k):
+    model = small(k)
+    model.compile(k.optimizers.Adam(0.25), my_loss)
+    return model
+
+
+@saved("3.keras 3.h5 2.h5")
 def unsupported(k):
     class Halving(k.optimizers.schedules.LearningRateSchedule):
         def __call__(self, step):
@@ -252,16 +331,16 @@ def unsupported(k):
         def get_config(self):
             return {}
 
-    def my_loss(y_true, y_pred):
-        return y_pred
+    def my_activation(x):
+        return x
 
     layers = k.layers
     model = sequential(
         k,
         layers.Lambda(lambda x: x * 2, name="doubled"),
-        layers.Reshape((4, 1)),
-        k.Sequential([layers.Conv1D(1, 2, name="filter"), layers.GlobalMaxPooling1D(name="pool")]),
-        layers.Dense(2, "mish", name="odd_activation"),
+        layers.Reshape((4, 1, 1)),
+        k.Sequential([layers.RandomCrop(2, 1, name="crop"), layers.GlobalMaxPooling2D()]),
+        layers.Dense(2, my_activation, name="odd_activation"),
         layers.Dense(2, name="odd_regularizer", kernel_regularizer=k.regularizers.OrthogonalRegularizer()),
         layers.Dense(2, name="half_precision", dtype="float16"),
         layers.Dense(2, name="fine"),
@@ -278,22 +357,20 @@ def impostors(k):
         pass
 
     model = sequential(k, Dense(2, name="own_class"))
-    model.compile("ftrl", "mse")
+    model.compile(k.optimizers.LossScaleOptimizer(k.optimizers.SGD()), "mse")
     return model
 
 
 @saved("3.keras")
 def two_ends(k):
-    a, b = k.Input((2,)), k.Input((2,))
-    return k.Model([a, b], [k.layers.Dense(1)(a), k.layers.Dense(1)(b)])
+    a, b = k.Input((1,), name="the size"), k.Input((), name="age")
+    both = k.layers.Concatenate()([a, k.layers.Reshape((1,))(b)])
+    model = k.Model([a, b], {"price": k.layers.Dense(1)(both), "kind": k.layers.Dense(2, "softmax")(both)})
+    model.compile("sgd", {"price": "mse", "kind": "crossentropy"}, loss_weights={"price": 0.5, "kind": 1.0})
+    return model
 
 
-@saved("3.keras")
-def masked(k):
-    return sequential(k, k.layers.Embedding(7, 2, mask_zero=True, name="words"), k.layers.Dense(1))
-
-
-@saved("3.keras 3.h5 2.h5")
+@saved("3.h5 2.h5")
 def shared_across_models(k):
     x = k.Input((4,))
     tied = k.layers.BatchNormalization(name="tied")
@@ -330,20 +407,41 @@ for name, change in {
     "compressed": lambda group, name: group.create_dataset(name, data=np.ones((4, 2), ">f4"), compression="gzip"),
 }.items():
     FILES[f"{name}.h5"] = tampered(change)
+
+
+def respelled(rename):
+    """A .keras file whose layers' groups are named as another version or system names them."""
+
+    def make(path):
+        expected = FILES["plain-2.keras"](path)
+        with zipfile.ZipFile(path) as archive:
+            parts = {name: archive.read(name) for name in archive.namelist()}
+        with h5py.File(weights := io.BytesIO(parts["model.weights.h5"]), "r+") as file:
+            for name in list(file["layers"]):
+                file.move(f"layers/{name}", rename(name))
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in (parts | {"model.weights.h5": weights.getvalue()}).items():
+                archive.writestr(name, content)
+        return expected
+
+    return make
+
+
+FILES["from_2_14.keras"] = respelled(lambda name: f"_layer_checkpoint_dependencies/{name}")
+FILES["from_windows.keras"] = respelled(lambda name: f"layers\\{name}")
 FILES["only.weights.h5"] = lambda path: small(keras).save_weights(path)
 
 
 def main():
-    pattern = sys.argv[1] if len(sys.argv) > 1 else "*"
-    content = {}
-    if pattern != "*":
-        with tarfile.open(ARCHIVE) as archive:
-            content = {member.name: archive.extractfile(member).read() for member in archive}
+    patterns = sys.argv[1:] or ["*"]
+    with tarfile.open(ARCHIVE) as archive:
+        kept = [member for member in archive if member.name.removesuffix(".json") in FILES]
+        content = {member.name: archive.extractfile(member).read() for member in kept}
     for name, array in DATA.items():
         np.save(buffer := io.BytesIO(), array)
         content[f"{name}.npy"] = buffer.getvalue()
     with tempfile.TemporaryDirectory() as folder:
-        for name in fnmatch.filter(FILES, pattern):
+        for name in (name for pattern in patterns for name in fnmatch.filter(FILES, pattern)):
             path = Path(folder, name)
             if expected := FILES[name](str(path)):
                 content[f"{name}.json"] = json.dumps(expected).encode()

@@ -2,4 +2,4 @@ pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 find_library(HDF5_HL_LIBRARY hdf5_hl HINTS ${hdf5_LIBRARY_DIRS} REQUIRED)
 
-tapdbg_library(USES config formats LIBRARIES ${HDF5_HL_LIBRARY} PkgConfig::hdf5 PkgConfig::libzip)
+tapdbg_library(USES engine LIBRARIES ${HDF5_HL_LIBRARY} PkgConfig::hdf5 PkgConfig::libzip)

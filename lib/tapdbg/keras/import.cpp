@@ -1,18 +1,21 @@
 #include "tapdbg/keras/import.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/keras/translate.h"
+#include "tapdbg/keras/check.h"
+#include "tapdbg/keras/data_flags.h"
 
 namespace tapdbg {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kImportedConfig = "tapdbg.json";
 constexpr std::string_view kImportedWeights = "weights.safetensors";
 
 std::string on_one_line(const Json& value) {
@@ -36,86 +39,75 @@ std::string config_text(const Json& config) {
   return fmt::format("{{\n{}\n}}\n", join(lines, ",\n"));
 }
 
-// A path from the command line, as a config in `folder` has to give it.
-std::string seen_from(const std::string& folder, const std::string& path, std::string_view flag) {
+// The outermost of the folders on the way to `folder` that do not exist yet; empty if it does.
+fs::path first_missing(const std::string& folder) {
   std::error_code error;
-  if (path.find_first_of("*?[") == std::string::npos && !fs::exists(path, error))
-    throw InputError("{}: there is no file '{}'", flag, path);
-  if (fs::path(path).is_absolute()) return path;
-  const fs::path whole = fs::absolute(path);
-  const fs::path relative = fs::relative(whole.parent_path(), fs::absolute(folder), error);
-  return error ? whole.string() : (relative / whole.filename()).lexically_normal().string();
+  fs::path missing;
+  for (fs::path path = folder; !path.empty() && !fs::exists(fs::symlink_status(path, error)); path = path.parent_path())
+    missing = path;
+  return missing;
 }
 
-bool names_an_array(std::string_view path) {
-  if (path.ends_with(".gz")) path.remove_suffix(3);
-  return path.ends_with(".npy") || path.ends_with("-ubyte") || path.ends_with(".idx");
+// Takes back an import that failed. A folder that has gained other files meanwhile stays.
+void remove_written(const std::string& folder, const fs::path& first_made) {
+  std::error_code error;
+  fs::remove(fs::path(folder) / kImportedWeights, error);
+  for (fs::path path = folder; !first_made.empty(); path = path.parent_path()) {
+    fs::remove(path, error);
+    if (path == first_made) break;
+  }
 }
 
-Json data_entry(const ImportRequest& request) {
-  if (!request.data) {
-    if (request.target) throw InputError("--target needs --data FILE");
-    return {};
-  }
-  const std::string file = seen_from(request.folder, *request.data, "--data");
-  if (names_an_array(file)) {
-    Json arrays{{"x", file}};
-    if (request.target) arrays["y"] = seen_from(request.folder, *request.target, "--target");
-    return {{"train", arrays}};
-  }
-  Json data{{"train", file}};
-  if (const auto& target = request.target) {
-    const std::optional<int64_t> position = parse_integer(*target);
-    data["target"] = position ? Json(*position) : Json(*target);
-  }
-  return data;
-}
-
-ModelTranslation translate_file(const std::string& path) {
-  try {
-    SavedModel saved = open_saved_model(path);
-    return translate_model(saved);
-  } catch (const InputError& error) {
-    if (std::string_view(error.what()).starts_with(path)) throw;
-    throw InputError("{}: {}", path, error.what());
-  } catch (const Json::exception& error) {
-    const std::string_view reason = error.what();
-    throw InputError("{}: its config is not one that Keras writes: {}", path, reason.substr(reason.find(' ') + 1));
-  }
+void write_weights(const std::string& path, const NamedTensors& tensors) {
+  std::vector<std::pair<std::string, TensorView>> views;
+  views.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) views.emplace_back(name, tensor.view());
+  replace_file(path, encode_safetensors(views));
 }
 
 }  // namespace
 
-void import_model(const ImportRequest& request) {
-  const std::string config_path = fs::path(request.folder) / "tapdbg.json";
-  const std::string weights_path = fs::path(request.folder) / kImportedWeights;
-  std::error_code error;
-  for (const std::string& path : {config_path, weights_path})
-    if (fs::exists(fs::symlink_status(path, error)))
-      throw InputError("{}: exists, and import replaces nothing; give -o another folder", path);
+ModelTranslation read_model_file(const ImportRequest& request) {
+  std::error_code unused;
+  for (const std::string_view name : {kImportedConfig, kImportedWeights})
+    if (const fs::path path = fs::path(request.folder) / name; fs::exists(fs::symlink_status(path, unused)))
+      throw InputError("{}: exists, and import replaces nothing; give -o another folder", path.string());
+  try {
+    SavedModel saved = open_saved_model(request.model);
+    return translate_model(saved, request.losses);
+  } catch (const InputError& error) {
+    if (error.place() == request.model || error.place() == "--loss") throw;
+    throw InputError("{}: {}", request.model, error.what());
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    throw InputError("{}: its config is not one that Keras writes: {}", request.model,
+                     reason.substr(reason.find(' ') + 1));
+  }
+}
 
+void write_imported(const ImportRequest& request, ModelTranslation model) {
+  const std::string config_path = fs::path(request.folder) / kImportedConfig;
+  const std::string weights_path = fs::path(request.folder) / kImportedWeights;
   Json config = Json::object();
-  if (const Json data = data_entry(request); !data.is_null()) config["data"] = data;
-  const ModelTranslation model = translate_file(request.model);
+  if (const Json data = data_entry(request, model); !data.is_null()) config["data"] = data;
   config["weights"] = kImportedWeights;
   config.update(model.config);
-  std::string text;
   try {
-    text = config_text(config);
+    config.dump();
   } catch (const Json::type_error&) {
-    throw InputError("--data and --target must be UTF-8 to go into a config");
+    throw InputError("--data, --target and --loss must be UTF-8 to go into a config");
   }
-  std::vector<std::pair<std::string, TensorView>> views;
-  views.reserve(model.tensors.size());
-  for (const auto& [name, tensor] : model.tensors) views.emplace_back(name, tensor.view());
 
+  const fs::path first_made = first_missing(request.folder);
+  std::error_code error;
   fs::create_directories(request.folder, error);
   if (error) throw InputError("-o: cannot make the folder '{}': {}", request.folder, error.message());
-  replace_file(weights_path, encode_safetensors(views));
   try {
-    replace_file(config_path, text);
+    write_weights(weights_path, std::exchange(model.tensors, {}));
+    check_imported(request, model, config);
+    replace_file(config_path, config_text(config));
   } catch (...) {
-    fs::remove(weights_path, error);
+    remove_written(request.folder, first_made);
     throw;
   }
 

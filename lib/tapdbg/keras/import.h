@@ -1,18 +1,26 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
+
+#include "tapdbg/keras/translate.h"
 
 namespace tapdbg {
 
+// With several inputs or outputs, each value of a list starts with NAME=.
 struct ImportRequest {
   std::string model;
   std::string folder;
-  std::optional<std::string> data;
-  std::optional<std::string> target;  // A column, or the file of labels that goes with an array.
+  std::vector<std::string> data;
+  std::vector<std::string> targets;  // Columns, or the files of labels that go with arrays.
+  std::vector<std::string> losses;
 };
 
-// Writes tapdbg.json and weights.safetensors into the folder, or neither. It replaces no file.
-void import_model(const ImportRequest& request);
+// The first half of an import, and the only one that calls the HDF5 library.
+ModelTranslation read_model_file(const ImportRequest& request);
+
+// Writes tapdbg.json and weights.safetensors into the folder if they compile with the data, and otherwise neither. It
+// replaces no file.
+void write_imported(const ImportRequest& request, ModelTranslation model);
 
 }  // namespace tapdbg

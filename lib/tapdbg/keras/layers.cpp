@@ -2,239 +2,351 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
-#include <set>
+#include <utility>
+
+#include "tapdbg/base/text.h"
+#include "tapdbg/keras/layer_parts.h"
+#include "tapdbg/nn/layer.h"
 
 namespace tapdbg {
 namespace {
 
-// "relu" is short for {"type": "relu"}.
-Json shortened(const Json& typed) { return typed.size() == 1 ? typed.at("type") : typed; }
+struct WeightKind {
+  std::string options;      // How the names of its initializer, regularizer and constraint start.
+  std::string initializer;  // Keras's default.
+  std::string switch_name;  // The option that can turn it off.
+};
 
-// Keras 2 makes a list of a single axis.
-Json single_axis(const Json& axis) { return axis.is_array() && axis.size() == 1 ? axis.at(0) : axis; }
+const WeightKind& weight_kind(const std::string& name) {
+  static const std::map<std::string, WeightKind> kKinds{
+      {"kernel", {"kernel", "glorot_uniform"}},
+      {"bias", {"bias", "zeros", "use_bias"}},
+      {"recurrent_kernel", {"recurrent", "orthogonal"}},
+      {"depthwise_kernel", {"depthwise", "glorot_uniform"}},
+      {"pointwise_kernel", {"pointwise", "glorot_uniform"}},
+      {"gamma", {"gamma", "ones", "scale"}},
+      {"beta", {"beta", "zeros", "center"}},
+      {"moving_mean", {"moving_mean", "zeros"}},
+      {"moving_variance", {"moving_variance", "ones"}},
+      {"embeddings", {"embeddings", "random_uniform"}},
+      {"alpha", {"alpha", "zeros"}},
+      {"scale", {"scale", "ones"}},
+  };
+  return kKinds.at(name);
+}
 
-// The activation that an activation layer applies, or null for any other layer.
-Json activation_of_layer(KerasObject& layer) {
-  const std::string& kind = layer.kind();
-  Json activation;
-  if (kind == "ReLU") {
-    activation["type"] = "relu";
-    layer.pass(activation, "max_value");
-    layer.pass(activation, "negative_slope", 0);
-    layer.pass(activation, "threshold", 0);
-  } else if (kind == "ThresholdedReLU") {
-    activation = {{"type", "relu"}, {"threshold", layer.take("theta", 1)}};
-  } else if (kind == "LeakyReLU") {
-    activation = {{"type", "leaky_relu"}, {"negative_slope", layer.take("negative_slope", layer.take("alpha", 0.3))}};
-  } else if (kind == "ELU") {
-    activation["type"] = "elu";
-    layer.pass(activation, "alpha", 1);
-  } else if (kind == "Softmax") {
-    activation["type"] = "softmax";
-    if (const Json axis = single_axis(layer.take("axis", -1)); axis != -1) activation["axis"] = axis;
-  } else if (kind == "Identity") {
-    activation["type"] = "linear";
+void add_weight(LayerTranslation& result, const std::string& name, bool learned = true) {
+  result.weights.push_back({name, fmt::format("vars/{}", result.weights.size()), name, learned});
+}
+
+// Adds the weights of a layer within this one.
+void add_part(LayerTranslation& result, std::vector<LayerWeight> weights, std::string_view name,
+              std::string_view group) {
+  for (LayerWeight& weight : weights) {
+    weight.name.insert(0, name);
+    weight.path.insert(0, group);
+    result.weights.push_back(std::move(weight));
   }
-  return activation.is_null() ? activation : shortened(activation);
 }
 
-Json take_activation(KerasObject& layer) {
-  static const std::set<std::string> kSame{"linear",   "relu",        "leaky_relu", "elu",        "selu",
-                                           "gelu",     "silu",        "sigmoid",    "tanh",       "softplus",
-                                           "softsign", "exponential", "softmax",    "log_softmax"};
-  KerasObject activation = layer.part(layer.take("activation", "linear"));
-  const std::string& kind = activation.kind();
-  if (kSame.contains(kind)) return kind;
-  if (kind == "swish") return "silu";
-  if (kind == "softmax_v2" || kind == "log_softmax_v2") return kind.substr(0, kind.rfind('_'));
-  if (kind == "relu6") return {{"type", "relu"}, {"max_value", 6}};
-  Json translated = kind == "Activation" ? take_activation(activation) : activation_of_layer(activation);
-  if (translated.is_null()) layer.refuse("the activation " + kind);
-  return translated;
-}
-
-void pass_regularizer(KerasObject& layer, Json& entry, const std::string& option) {
-  const Json given = layer.take(option);
-  if (given.is_null()) return;
-  KerasObject regularizer = layer.part(given);
-  const std::string& kind = regularizer.kind();
-  if (kind != "L1" && kind != "L2" && kind != "L1L2") return layer.refuse("the regularizer " + kind);
-  Json factors;
-  regularizer.pass(factors, "l1", 0);
-  regularizer.pass(factors, "l2", 0);
-  regularizer.finish();
-  if (!factors.is_null()) entry[option] = factors;
-}
-
-void pass_constraint(KerasObject& layer, Json& entry, const std::string& option) {
-  static const std::set<std::string> kKinds{"MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm"};
-  const Json given = layer.take(option);
-  if (given.is_null()) return;
-  KerasObject constraint = layer.part(given);
-  if (!kKinds.contains(constraint.kind())) return layer.refuse("the constraint " + constraint.kind());
-  Json translated{{"type", keras_snake_case(constraint.kind())}};
-  for (const char* key : {"min_value", "max_value", "rate"}) constraint.pass(translated, key);
-  constraint.pass(translated, "axis", 0);
-  constraint.finish();
-  entry[option] = shortened(translated);
-}
-
-// The weights come from the file, so an initializer matters only to someone who starts afresh. One that tapdbg lacks is
-// no reason to refuse a model.
-void pass_initializer(KerasObject& layer, Json& entry, const std::string& option, std::string_view usual) {
-  static const std::set<std::string> kKinds{
-      "Zeros",        "Ones",          "Constant", "RandomNormal", "RandomUniform", "TruncatedNormal", "Orthogonal",
-      "GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform",    "LecunNormal",   "LecunUniform"};
-  KerasObject initializer = layer.part(layer.take(option));
-  if (!kKinds.contains(initializer.kind())) return;
-  Json translated{{"type", keras_snake_case(initializer.kind())}};
-  for (const auto& [key, plain] : std::map<std::string, double>{
-           {"gain", 1}, {"mean", 0}, {"stddev", 0.05}, {"minval", -0.05}, {"maxval", 0.05}, {"value", 0}})
-    if (const Json value = initializer.take(key); value.is_number() && value != plain) translated[key] = value;
-  if (shortened(translated) != usual) entry[option] = shortened(translated);
-}
-
-void add_weight(KerasObject& layer, LayerTranslation& result, const std::string& weight, std::string_view initializer,
-                bool present = true) {
+void take_weight(KerasObject& layer, LayerTranslation& result, const std::string& name) {
+  const WeightKind& kind = weight_kind(name);
+  const bool present = result.entry.value(kind.switch_name, Json()) != false;
   Json unused;
   Json& entry = present ? result.entry : unused;
-  pass_initializer(layer, entry, weight + "_initializer", initializer);
-  pass_regularizer(layer, entry, weight + "_regularizer");
-  pass_constraint(layer, entry, weight + "_constraint");
-  if (present) result.weights.push_back(weight);
+  pass_initializer(layer, entry, kind.options + "_initializer", kind.initializer);
+  pass_regularizer(layer, entry, kind.options + "_regularizer");
+  pass_constraint(layer, entry, kind.options + "_constraint");
+  if (present) add_weight(result, name, !name.starts_with("moving_"));
 }
 
-void translate_dense(KerasObject& layer, LayerTranslation& result) {
-  layer.pass(result.entry, "units");
-  if (const Json activation = take_activation(layer); activation != "linear") result.entry["activation"] = activation;
-  layer.pass(result.entry, "use_bias", true);
-  add_weight(layer, result, "kernel", "glorot_uniform");
-  add_weight(layer, result, "bias", "zeros", !result.entry.contains("use_bias"));
+// Moves an option to the entry, unless it has Keras's default.
+void pass_layer_option(KerasObject& layer, Json& entry, const std::string& option, const Json& usual) {
+  if (option.ends_with("activation") || option == "axis") {
+    const Json value = option == "axis" ? take_axis(layer, usual) : take_activation(layer, option);
+    if (value != usual) entry[option] = value;
+    return;
+  }
+  layer.pass(entry, option, usual);
+  const Json value = entry.value(option, Json());
+  if (usual == 1 && value.is_array() && std::count(value.begin(), value.end(), 1) == std::ssize(value))
+    entry.erase(option);
 }
 
-void translate_gamma_and_beta(KerasObject& layer, LayerTranslation& result) {
-  Json& entry = result.entry;
-  if (const Json axis = single_axis(layer.take("axis", -1)); axis != -1) entry["axis"] = axis;
-  layer.pass(entry, "epsilon", 0.001);
-  layer.pass(entry, "center", true);
-  layer.pass(entry, "scale", true);
-  layer.pass(entry, "rms_scaling", false);
-  const bool rms = entry.contains("rms_scaling");
-  add_weight(layer, result, "gamma", "ones", !entry.contains("scale") || rms);
-  add_weight(layer, result, "beta", "zeros", !entry.contains("center") && !rms);
+// What a kind of layer needs beyond the table below.
+
+void convolution(KerasObject& layer, LayerTranslation& result) {
+  layer.ignore({"kernel_initializer"});  // Keras 2 saves one for kinds that have no such kernel.
+  if (result.entry.at("type").get<std::string>().starts_with("depthwise"))
+    result.weights.front().name = result.weights.front().saved_as = "kernel";
 }
 
-void translate_batch_normalization(KerasObject& layer, LayerTranslation& result) {
-  layer.pass(result.entry, "momentum", 0.99);
-  translate_gamma_and_beta(layer, result);
+void batch_normalization(KerasObject& layer, LayerTranslation& result) {
   if (result.entry.value("axis", Json()).is_array()) layer.refuse("BatchNormalization over several axes");
-  add_weight(layer, result, "moving_mean", "zeros");
-  add_weight(layer, result, "moving_variance", "ones");
   layer.ignore({"synchronized", "renorm_momentum", "renorm_clipping"});
 }
 
-void translate_normalization(KerasObject& layer, LayerTranslation& result) {
-  const Json axis = single_axis(layer.take("axis"));
-  if (axis != -1) result.entry["axis"] = axis.empty() ? Json() : axis;
-  layer.pass(result.entry, "mean");
-  layer.pass(result.entry, "variance");
-  layer.pass(result.entry, "invert", false);
-  if (!result.entry.contains("mean")) result.weights = {"mean", "variance", "count"};
+void layer_normalization(KerasObject& layer, LayerTranslation& result) {
+  if (result.entry.contains("rms_scaling")) {
+    result.entry.erase("scale");  // Both are overruled.
+    result.entry["center"] = false;
+  }
+  take_weight(layer, result, "gamma");
+  take_weight(layer, result, "beta");
 }
 
-void translate_embedding(KerasObject& layer, LayerTranslation& result) {
-  layer.pass(result.entry, "input_dim");
-  layer.pass(result.entry, "output_dim");
-  add_weight(layer, result, "embeddings", "random_uniform");
-  result.makes_mask = layer.take("mask_zero") == true;
-  layer.ignore({"input_length"});
+void normalization(KerasObject& layer, LayerTranslation& result) {
+  if (const Json axis = take_axis(layer, {}); axis != -1) result.entry["axis"] = axis.empty() ? Json() : axis;
+  if (result.entry.contains("mean")) return;
+  for (const char* name : {"mean", "variance", "count"}) add_weight(result, name, false);
 }
 
-void translate_prelu(KerasObject& layer, LayerTranslation& result) {
-  result.entry["type"] = "prelu";
-  layer.pass(result.entry, "shared_axes");
-  add_weight(layer, result, "alpha", "zeros");
+void recurrent(KerasObject& layer, LayerTranslation& result) {
+  layer.ignore({"unroll", "use_cudnn", "implementation"});
+  add_part(result, std::exchange(result.weights, {}), "", "cell/");
+  result.parameters = {"sequences", "initial_state", "mask", "training"};
 }
 
-void translate_dropout(KerasObject& layer, LayerTranslation& result) {
-  for (const char* option : {"rate", "noise_shape", "seed"}) layer.pass(result.entry, option);
+LayerTranslation translate_wrapped(KerasObject& wrapper, const Json& serialized) {
+  KerasObject inner = wrapper.part(serialized);
+  const bool trainable = inner.take("trainable", true) == true;
+  LayerTranslation result = translate_layer(inner, 0);
+  if (trainable) return result;
+  if (!result.weights.empty()) result.entry["trainable"] = false;
+  for (LayerWeight& weight : result.weights) weight.learned = false;
+  return result;
 }
 
-void translate_flatten(KerasObject& layer, LayerTranslation&) {
-  if (layer.take("data_format") == "channels_first") layer.refuse("Flatten with data_format=\"channels_first\"");
+void bidirectional(KerasObject& layer, LayerTranslation& result) {
+  if (const Json mode = layer.take("merge_mode"); mode != "concat") result.entry["merge_mode"] = mode;
+  LayerTranslation forward = translate_wrapped(layer, layer.take("layer"));
+  const Json given = layer.take("backward_layer");
+  LayerTranslation backward = given.is_null() ? forward : translate_wrapped(layer, given);
+  for (Json* entry : {&forward.entry, &backward.entry}) entry->erase("zero_output_for_mask");  // The wrapper sets it.
+  result.entry["layer"] = forward.entry;
+  // As a rule the backward layer is the forward one, turned round.
+  Json turned = backward.entry;
+  if (!given.is_null() && (turned.erase("go_backwards") == 0 || turned != forward.entry))
+    result.entry["backward_layer"] = backward.entry;
+  add_part(result, forward.weights, "forward.", "forward_layer/");
+  add_part(result, backward.weights, "backward.", "backward_layer/");
+  result.parameters = forward.parameters;
 }
 
-void translate_rescaling(KerasObject& layer, LayerTranslation& result) {
-  const Json offset = layer.take("offset", 0);
-  const std::string scaled = "input * " + literal(layer.take("scale"));
-  result.entry = {{"type", "lambda"}, {"expr", offset == 0 ? scaled : scaled + " + " + literal(offset)}};
+void time_distributed(KerasObject& layer, LayerTranslation& result) {
+  LayerTranslation inner = translate_wrapped(layer, layer.take("layer"));
+  inner.entry.erase("activity_regularizer");  // Keras never applies it.
+  result.entry["layer"] = inner.entry;
+  add_part(result, inner.weights, "", "layer/");
 }
 
-bool translate_single_input(KerasObject& layer, LayerTranslation& result) {
-  using Translate = void (*)(KerasObject&, LayerTranslation&);
-  static const std::map<std::string, Translate> kLayers{
-      {"Activation", [](KerasObject& l, LayerTranslation& r) { r.entry["activation"] = take_activation(l); }},
-      {"BatchNormalization", translate_batch_normalization},
-      {"Dense", translate_dense},
-      {"Dropout", translate_dropout},
-      {"Embedding", translate_embedding},
-      {"Flatten", translate_flatten},
-      {"LayerNormalization", translate_gamma_and_beta},
-      {"Normalization", translate_normalization},
-      {"PReLU", translate_prelu},
-      {"Rescaling", translate_rescaling},
-      {"Reshape", [](KerasObject& l, LayerTranslation& r) { l.pass(r.entry, "target_shape"); }},
+void multi_head_attention(KerasObject& layer, LayerTranslation& result) {
+  layer.ignore({"query_shape", "key_shape", "value_shape", "flash_attention"});
+  Json& entry = result.entry;
+  if (entry.value("value_dim", Json()) == entry.value("key_dim", Json())) entry.erase("value_dim");
+  const std::vector<LayerWeight> dense = std::exchange(result.weights, {});
+  add_part(result, dense, "query.", "query_dense/");
+  add_part(result, dense, "key.", "key_dense/");
+  if (entry.contains("use_gate")) add_part(result, dense, "gate.", "gate_dense/");
+  add_part(result, dense, "value.", "value_dense/");
+  add_part(result, dense, "attention_output.", "output_dense/");
+  result.input_parameters = 3;
+  result.parameters = split_at(layer.by_keras2() ? "query value key attention_mask"
+                                                 : "query value key query_mask value_mask key_mask attention_mask",
+                               ' ');
+  result.parameters.insert(result.parameters.end(), {"return_attention_scores", "training", "use_causal_mask"});
+}
+
+void attention(KerasObject& layer, LayerTranslation& result) {
+  const bool additive = layer.kind() == "AdditiveAttention";
+  if (!layer.has("use_scale")) layer.refuse("a class of your own named " + layer.kind());
+  layer.pass(result.entry, "use_scale", additive);
+  if (layer.take("causal") == true) result.entry["use_causal_mask"] = true;  // Keras 2.9 and before.
+  if (result.entry.value("use_scale", Json(additive)) == true) add_weight(result, "scale");
+  if (result.entry.value("score_mode", Json()) == "concat") add_weight(result, "concat_score_weight");
+  result.parameters = {"inputs", "mask", "training", "return_attention_scores", "use_causal_mask"};
+}
+
+void einsum_dense(KerasObject& layer, LayerTranslation& result) {
+  take_weight(layer, result, "kernel");
+  LayerTranslation without_bias;
+  take_weight(layer, result.entry.contains("bias_axes") ? result : without_bias, "bias");
+}
+
+void activity_regularization(KerasObject& layer, LayerTranslation& result) {
+  Json factors = Json::object();
+  for (const char* option : {"l1", "l2"}) layer.pass(factors, option, 0);
+  result.entry = {{"type", "activation"}, {"activation", "linear"}, {"activity_regularizer", factors}};
+}
+
+// Three layers that keras.applications defines.
+void layer_scale(KerasObject& layer, LayerTranslation& result) {
+  result.entry = {{"type", "einsum_dense"},
+                  {"equation", "...c,c->...c"},
+                  {"output_shape", layer.take("projection_dim")},
+                  {"kernel_initializer", {{"type", "constant"}, {"value", layer.take("init_values")}}}};
+  result.weights = {{"kernel", "vars/0", ""}};
+}
+
+void stochastic_depth(KerasObject& layer, LayerTranslation& result) {
+  result.entry = {{"type", "dropout"}, {"rate", layer.take("drop_path_rate")}};
+}
+
+void scaled_sum(KerasObject& layer, LayerTranslation& result) {
+  result.entry = {{"type", "lambda"}, {"expr", "{} + {} * " + literal(layer.take("scale"))}};
+}
+
+struct LayerKind {
+  std::string classes;  // A # stands for 1, 2 and 3.
+  std::string options;  // With Keras's defaults, as the inside of a JSON object.
+  std::string weights;
+  void (*rest)(KerasObject&, LayerTranslation&) = nullptr;
+};
+
+std::vector<LayerKind> list_layer_kinds() {
+  const std::string format = R"("data_format":"channels_last")";
+  const std::string window = R"("kernel_size":null,"strides":1,"padding":"valid","dilation_rate":1,"groups":1,)"
+                             R"("depth_multiplier":1,"output_padding":null,"activation":"linear","use_bias":true,)";
+  const std::string conv = R"("filters":null,)" + window + format;
+  const std::string affine = R"("axis":-1,"epsilon":0.001,"center":true,"scale":true)";
+  const std::string rnn = R"("units":null,"activation":"tanh","use_bias":true,"dropout":0,"recurrent_dropout":0,)"
+                          R"("return_sequences":false,"return_state":false,"go_backwards":false,"stateful":false,)"
+                          R"("zero_output_for_mask":false)";
+  const std::string gated = rnn + R"(,"recurrent_activation":"sigmoid",)";
+  return {
+      {"Dense", R"("units":null,"activation":"linear","use_bias":true)", "kernel bias"},
+      {"EinsumDense", R"("equation":null,"output_shape":null,"activation":"linear","bias_axes":null)", "",
+       einsum_dense},
+      {"Embedding", R"("input_dim":null,"output_dim":null,"mask_zero":false)", "embeddings"},
+      {"PReLU", R"("shared_axes":null)", "alpha"},
+      {"Conv#D Conv#DTranspose", conv, "kernel bias"},
+      {"DepthwiseConv#D", conv, "depthwise_kernel bias", convolution},
+      {"SeparableConv#D", conv, "depthwise_kernel pointwise_kernel bias", convolution},
+      {"MaxPooling#D AveragePooling#D", R"("pool_size":null,"strides":null,"padding":"valid",)" + format},
+      {"GlobalMaxPooling#D GlobalAveragePooling#D", R"("keepdims":false,)" + format},
+      {"AdaptiveMaxPooling#D AdaptiveAveragePooling#D", R"("output_size":null,)" + format},
+      {"CenterCrop", R"("height":null,"width":null,)" + format},
+      {"UpSampling#D", R"("size":null,"interpolation":"nearest",)" + format},
+      {"Resizing", R"("height":null,"width":null,"interpolation":"bilinear","crop_to_aspect_ratio":false,)"
+                   R"("pad_to_aspect_ratio":false,"fill_mode":"constant","fill_value":0,"antialias":false,)" +
+                       format},
+      {"ZeroPadding#D", R"("padding":null,)" + format},
+      {"Cropping#D", R"("cropping":null,)" + format},
+      {"Flatten", format},
+      {"Reshape", R"("target_shape":null)"},
+      {"Permute", R"("dims":null)"},
+      {"RepeatVector", R"("n":null)"},
+      {"Rescaling", R"("scale":null,"offset":0)"},
+      {"Masking", R"("mask_value":0)"},
+      {"Dropout AlphaDropout GaussianDropout SpatialDropout#D",
+       R"("rate":null,"noise_shape":null,"seed":null,)" + format},
+      {"GaussianNoise", R"("stddev":null,"seed":null)"},
+      {"BatchNormalization", R"("momentum":0.99,)" + affine, "gamma beta moving_mean moving_variance",
+       batch_normalization},
+      {"LayerNormalization", affine + R"(,"rms_scaling":false)", "", layer_normalization},
+      {"GroupNormalization", R"("groups":null,)" + affine, "gamma beta"},
+      {"RMSNormalization", R"("axis":-1,"epsilon":1e-6)", "scale"},
+      {"UnitNormalization", R"("axis":-1)"},
+      {"Normalization", R"("mean":null,"variance":null,"invert":false)", "", normalization},
+      {"SimpleRNN", rnn, "kernel recurrent_kernel bias", recurrent},
+      {"LSTM", gated + R"("unit_forget_bias":true)", "kernel recurrent_kernel bias", recurrent},
+      {"GRU", gated + R"("reset_after":true)", "kernel recurrent_kernel bias", recurrent},
+      {"Bidirectional", "", "", bidirectional},
+      {"TimeDistributed", "", "", time_distributed},
+      {"MultiHeadAttention",
+       R"("num_heads":null,"key_dim":null,"value_dim":null,"dropout":0,"use_bias":true,)"
+       R"("output_shape":null,"attention_axes":null,"use_gate":false,"sliding_window":null)",
+       "kernel bias", multi_head_attention},
+      {"GroupQueryAttention",
+       R"("head_dim":null,"num_query_heads":null,"num_key_value_heads":null,"dropout":0,)"
+       R"("use_bias":true,"use_gate":false,"sliding_window":null)",
+       "kernel bias", multi_head_attention},
+      {"Attention AdditiveAttention", R"("score_mode":"dot","dropout":0)", "", attention},
+      {"Add Subtract Multiply Average Maximum Minimum"},
+      {"Concatenate", R"("axis":-1)"},
+      {"Dot", R"("axes":null,"normalize":false)"},
+      {"ActivityRegularization", "", "", activity_regularization},
+      {"Softmax", R"("axis":-1)"},
+      {"LayerScale", "", "", layer_scale},
+      {"StochasticDepth", "", "", stochastic_depth},
+      {"CustomScaleLayer", "", "", scaled_sum},
   };
-  if (const auto found = kLayers.find(layer.kind()); found != kLayers.end()) {
-    result.entry["type"] = keras_snake_case(layer.kind());
-    found->second(layer, result);
-  } else if (const Json activation = activation_of_layer(layer); !activation.is_null()) {
-    result.entry = {{"type", "activation"}, {"activation", activation}};
-  } else {
-    return false;
-  }
-  pass_regularizer(layer, result.entry, "activity_regularizer");
-  return true;
 }
 
-bool translate_merge(KerasObject& layer, LayerTranslation& result, bool is_operator) {
-  static const std::map<std::string, std::string> kSigns{
-      {"Add", " + "}, {"Subtract", " - "}, {"Multiply", " * "}, {"TrueDivide", " / "}, {"Divide", " / "}};
-  if (layer.kind() == "Concatenate") {
-    result = {.between = ", ",
-              .before = "concatenate([",
-              .after = fmt::format("], axis={})", literal(layer.take("axis", -1)))};
-  } else if (layer.kind() == "Average" && !is_operator) {
-    result = {.between = " + ", .before = "(", .after = ")", .averages = true, .aligns_ranks = true};
-  } else if (kSigns.contains(layer.kind())) {
-    result = {.between = kSigns.at(layer.kind()), .aligns_ranks = !is_operator};
-  }
-  return !result.between.empty();
+const LayerKind* find_layer_kind(std::string name) {
+  static const std::vector<LayerKind> kKinds = list_layer_kinds();
+  if (const size_t digit = name.find_first_of("123"); digit != std::string::npos) name[digit] = '#';
+  const auto found = std::ranges::find_if(
+      kKinds, [&](const LayerKind& kind) { return std::ranges::count(split_at(kind.classes, ' '), name) > 0; });
+  return found == kKinds.end() ? nullptr : &*found;
 }
 
-void require_float32(KerasObject& layer) {
-  const Json dtype = layer.take("dtype", "float32");
-  const Json name = dtype.is_object() ? layer.part(dtype).take("name") : dtype;
-  if (name != "float32") layer.refuse(fmt::format("the dtype {}; tapdbg computes in float32", name.dump()));
+// RNN(LSTMCell(...)) is an LSTM. Null for any other cell.
+Json with_cell_merged(KerasObject& layer) {
+  KerasObject cell = layer.part(layer.take("cell"));
+  const std::string& kind = cell.kind();
+  if (kind != "LSTMCell" && kind != "GRUCell" && kind != "SimpleRNNCell") return {};
+  require_float32(cell);
+  cell.ignore({"name", "trainable"});
+  Json options = Json::object();
+  for (KerasObject* source : {&layer, &cell})
+    for (const std::string& option : source->options()) options[option] = source->take(option);
+  return {{"class_name", kind.substr(0, kind.rfind("Cell"))}, {"config", options}};
+}
+
+void translate_by_table(KerasObject& layer, const LayerKind& kind, LayerTranslation& result) {
+  Json& entry = result.entry;
+  const auto known = layers().find(layer.kind());
+  entry["type"] = known ? layers().spellings()[*known].front() : layer.kind();
+  const bool before_reset_after = layer.kind() == "GRU" && !layer.has("reset_after");
+  const Json options = Json::parse("{" + kind.options + "}");
+  for (const auto& [option, usual] : options.items())
+    if (layer.has(option)) pass_layer_option(layer, entry, option, usual);
+  if (before_reset_after) entry["reset_after"] = false;
+  for (const std::string& weight : split_at(kind.weights, ' '))
+    if (!weight.empty()) take_weight(layer, result, weight);
+  if (kind.rest != nullptr) kind.rest(layer, result);
 }
 
 }  // namespace
 
-LayerTranslation translate_layer(KerasObject& layer, bool is_operator) {
+LayerTranslation translate_layer(KerasObject& layer, size_t input_rank) {
   LayerTranslation result;
-  if (translate_merge(layer, result, is_operator) || (!is_operator && translate_single_input(layer, result))) {
-    require_float32(layer);
-    layer.ignore({"name", "batch_input_shape", "batch_shape", "input_shape", "autocast"});
-    layer.finish();
-  } else {
-    layer.refuse(is_operator ? "the operation " + layer.kind() : layer.kind());
+  Json& entry = result.entry;
+  if (const Json merged = layer.kind() == "RNN" ? with_cell_merged(layer) : Json(); !merged.is_null()) {
+    KerasObject whole = layer.part(merged);
+    return translate_layer(whole, input_rank);
   }
+  if (const LayerKind* kind = find_layer_kind(layer.kind())) {
+    translate_by_table(layer, *kind, result);
+  } else if (const Json activation = activation_of_layer(layer); !activation.is_null()) {
+    entry = {{"type", "activation"}, {"activation", activation}};
+  }
+  if (entry.empty() || !layers().find(entry.at("type").get<std::string>())) {
+    layer.refuse(layer.kind());
+    return {{{"type", "lambda"}}};
+  }
+  if (layer.kind() == "StochasticDepth") {
+    entry["noise_shape"] = Json::array_t(input_rank > 0 ? input_rank : 4, 1);
+    entry["noise_shape"][0] = nullptr;
+  }
+  if (layer.kind() == "Softmax") result.parameters = {"inputs", "mask"};
+  pass_regularizer(layer, entry, "activity_regularizer");
+  if (!layer_has_option(entry.at("type"), "seed")) entry.erase("seed");
+  for (const auto& [option, value] : entry.items())
+    if (option != "type" && !layer_has_option(entry.at("type"), option)) layer.refuse_option(option, value);
+  require_float32(layer);
+  // The run's seed decides the draws, and the model's input has the shape.
+  layer.ignore({"name", "seed", "autocast", "batch_input_shape", "batch_shape", "input_shape", "input_length"});
+  layer.finish();
   return result;
 }
 
-bool is_learned(std::string_view weight) {
-  return !weight.starts_with("moving_") && weight != "mean" && weight != "variance" && weight != "count";
+bool layer_has_option(const std::string& type, const std::string& option) {
+  const std::optional<size_t> kind = layers().find(type);
+  return kind && std::ranges::count(layers().option_names(*kind), option) > 0;
 }
 
 }  // namespace tapdbg

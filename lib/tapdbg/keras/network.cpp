@@ -5,69 +5,42 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/keras/layer_parts.h"
+#include "tapdbg/lang/syntax.h"
 
 namespace tapdbg {
 namespace {
 
-bool is_tensor_address(const Json& value) {
-  return value.is_array() && value.size() >= 3 && value.at(0).is_string() && value.at(1).is_number();
+bool is_keras_model(const KerasObject& object) {
+  return object.kind() == "Sequential" || object.kind() == "Functional" || object.kind() == "Model";
 }
 
-// Visits the leaves of nested arguments in the order in which Keras flattens them.
-template <typename Visit>
-void for_each_argument(const Json& value, const Visit& visit) {
-  if (value.is_object() && value.value("class_name", Json()) == "__keras_tensor__") {
-    visit(value.at("config").at("keras_history"));
-  } else if (value.is_object()) {
-    std::map<std::string, const Json*> sorted;
-    for (const auto& [key, item] : value.items()) sorted[key] = &item;
-    for (const auto& entry : sorted) for_each_argument(*entry.second, visit);
-  } else if (value.is_array() && !is_tensor_address(value)) {
-    for (const Json& item : value) for_each_argument(item, visit);
-  } else if (!value.is_null()) {
-    visit(value);
-  }
-}
-
-std::vector<TensorSource> sources_in(const Json& arguments) {
-  std::vector<TensorSource> sources;
-  for_each_argument(arguments, [&](const Json& leaf) {
-    if (is_tensor_address(leaf))
-      sources.push_back({leaf.at(0), leaf.at(1).get<uint32_t>(), leaf.at(2).get<uint32_t>()});
-    else
-      sources.push_back({.constant = literal(leaf)});
-  });
-  return sources;
+KerasLayer::Kind kind_of(const KerasObject& object) {
+  using enum KerasLayer::Kind;
+  if (object.kind() == "InputLayer") return input;
+  if (object.kind() == "Sequential") return sequential;
+  if (object.has("layers") && object.has("input_layers") && object.has("output_layers")) return functional;
+  return is_operation(object) ? operation : layer;
 }
 
 class NetworkReader {
  public:
-  NetworkReader(bool by_keras2, LayerNames& names, Remarks& remarks)
-      : by_keras2_(by_keras2), names_(names), remarks_(remarks) {}
+  NetworkReader(LayerNames& names, Remarks& remarks) : names_(names), remarks_(remarks) {}
 
   KerasLayer read_top(const Json& serialized) {
     KerasLayer top;
     KerasObject object(serialized, "the model", remarks_);
     top.kind = kind_of(object);
-    if (top.kind == KerasLayer::Kind::layer) {
+    if (top.kind != KerasLayer::Kind::sequential && top.kind != KerasLayer::Kind::functional) {
       object.refuse(fmt::format("the subclass {}, whose code is not in the file", object.kind()));
       return top;
     }
     top.trainable = object.take("trainable", true);
     read_model(serialized, object, top, !top.trainable);
-    if (top.inputs.size() > 1) object.refuse(fmt::format("{} inputs; a config has one, x", top.inputs.size()));
-    if (top.outputs.size() > 1) object.refuse(fmt::format("{} outputs; a config has one, y_pred", top.outputs.size()));
     return top;
   }
 
  private:
-  static KerasLayer::Kind kind_of(const KerasObject& object) {
-    using enum KerasLayer::Kind;
-    if (object.kind() == "InputLayer") return input;
-    if (object.kind() == "Sequential") return sequential;
-    return (object.kind() == "Functional" || object.kind() == "Model") && object.has("layers") ? functional : layer;
-  }
-
   void read_model(const Json& serialized, KerasObject& object, KerasLayer& model, bool frozen) {
     // Before Keras 2.2.3, the config of a Sequential model was the bare list.
     const Json entries = object.take("layers", serialized.at("config"));
@@ -84,104 +57,136 @@ class NetworkReader {
       const Json& config = entry.at("config");
       layer.keras_name = entry.value("name", config.is_object() ? config.value("name", "") : "");
       if (entry.at("class_name") != "InputLayer") layer.name = names_.claim(layer.keras_name, model.name);
-      const std::string group = keras_snake_case(entry.at("class_name").get<std::string>());
+      std::string group = keras_snake_case(entry.at("class_name").get<std::string>());
+      if (group == "group_query_attention") group = "grouped_query_attention";  // The name of its Python class.
       const int earlier = groups[group]++;
       layer.group = fmt::format("{}layers/{}{}/", model.group, group, earlier ? fmt::format("_{}", earlier) : "");
+      layer.scope = model.scope;
+      for (const Json& node : entry.value("inbound_nodes", Json::array())) layer.calls.push_back(read_call(node));
     }
     for (size_t i = 0; i < entries.size(); ++i) read_layer(entries.at(i), model.layers[i], frozen);
 
-    model.inputs = sources_in(object.take("input_layers"));
-    model.outputs = sources_in(object.take("output_layers"));
-    renumber_calls(model);
+    model.inputs = read_argument(object.take("input_layers"));
+    model.outputs = read_argument(object.take("output_layers"));
+    link_calls(model);
     if (!model.layers.empty()) model.input_shape = model.layers.front().input_shape;
-    if (model.input_shape.is_null()) model.input_shape = object.take("build_input_shape");
+    if (const Json built = object.take("build_input_shape"); model.input_shape.is_null()) model.input_shape = built;
+    if (!is_keras_model(object))
+      return object.warn(fmt::format(
+          "the file has the layers of the subclass {}, but not its Python methods, such as call or train_step",
+          object.kind()));
+    require_float32(object);
+    object.ignore({"name"});
+    object.finish();
   }
 
   void read_layer(const Json& entry, KerasLayer& layer, bool frozen) {
+    using Kind = KerasLayer::Kind;
     KerasObject object(entry, fmt::format("layer '{}'", layer.keras_name), remarks_);
-    const size_t refused = remarks_.unsupported.size();
     layer.kind = kind_of(object);
-    if (layer.kind == KerasLayer::Kind::layer && layer.name != layer.keras_name)
-      remarks_.notes.push_back(fmt::format("layer '{}' is named {}", layer.keras_name, layer.name));
     layer.trainable = object.take("trainable", true) == true && !frozen;
     layer.input_shape = object.take("batch_shape", object.take("batch_input_shape"));
-    if (layer.kind == KerasLayer::Kind::input) {
-      if (object.take("dtype") == "string") object.refuse("an input of strings");
-      if (object.take("ragged") == true) object.refuse("a ragged input");
-    } else if (layer.kind == KerasLayer::Kind::layer) {
-      const Json module = entry.value("module", Json());
-      const bool is_operator = module.is_string() && module.get<std::string>().starts_with("keras.src.ops");
-      layer.translation = translate_layer(object, is_operator);
+    // In Keras 3 a layer that is thawed inside a frozen inner model does train.
+    const bool frozen_within = remarks_.by_keras2 ? !layer.trainable : frozen;
+    if (const Json inner = model_within(object); !inner.is_null()) {
+      layer.translation.entry = {{"type", "time_distributed"}};
+      layer.layers.push_back({.keras_name = layer.keras_name,
+                              .name = layer.name,
+                              .scope = fmt::format("{}{}.", layer.scope, layer.name),
+                              .group = layer.group + "layer/"});
+      read_layer(inner, layer.layers.front(), frozen_within);
+    } else if (layer.kind == Kind::input) {
+      read_input(object, layer);
+    } else if (layer.kind == Kind::sequential || layer.kind == Kind::functional) {
+      read_model(entry, object, layer, frozen_within);
     } else {
-      // In Keras 3 a layer that is thawed inside a frozen inner model does train.
-      read_model(entry, object, layer, by_keras2_ ? !layer.trainable : frozen);
+      if (layer.name != layer.keras_name)
+        remarks_.notes.push_back(fmt::format("layer '{}' is named {}", layer.keras_name, layer.name));
+      if (layer.kind == Kind::operation)
+        layer.operation = translate_operation(object);
+      else
+        layer.translation = translate_layer(object, rank_of_input(layer));
     }
-    if (remarks_.unsupported.size() > refused) return;  // Its calls may take any form.
-    for (const Json& node : entry.value("inbound_nodes", Json::array())) layer.calls.push_back(read_call(node, object));
   }
 
-  LayerUse read_call(const Json& node, const KerasObject& object) const {
-    LayerUse call;
-    Json keywords = Json::object();
-    if (node.is_object() && node.contains("args")) {
-      call.inputs = sources_in(node.at("args"));
-      keywords = node.value("kwargs", keywords);
-    } else {  // Keras 2 repeats the keywords after the address of each input.
-      call.inputs = sources_in(node);
-      for_each_argument(node, [&](const Json& leaf) {
-        if (leaf.size() > 3) keywords = leaf.at(3);
-      });
-    }
-    for (const auto& [keyword, value] : keywords.items()) {
-      if (keyword == "training") {  // In Keras 3, fit() and evaluate() override it.
-        if (by_keras2_ && value.is_boolean()) call.training = value.get<bool>();
-      } else if (keyword == "inputs" && call.inputs.empty()) {
-        call.inputs = sources_in(value);
-      } else {
-        bool given = false;
-        for_each_argument(value, [&](const Json&) { given = true; });
-        if (given) object.refuse(fmt::format("a call with the argument '{}'", keyword));
-      }
-    }
-    return call;
+  static size_t rank_of_input(KerasLayer& layer) {
+    const std::vector<CallArgument*> given =
+        layer.calls.empty() ? std::vector<CallArgument*>() : layer.calls[0].leaves();
+    return given.empty() ? 0 : given.front()->operand.rank;
+  }
+
+  // The model that a TimeDistributed wraps, if it is one.
+  static Json model_within(const KerasObject& object) {
+    if (object.kind() != "TimeDistributed") return {};
+    KerasObject wrapper = object;
+    Json inner = wrapper.take("layer");
+    if (!wrapper.part(inner).has("layers")) return {};
+    require_float32(wrapper);
+    wrapper.ignore({"name"});
+    wrapper.finish();
+    return inner;
+  }
+
+  static void read_input(KerasObject& object, KerasLayer& layer) {
+    static const std::set<std::string> kTypes{"float32", "float64", "bool",   "int8",   "int16", "int32",
+                                              "int64",   "uint8",   "uint16", "uint32", "uint64"};
+    layer.dtype = object.take("dtype", "float32");
+    if (!kTypes.contains(layer.dtype)) object.refuse("an input of the dtype " + layer.dtype);
+    if (object.take("ragged") == true) object.refuse("a ragged input");
+    object.ignore({"name", "sparse", "optional"});  // Here an input is always dense, and always given.
+    object.finish();
   }
 
   // Keras counts the making of an inner model as its first call, in some places and not in others.
-  void renumber_calls(KerasLayer& model) const {
-    std::map<std::string, const KerasLayer*> by_name;
-    for (const KerasLayer& layer : model.layers) by_name[layer.keras_name] = &layer;
-    const auto renumber = [&](TensorSource& source, bool is_output) {
-      const auto found = by_name.find(source.layer);
-      if (found == by_name.end() || source.call == 0) return;
-      const KerasLayer& layer = *found->second;
-      const bool functional = layer.kind == KerasLayer::Kind::functional;
-      const bool built_sequential = layer.kind == KerasLayer::Kind::sequential && !layer.layers.empty() &&
-                                    !layer.layers.front().input_shape.is_null();
-      if (layer.calls.size() == 1 || (by_keras2_ ? functional || built_sequential : functional && is_output))
-        --source.call;
+  void link_calls(KerasLayer& model) const {
+    std::map<std::string, KerasLayer*> by_name;
+    for (KerasLayer& layer : model.layers) by_name[layer.keras_name] = &layer;
+    const auto link = [&](CallArgument& arguments, bool is_output) {
+      for (CallArgument* leaf : arguments.leaves()) {
+        if (!leaf->source || !by_name.contains(leaf->source->layer)) continue;
+        KerasLayer& layer = *by_name.at(leaf->source->layer);
+        layer.outputs_used = std::max(layer.outputs_used, leaf->source->output + 1);
+        const bool functional = layer.kind == KerasLayer::Kind::functional;
+        const bool built_sequential = layer.kind == KerasLayer::Kind::sequential && !layer.layers.empty() &&
+                                      !layer.layers.front().input_shape.is_null();
+        const bool counted_making = remarks_.by_keras2 ? functional || built_sequential : functional && is_output;
+        if (leaf->source->call > 0 && (layer.calls.size() == 1 || counted_making)) --leaf->source->call;
+      }
     };
-    for (TensorSource& source : model.outputs) renumber(source, true);
+    link(model.outputs, true);
     for (KerasLayer& layer : model.layers)
-      for (LayerUse& call : layer.calls)
-        for (TensorSource& source : call.inputs) renumber(source, false);
+      for (CallArgument& call : layer.calls) link(call, false);
   }
 
-  bool by_keras2_;
   LayerNames& names_;
   Remarks& remarks_;
   size_t count_ = 0;
 };
 
+// They go by the keys of a dictionary, and otherwise by the names of their layers.
+std::vector<ModelEnd> ends_in(CallArgument nest) {
+  std::vector<ModelEnd> ends;
+  std::set<std::string> taken;
+  for (const CallArgument* leaf : nest.leaves()) {
+    if (!leaf->source) throw InputError("its config has a constant among a model's inputs or outputs");
+    const std::string name = leaf->key.empty() ? leaf->source->layer : leaf->key;
+    std::string stem = fit_for_expressions(name);
+    if (!is_identifier(stem)) stem += "_";
+    std::string key = stem;
+    for (int number = 2; !taken.insert(key).second; ++number) key = fmt::format("{}_{}", stem, number);
+    ends.push_back({name, key});
+  }
+  return ends.empty() ? std::vector<ModelEnd>(1) : ends;
+}
+
 }  // namespace
 
 std::string LayerNames::claim(std::string_view wanted, std::string_view owner) {
   static const std::set<std::string> kReserved{
-      "x",   "y_true", "y_pred", "rows", "loss",  "step", "epoch", "batch_size", "learning_rate", "input",
-      "and", "or",     "not",    "true", "false", "True", "False", "None",       "optimizer"};
-  std::string stem(wanted);
-  std::ranges::replace_if(
-      stem, [](char c) { return !is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); }, '_');
-  if (stem.empty() || is_digit(stem.front())) stem.insert(0, "_");
+      "x",         "y_true", "y_pred", "rows",         "loss", "step",  "epoch", "batch_size", "learning_rate",
+      "input",     "and",    "or",     "not",          "true", "false", "True",  "False",      "None",
+      "optimizer", "inf",    "nan",    "sample_weight"};
+  std::string stem = fit_for_expressions(wanted);
   if (kReserved.contains(stem)) stem += "_layer";
   if (taken_.contains(stem) && !owner.empty()) stem = fmt::format("{}_{}", owner, stem);
   std::string name = stem;
@@ -190,7 +195,11 @@ std::string LayerNames::claim(std::string_view wanted, std::string_view owner) {
 }
 
 KerasLayer read_network(const Description& description, LayerNames& names, Remarks& remarks) {
-  return NetworkReader(description.by_keras2(), names, remarks).read_top(description.model);
+  remarks.by_keras2 = description.by_keras2();
+  return NetworkReader(names, remarks).read_top(description.model);
 }
+
+std::vector<ModelEnd> model_inputs(const KerasLayer& model) { return ends_in(model.inputs); }
+std::vector<ModelEnd> model_outputs(const KerasLayer& model) { return ends_in(model.outputs); }
 
 }  // namespace tapdbg

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tapdbg/keras/layers.h"
+#include "tapdbg/keras/operations.h"
 #include "tapdbg/keras/saved_model.h"
 
 namespace tapdbg {
@@ -13,34 +14,26 @@ namespace tapdbg {
 // The limit on a model's layers, with a shared layer counted at each use.
 inline constexpr size_t kMaxImportedLayers = 10'000;
 
-// A tensor in a Functional model: the `output`th result of the `call`th use of a layer. Or else a constant.
-struct TensorSource {
-  std::string layer;
-  size_t call = 0;
-  size_t output = 0;
-  std::string constant;
-};
-
-struct LayerUse {
-  std::vector<TensorSource> inputs;
-  std::optional<bool> training;  // Fixed by the call, whatever the phase.
-};
-
 // A layer or a whole model, as Keras nests them.
 struct KerasLayer {
-  enum class Kind { input, layer, sequential, functional };
+  enum class Kind { input, layer, operation, sequential, functional };
   Kind kind = Kind::layer;
   std::string keras_name;
   std::string name;   // In the config: unique in the whole tree, and fit for expressions.
+  std::string scope;  // What comes before that name from outside: "frames." within the TimeDistributed "frames".
   std::string group;  // Where a .keras file keeps its weights.
   bool trainable = true;
-  Json input_shape = Json::array();  // With the batch axis; null if not stated.
+  Json input_shape;   // With the batch axis; null if not stated.
+  std::string dtype;  // Of an input.
   LayerTranslation translation;
-  std::vector<LayerUse> calls;  // Within a Functional model.
+  KerasOperation operation;
+  const KerasLayer* same_as = nullptr;  // A layer that two inner models share is described in each.
+  std::vector<CallArgument> calls;      // Within a Functional model.
+  size_t outputs_used = 1;
 
-  std::vector<KerasLayer> layers;
-  std::vector<TensorSource> inputs;
-  std::vector<TensorSource> outputs;
+  std::vector<KerasLayer> layers;  // Of a model; or the one model that a TimeDistributed wraps.
+  CallArgument inputs;
+  CallArgument outputs;
 };
 
 // Gives out names that expressions can use, as near as can be to the ones asked for.
@@ -55,7 +48,16 @@ class LayerNames {
 
 KerasLayer read_network(const Description& description, LayerNames& names, Remarks& remarks);
 
-// A config's `model`: each use of a layer in the order of execution, with nested models laid out in line.
+// One of a model's inputs or outputs.
+struct ModelEnd {
+  std::string keras_name;  // As compile() and fit() know it.
+  std::string key;         // As the config does.
+};
+std::vector<ModelEnd> model_inputs(const KerasLayer& model);
+std::vector<ModelEnd> model_outputs(const KerasLayer& model);
+
+// A config's `model`: each use of a layer in the order of execution, with inner models laid out in line. Also `inputs`,
+// `outputs` and `batch_size`, where the model needs them.
 Json flatten_network(const KerasLayer& model, LayerNames& names, Remarks& remarks);
 
 }  // namespace tapdbg

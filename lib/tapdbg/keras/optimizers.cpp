@@ -2,32 +2,47 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/keras/schedules.h"
+#include "tapdbg/nn/optimizers.h"
 
 namespace tapdbg {
 namespace {
 
-struct OptimizerKind {
-  std::vector<std::string> options;
-  std::vector<std::string> slots;  // Those that it always has.
-};
-
-const std::map<std::string, OptimizerKind>& optimizer_kinds() {
-  static const std::map<std::string, OptimizerKind> kKinds{
-      {"sgd", {{"momentum", "nesterov"}, {}}},
-      {"adam", {{"beta_1", "beta_2", "epsilon", "amsgrad"}, {"m", "v"}}},
-      {"adamw", {{"beta_1", "beta_2", "epsilon", "amsgrad"}, {"m", "v"}}},
-      {"nadam", {{"beta_1", "beta_2", "epsilon"}, {"m", "v"}}},
-      {"adamax", {{"beta_1", "beta_2", "epsilon"}, {"m", "u"}}},
-      {"rmsprop", {{"rho", "momentum", "epsilon", "centered"}, {"velocity"}}},
-      {"adagrad", {{"initial_accumulator_value", "epsilon"}, {"accumulator"}}},
-      {"adadelta", {{"rho", "epsilon"}, {"accumulated_grad", "accumulated_delta_var"}}},
+// The slots that an optimizer always has, in Keras's order.
+const std::map<std::string, std::vector<std::string>>& optimizer_slots() {
+  static const std::map<std::string, std::vector<std::string>> kSlots{
+      {"sgd", {}},
+      {"adam", {"m", "v"}},
+      {"adamw", {"m", "v"}},
+      {"nadam", {"m", "v"}},
+      {"adamax", {"m", "u"}},
+      {"lamb", {"m", "v"}},
+      {"muon", {"m", "v"}},
+      {"lion", {"momentum"}},
+      {"rmsprop", {"velocity"}},
+      {"adagrad", {"accumulator"}},
+      {"ftrl", {"accumulator", "linear"}},
+      {"adafactor", {"r", "c", "v"}},
+      {"adadelta", {"accumulated_grad", "accumulated_delta_var"}},
   };
-  return kKinds;
+  return kSlots;
+}
+
+// Whatever options of the config's optimizer are left.
+void pass_optimizer_options(KerasObject& optimizer, Json& entry) {
+  const std::string type = entry.at("type");
+  const Json off{{"amsgrad", false}, {"centered", false}, {"nesterov", false}, {"momentum", 0}};
+  for (const std::string& option : optimizers().option_names(optimizers().find(type).value())) {
+    if (!optimizer.has(option)) continue;
+    optimizer.pass(entry, option, type == "muon" ? Json() : off.value(option, Json()));
+    // For Muon, None turns off what is on by default.
+    if (type == "muon" && !entry.contains(option)) entry[option] = option == "weight_decay" ? Json(0) : Json();
+  }
 }
 
 Json take_learning_rate(KerasObject& optimizer, int64_t iterations) {
@@ -50,7 +65,7 @@ void pass_clipping(KerasObject& optimizer, Json& entry, std::string_view version
   int clips = 0;
   for (const std::string option : {"clipnorm", "clipvalue", "global_clipnorm"}) {
     const Json limit = optimizer.take(option, 0);
-    if (limit == 0) continue;
+    if (limit == 0 || (limit.is_number() && std::isinf(limit.get<double>()))) continue;
     entry[standalone && option == "clipnorm" ? "global_clipnorm" : option] = limit;
     if (++clips == 2) optimizer.refuse("two kinds of gradient clipping at once");
   }
@@ -73,8 +88,8 @@ OptimizerTranslation translate_optimizer(const Description& description, int64_t
   std::string type = lower_case(optimizer.kind());
   for (const std::string_view package : {"custom>", "experimentaloptimizer>"})  // Keras 2 files its own under these.
     if (description.by_keras2() && type.starts_with(package)) type.erase(0, package.size());
-  const auto kind = optimizer_kinds().find(type);
-  if (kind == optimizer_kinds().end()) {
+  const auto slots = optimizer_slots().find(type);
+  if (slots == optimizer_slots().end() || !optimizers().find(type)) {
     optimizer.refuse(optimizer.kind());
     return {};
   }
@@ -85,23 +100,35 @@ OptimizerTranslation translate_optimizer(const Description& description, int64_t
                               .may_have_spare_run = type == "sgd" || (old && type == "adam")};
   Json& entry = result.entry;
   if (const Json rate = take_learning_rate(optimizer, iterations); !rate.is_null()) entry["learning_rate"] = rate;
-  for (const std::string& option : kind->second.options)
-    optimizer.pass(entry, option, option == "momentum" ? Json(0) : Json(false));
-  optimizer.pass(entry, "weight_decay");
   pass_clipping(optimizer, entry, description.version);
   optimizer.ignore({"name", "ema_momentum", "ema_overwrite_frequency", "jit_compile", "is_legacy_optimizer"});
+  pass_optimizer_options(optimizer, entry);
   optimizer.finish();
 
   if (old) {
     warn_of_old_formula(optimizer, entry);
-    for (const std::string& slot : kind->second.slots) result.runs.push_back({slot});
-  } else if (!kind->second.slots.empty()) {
-    result.runs.push_back(kind->second.slots);
+    for (const std::string& slot : slots->second) result.runs.push_back({slot});
+  } else if (!slots->second.empty()) {
+    result.runs.push_back(slots->second);
   }
   if (entry.contains("amsgrad")) result.runs.push_back({"v_max"});
-  if (entry.contains("momentum")) result.runs.push_back({"momentum"});
+  if (entry.contains("momentum") && type != "muon") result.runs.push_back({"momentum"});
   if (entry.contains("centered")) result.runs.push_back({"average_gradient"});
   return result;
+}
+
+std::optional<Shape> slot_shape(const Json& optimizer, const std::string& slot, const std::string& weight,
+                                Shape shape) {
+  if (slot == "r" || slot == "c") {  // Adafactor's means over the last axis and over the one before it.
+    if (shape.size() < 2) return Shape();
+    shape.erase(shape.end() - (slot == "r" ? 1 : 2));
+  }
+  if (slot != "v" || optimizer.value("type", "") != "muon" || shape.size() != 2) return shape;
+  // Muon leaves some matrices to AdamW.
+  std::vector<std::string> words = optimizer.value("exclude_layers", std::vector<std::string>());
+  if (optimizer.value("exclude_embeddings", true)) words.emplace_back("embedding");
+  const auto in_name = [&](const std::string& word) { return weight.find(word) != std::string::npos; };
+  return std::ranges::any_of(words, in_name) ? std::optional(shape) : std::nullopt;
 }
 
 float nadam_product(double beta_1, int64_t iterations) {

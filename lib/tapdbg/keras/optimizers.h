@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ struct OptimizerTranslation {
 
 // `iterations` are the updates made so far, which a schedule carries on from.
 OptimizerTranslation translate_optimizer(const Description& description, int64_t iterations, Remarks& remarks);
+
+// Nothing if the weight has no such slot. In the place of a matrix's slot, Keras may give a vector an unused scalar.
+std::optional<Shape> slot_shape(const Json& optimizer, const std::string& slot, const std::string& weight, Shape shape);
 
 // The product of Nadam's momentum schedule so far. Not every Keras saves it.
 float nadam_product(double beta_1, int64_t iterations);

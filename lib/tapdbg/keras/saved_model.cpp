@@ -2,8 +2,10 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <map>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/file.h"
@@ -22,9 +24,33 @@ const Json* wrapped_value(const Json& value) {
   return value.contains("items") ? &value.at("items") : &value.at("config").at("value");
 }
 
+// Python writes Infinity and NaN, which JSON lacks. Each becomes {"__real__": "inf"}, until it has been parsed.
+std::string wrap_nonfinite(std::string_view text) {
+  static const std::map<std::string_view, std::string_view> kWords{
+      {"-Infinity", "-inf"}, {"Infinity", "inf"}, {"NaN", "nan"}};
+  std::string wrapped;
+  bool quoted = false;
+  while (!text.empty()) {
+    const auto word =
+        std::ranges::find_if(kWords, [&](const auto& it) { return !quoted && text.starts_with(it.first); });
+    if (word != kWords.end()) {
+      wrapped += fmt::format(R"({{"__real__":"{}"}})", word->second);
+      text.remove_prefix(word->first.size());
+      continue;
+    }
+    const std::string_view next = text.substr(0, quoted && text.front() == '\\' ? 2 : 1);
+    if (next == "\"") quoted = !quoted;
+    wrapped += next;
+    text.remove_prefix(next.size());
+  }
+  return wrapped;
+}
+
 void simplify(Json& value) {
   while (const Json* inner = wrapped_value(value)) value = Json(*inner);
-  if (value.is_structured()) {
+  if (value.is_object() && value.contains("__real__")) {
+    value = std::strtod(value.at("__real__").get<std::string>().c_str(), nullptr);
+  } else if (value.is_structured()) {
     for (Json& item : value) simplify(item);
   } else if (value.is_number_float()) {
     const auto number = value.get<double>();
@@ -103,7 +129,7 @@ SavedModel parse_saved_model(std::string bytes) {
 }  // namespace
 
 Json parse_keras_json(std::string_view text, std::string_view source) {
-  Json value = parse_json(text, source);
+  Json value = parse_json(wrap_nonfinite(text), source);
   simplify(value);
   return value;
 }

@@ -27,7 +27,8 @@ struct SavedModel {
 // Takes a .keras file, the folder that it unpacks to, or a legacy .h5 file, whatever its name.
 SavedModel open_saved_model(const std::string& path);
 
-// Parses Keras's JSON, with tuples and arrays as plain lists and float32 values in their shortest form.
+// Parses Keras's JSON, with its infinities, with tuples and arrays as plain lists, and with float32 values in their
+// shortest form.
 Json parse_keras_json(std::string_view text, std::string_view source);
 
 }  // namespace tapdbg

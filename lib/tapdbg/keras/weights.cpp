@@ -3,26 +3,45 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <span>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
 
 namespace tapdbg {
 namespace {
 
 // A weight that the layers call for, and where the file has it.
 struct WeightPlace {
-  const KerasLayer* layer;
-  std::string role;  // "kernel".
+  KerasLayer* layer;
+  const LayerWeight* weight;
   std::string path;
 
-  bool trained() const { return layer->trainable && is_learned(role); }
+  bool trained() const { return layer->trainable && weight->learned; }
 };
 
-void collect_places(const KerasLayer& layer, std::vector<WeightPlace>& places) {
-  const std::vector<std::string>& roles = layer.translation.weights;
-  for (size_t i = 0; i < roles.size(); ++i)
-    places.push_back({&layer, roles[i], fmt::format("{}vars/{}", layer.group, i)});
-  for (const KerasLayer& inner : layer.layers) collect_places(inner, places);
+// A path of a .keras file as this one spells it, if it has it. Keras 2.14 had another word for "layers", some versions
+// put an underscore before an attention layer's parts, and on Windows all groups above "vars" were one, with
+// backslashes.
+std::optional<std::string> spelling_of(const Hdf5File& file, const std::string& path) {
+  for (const std::string_view layers : {"layers", "_layer_checkpoint_dependencies"}) {
+    for (const std::string_view before_part : {"", "_"}) {
+      std::vector<std::string> groups = split_at(path, '/');
+      const std::span above = std::span(groups).first(groups.size() - 2);
+      std::ranges::replace(above, std::string("layers"), std::string(layers));
+      if (above.size() > 2 && above.back().ends_with("_dense")) above.back().insert(0, before_part);
+      for (const std::string_view separator : {"/", "\\"})
+        if (std::string spelled = fmt::format("{}/vars/{}", join(above, separator), groups.back()); file.has(spelled))
+          return spelled;
+    }
+  }
+  return std::nullopt;
+}
+
+void collect_places(KerasLayer& layer, std::vector<WeightPlace>& places) {
+  for (const LayerWeight& weight : layer.translation.weights)
+    places.push_back({&layer, &weight, layer.group + weight.path});
+  for (KerasLayer& inner : layer.layers) collect_places(inner, places);
 }
 
 // A list too long for one HDF5 attribute is split over numbered ones.
@@ -47,59 +66,88 @@ void find_legacy_places(const SavedModel& saved, const KerasLayer& layer, std::s
   std::ranges::transform(places, order.begin(), [](WeightPlace& place) { return &place; });
   if (layer.trainable) std::stable_partition(order.begin(), order.end(), std::mem_fn(&WeightPlace::trained));
   for (size_t i = 0; i < paths.size(); ++i) {
-    if (paths[i].find(order[i]->role, paths[i].rfind('/')) == std::string::npos)
-      throw InputError("has '{}' where the {} of its layer '{}' belongs", paths[i], order[i]->role,
+    if (paths[i].find(order[i]->weight->saved_as, paths[i].rfind('/')) == std::string::npos)
+      throw InputError("has '{}' where the {} of its layer '{}' belongs", paths[i], order[i]->weight->name,
                        order[i]->layer->keras_name);
     order[i]->path = paths[i];
   }
 }
 
-std::vector<WeightPlace> find_places(const SavedModel& saved, const KerasLayer& model) {
+std::vector<WeightPlace> find_places(const SavedModel& saved, KerasLayer& model) {
   std::vector<WeightPlace> places;
-  for (const KerasLayer& layer : model.layers) {
+  for (KerasLayer& layer : model.layers) {
     const size_t first = places.size();
     collect_places(layer, places);
     if (saved.legacy && places.size() > first) find_legacy_places(saved, layer, std::span(places).subspan(first));
   }
+  if (saved.legacy) return places;
+  for (WeightPlace& place : places) place.path = spelling_of(*saved.weights, place.path).value_or(place.path);
   return places;
 }
 
-// The last size of a weight is the only one that its layer's options give.
-void check_weight(const WeightPlace& place, const Tensor& value) {
-  const Json& entry = place.layer->translation.entry;
-  const Json width = entry.value("units", entry.value("output_dim", Json()));
-  if (value.dtype() != DType::float32 || (!width.is_null() && (value.shape().empty() || width != value.shape().back())))
-    throw InputError("the {} of its layer '{}' is {} {}, which does not fit the layer", place.role,
-                     place.layer->keras_name, to_string(value.dtype()), to_string(value.shape()));
+// A weight after the last that is called for belongs to some other layer than the config describes.
+void refuse_further_weights(const Hdf5File& file, const std::vector<WeightPlace>& places) {
+  std::map<std::string, size_t> counts;
+  for (const WeightPlace& place : places) ++counts[place.path.substr(0, place.path.rfind('/'))];
+  for (const auto& [group, count] : counts)
+    if (const std::string next = fmt::format("{}/{}", group, count); file.has(next))
+      throw InputError("has the weight '{}', which its layer has no use for", next);
+}
+
+// The slots of the trained weights, in the order in which Keras lists them. An unused one has no name.
+std::vector<std::pair<std::string, Shape>> expected_slots(const OptimizerTranslation& optimizer,
+                                                          const std::vector<ImportedWeight>& weights) {
+  std::vector<std::pair<std::string, Shape>> slots;
+  for (const std::vector<std::string>& run : optimizer.runs) {
+    for (const ImportedWeight& weight : weights) {
+      for (const std::string& slot : run) {
+        const std::optional<Shape> shape = slot_shape(optimizer.entry, slot, weight.name, weight.value.shape());
+        if (!weight.trained || !shape) continue;
+        const bool unused = shape->empty() && (slot == "r" || slot == "c");
+        slots.emplace_back(unused ? "" : fmt::format("{}.{}", weight.name, slot), *shape);
+      }
+    }
+  }
+  return slots;
 }
 
 }  // namespace
 
-std::vector<ImportedWeight> read_layer_weights(SavedModel& saved, const KerasLayer& model, Remarks& remarks) {
+std::vector<ImportedWeight> read_layer_weights(SavedModel& saved, KerasLayer& model, Remarks& remarks) {
+  const std::vector<WeightPlace> places = find_places(saved, model);
+  if (!saved.legacy) refuse_further_weights(*saved.weights, places);
+  // A .keras file has the weights of a shared layer once. A legacy file has the same values again, as it would for a
+  // copy.
   std::vector<ImportedWeight> weights;
-  // A layer that two inner models share is described in each as if it were their own. Only its weights give it away:
-  // a .keras file has them once, and a legacy file has the same values again.
-  std::multimap<std::pair<std::string, std::string>, size_t> namesakes;
-  std::map<const KerasLayer*, bool> shared;
-  for (const WeightPlace& place : find_places(saved, model)) {
-    if (place.role == "count") continue;  // Only adapt() uses it.
-    const std::pair key(place.layer->keras_name, place.role);
+  std::multimap<std::pair<std::string, std::string>, std::pair<const KerasLayer*, size_t>> namesakes;
+  std::map<const KerasLayer*, bool> in_doubt;
+  for (const WeightPlace& place : places) {
+    KerasLayer& layer = *place.layer;
+    if (place.weight->name == "count") continue;  // Only adapt() uses it.
+    const std::pair key(layer.keras_name, place.weight->name);
     const auto [first, last] = namesakes.equal_range(key);
     if (!saved.legacy && first != last && !saved.weights->has(place.path)) {
-      shared[place.layer] = true;
+      layer.same_as = first->second.first;
+      in_doubt[&layer] = std::next(first) != last;
       continue;
     }
     Tensor value = saved.weights->tensor(place.path);
-    check_weight(place, value);
+    if (value.dtype() != DType::float32)
+      throw InputError("the {} of its layer '{}' holds integers", place.weight->name, layer.keras_name);
     const bool repeated = saved.legacy && std::any_of(first, last, [&](const auto& namesake) {
-                            return std::ranges::equal(weights[namesake.second].value.bytes(), value.bytes());
+                            return std::ranges::equal(weights[namesake.second.second].value.bytes(), value.bytes());
                           });
-    shared.try_emplace(place.layer, true).first->second &= repeated;
-    namesakes.emplace(key, weights.size());
-    weights.push_back({fmt::format("{}.{}", place.layer->name, place.role), std::move(value), place.trained()});
+    in_doubt.try_emplace(&layer, true).first->second &= repeated;
+    namesakes.emplace(key, std::pair(&layer, weights.size()));
+    weights.push_back(
+        {fmt::format("{}{}.{}", layer.scope, layer.name, place.weight->name), std::move(value), place.trained()});
   }
-  for (const auto& [layer, is_shared] : shared)
-    if (is_shared) remarks.unsupported.push_back(fmt::format("layer '{}': its use in two models", layer->keras_name));
+  for (const WeightPlace& place : places)
+    if (in_doubt[place.layer])
+      KerasObject({}, fmt::format("layer '{}'", place.layer->keras_name), remarks)
+          .refuse(
+              "its use in two models, which this file does not tell from a copy; save it as .keras, with a name of its "
+              "own for each layer");
   return weights;
 }
 
@@ -109,39 +157,45 @@ OptimizerState read_optimizer_state(SavedModel& saved) {
   while (!saved.legacy && saved.weights->has(fmt::format("optimizer/vars/{}", paths.size())))
     paths.push_back(fmt::format("optimizer/vars/{}", paths.size()));
 
-  // The scalars are the count of iterations, and after it values that the config or the count settles.
   OptimizerState state;
   for (const std::string& path : paths) {
     Tensor value = saved.weights->tensor(path);
-    if (!value.shape().empty()) {
-      state.slots.push_back(std::move(value));
-    } else if (&path == &paths.front()) {
-      const double count = value.view().at(0);
-      if (!(count >= 0 && count < 0x1p53)) throw InputError("its optimizer has made {} iterations", count);
-      state.iterations = static_cast<int64_t>(count);
+    if (&path != &paths.front() || !value.shape().empty()) {
+      state.tensors.push_back(std::move(value));
+      continue;
     }
+    const double count = value.view().at(0);
+    if (!(count >= 0 && count < 0x1p53)) throw InputError("its optimizer has made {} iterations", count);
+    state.iterations = static_cast<int64_t>(count);
   }
   return state;
 }
 
-std::optional<std::vector<std::string>> name_slots(const OptimizerState& state, const OptimizerTranslation& optimizer,
-                                                   const std::vector<ImportedWeight>& weights) {
-  std::vector<std::string> names;
-  if (state.slots.empty() && state.iterations == 0) return names;  // It has yet to make them.
-  for (const std::vector<std::string>& run : optimizer.runs) {
-    for (const ImportedWeight& weight : weights) {
-      if (!weight.trained) continue;
-      for (const std::string& slot : run) {
-        if (names.size() == state.slots.size()) return std::nullopt;
-        const Tensor& value = state.slots[names.size()];
-        if (value.shape() != weight.value.shape() || value.dtype() != DType::float32) return std::nullopt;
-        names.push_back(fmt::format("{}.{}", weight.name, slot));
-      }
-    }
+std::optional<NamedTensors> name_slots(OptimizerState state, const OptimizerTranslation& optimizer,
+                                       const std::vector<ImportedWeight>& weights) {
+  const auto is_scalar = [](const Tensor& tensor) { return tensor.shape().empty(); };
+  const std::span<Tensor> tensors(state.tensors);
+  if (state.iterations == 0 && std::ranges::all_of(tensors, is_scalar))
+    return NamedTensors();  // It has yet to make them.
+
+  // Scalars that the config or the count settles, such as the learning rate, may come before and after the slots.
+  const std::vector<std::pair<std::string, Shape>> slots = expected_slots(optimizer, weights);
+  const auto fits = [](const auto& slot, const Tensor& tensor) {
+    return tensor.shape() == slot.second && (tensor.dtype() == DType::float32 || slot.first.empty());
+  };
+  const size_t trained = std::ranges::count_if(weights, &ImportedWeight::trained);
+  for (size_t skipped = std::ranges::find_if_not(tensors, is_scalar) - tensors.begin() + 1; skipped-- > 0;) {
+    if (skipped + slots.size() > tensors.size()) continue;
+    const std::span<Tensor> found = tensors.subspan(skipped, slots.size());
+    const std::span<Tensor> spare = tensors.subspan(skipped + slots.size());
+    const bool ends_well =
+        std::ranges::all_of(spare, is_scalar) || (optimizer.may_have_spare_run && spare.size() == trained);
+    if (!ends_well || !std::ranges::equal(slots, found, fits)) continue;
+    NamedTensors named;
+    for (size_t i = 0; i < slots.size(); ++i)
+      if (!slots[i].first.empty()) named.emplace_back(slots[i].first, std::move(found[i]));
+    return named;
   }
-  const size_t spare = state.slots.size() - names.size();
-  const bool whole_run = spare == std::ranges::count_if(weights, &ImportedWeight::trained);
-  if (spare == 0 || (optimizer.may_have_spare_run && whole_run)) return names;
   return std::nullopt;
 }
 

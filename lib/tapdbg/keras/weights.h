@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "tapdbg/formats/safetensors.h"
 #include "tapdbg/keras/network.h"
 #include "tapdbg/keras/optimizers.h"
 
@@ -14,18 +16,19 @@ struct ImportedWeight {
   bool trained = false;
 };
 
-// The weights of all layers, in Keras's order.
-std::vector<ImportedWeight> read_layer_weights(SavedModel& saved, const KerasLayer& model, Remarks& remarks);
+// The weights of all layers, in Keras's order. Only they show which layers two inner models share, so this sets
+// same_as.
+std::vector<ImportedWeight> read_layer_weights(SavedModel& saved, KerasLayer& model, Remarks& remarks);
 
 // The optimizer's state as Keras lists it, with no names.
 struct OptimizerState {
   int64_t iterations = 0;
-  std::vector<Tensor> slots;
+  std::vector<Tensor> tensors;
 };
 OptimizerState read_optimizer_state(SavedModel& saved);
 
-// The name of each slot, or none at all if they are not the slots of these weights.
-std::optional<std::vector<std::string>> name_slots(const OptimizerState& state, const OptimizerTranslation& optimizer,
-                                                   const std::vector<ImportedWeight>& weights);
+// The slots with their names, or nothing if the state is not that of these weights.
+std::optional<NamedTensors> name_slots(OptimizerState state, const OptimizerTranslation& optimizer,
+                                       const std::vector<ImportedWeight>& weights);
 
 }  // namespace tapdbg

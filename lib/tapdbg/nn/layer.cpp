@@ -85,7 +85,11 @@ Layer with_common_options(Options& options, LayerFunction apply) {
   layer.name = options.text("name", "");
   layer.inputs = read_expressions(options, "input");
   layer.mask = read_mask(options, "mask");
-  layer.output_mask = read_mask(options, "output_mask");
+  if (const auto mask = options.optional("output_mask", R"({"type":["string","boolean"]})"))
+    layer.output_mask = Expression::parse(mask->is_text() ? mask->text()
+                                          : mask->flag()  ? "true"
+                                                          : "false",
+                                          mask->key());
   if (const auto training = options.optional("training", R"({"type":"boolean"})")) layer.training = training->flag();
   if (const auto shape = options.optional("input_shape", kShapeSchema)) layer.input_shape = read_shape(*shape);
   layer.code = read_code(options);

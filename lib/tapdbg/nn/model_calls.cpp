@@ -216,10 +216,13 @@ class ModelCalls::Context : public LayerCall {
       const OriginScope line(step().graph, layer.code);
       const OriginScope origin(step().graph, Pass::forward, run_.prefix.value_or(model_prefix) + path_, layer.type);
       gather_inputs(layer, std::move(previous));
+      const Expr carried = inputs_.empty() ? Expr() : inputs_[0].mask;
+      if (layer.mask && !inputs_.empty()) inputs_[0].mask = evaluate_mask(*layer.mask);
       if (!entry.key.empty()) place_ = entry.key;
       first_unnamed_ = step().graph.size();
       result = layer.apply(*this);
-      if (layer.output_mask) result.mask = evaluate_mask(*layer.output_mask);
+      if (layer.output_mask)
+        result.mask = layer.output_mask->text == "true" ? carried : evaluate_mask(*layer.output_mask);
       result.value = name_output("", result);
       for (const std::string& spelling : spellings_[0].empty() ? std::vector{layer.name} : spellings_)
         run_.called.insert_or_assign(dotted(outer_->path_, spelling), std::pair(layer, owner_));
@@ -253,7 +256,6 @@ class ModelCalls::Context : public LayerCall {
     for (Masked& each : inputs_) each.value = to_float(each.value);
     if (layer.input_shape) inputs_[0].value = with_input_shape(*layer.input_shape, inputs_[0].value);
     scope_->define({"input"}, inputs_[0].value);
-    if (layer.mask) inputs_[0].mask = evaluate_mask(*layer.mask);
   }
 
   Expr name_output(const std::string& suffix, Masked result) {

@@ -42,8 +42,9 @@ Remedy wider_layers(const Trial& trial);
 
 // Puts one more layer into a plain model.
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer);
-// Puts a layer that does nothing in its place, so that the others keep their names.
+// A softmax layer has no such option, and so becomes an activation layer.
 Remedy with_activation(const LayerOutline& layer, std::string_view activation);
+// Puts a layer that does nothing in its place, so that the others keep their names.
 Remedy without_layer(const LayerOutline& layer);
 // Replaces text in the expressions under a key.
 Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text);

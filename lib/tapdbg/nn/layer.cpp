@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/graph/alias.h"

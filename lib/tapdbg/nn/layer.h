@@ -35,8 +35,8 @@ class LayerCall {
   virtual StepGraph& step() const = 0;
   virtual const std::vector<Masked>& inputs() const = 0;
   // For a layer that takes one input, and so refuses a list.
-  Expr input() const { return only_input().value; }
-  Expr mask() const { return only_input().mask; }
+  const Expr& input() const { return only_input().value; }
+  const Expr& mask() const { return only_input().mask; }
   const Masked& only_input() const;
   // For any other layer. Refuses too few inputs, or too many.
   static constexpr size_t kAnyNumber = SIZE_MAX;

@@ -1,10 +1,8 @@
 #include "tapdbg/nn/optimizers.h"
 
 #include <algorithm>
-#include <iterator>
-
-#include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "tapdbg/graph/arrays.h"
 

@@ -2,6 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tapdbg ${sources})
 target_link_libraries(tapdbg PRIVATE
   CLI11::CLI11
+  tapdbg_capture
   tapdbg_debug
   tapdbg_diff
   tapdbg_doctor

@@ -11,6 +11,7 @@ std::unique_ptr<Command> debug_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> import_command();
 std::unique_ptr<Command> generate_command();
@@ -25,6 +26,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(diff_command());
   commands.push_back(doctor_command());
   commands.push_back(report_command());
+  commands.push_back(capture_command());
   commands.push_back(init_command());
   commands.push_back(import_command());
   commands.push_back(generate_command());

@@ -9,6 +9,7 @@
 #include "tapdbg/base/embedded.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/watch/listing.h"
 
 namespace tapdbg {
@@ -80,8 +81,9 @@ class TypedWords {
     return offers;
   }
 
-  // --function is left out, since a Tab must not run anyone's code.
+  // Scripts and --function are left out, since a Tab must not run anyone's code.
   Offers tensor_names() const {
+    if (source_ && is_script(*source_)) return {};
     set_verbosity(Verbosity::quiet);
     const std::unique_ptr<Run> run = open_run(RunFlags::config_path(source_), run_, {});
     Offers offers;

@@ -106,7 +106,7 @@ class DoctorCommand : public Command {
     std::vector<std::string> inputs = python_files(run_.functions);
     inputs.push_back(path);
     // A config is not opened as a run, because one that cannot run is a patient too.
-    const Config config = is_recording(path) ? recorded_config(path, engine, inputs) : run_.changed(Config::load(path));
+    const Config config = is_recording(path) ? recorded_config(path, engine, inputs) : run_.changed(load_config(path));
     TrialRunner runner(std::move(engine), budget_ ? std::optional(1e9 * static_cast<double>(*budget_)) : std::nullopt);
     for (std::string& file : runner.load(config)) inputs.push_back(std::move(file));
     if (fix_) refuse_overwriting(*fix_, inputs);

@@ -1,13 +1,16 @@
 #include "open_run.h"
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/host/python_host.h"
 #include "tapdbg/record/recording.h"
 
 namespace tapdbg {
 
+Config load_config(const std::string& path) { return Config::load(is_script(path) ? temporary_capture(path) : path); }
+
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine) {
-  if (!is_recording(path)) return std::make_unique<Run>(flags.changed(Config::load(path)), std::move(engine));
+  if (!is_recording(path)) return std::make_unique<Run>(flags.changed(load_config(path)), std::move(engine));
   auto run = std::make_unique<Run>(read_recording(path, flags), std::move(engine));
   note_if_unfinished(*run);
   return run;

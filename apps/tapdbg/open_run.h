@@ -9,6 +9,9 @@
 
 namespace tapdbg {
 
+// Reads a CONFIG argument. A script is captured first.
+Config load_config(const std::string& path);
+
 // Opens a CONFIG|RUN argument, as RunFlags::config_path gives it. The flags that change a config are refused for a
 // recording. `engine` is flags.engine_options(), changed as the command likes.
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine);

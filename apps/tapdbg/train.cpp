@@ -4,6 +4,7 @@
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/record/recorder.h"
 #include "tapdbg/record/recording.h"
 #include "watch_flags.h"
@@ -123,9 +124,17 @@ class TrainCommand : public Command {
     return run_.max_steps || run_.epochs || reached ? run_.max_steps : recorded.max_steps;
   }
 
+  // A recording names its data files, so they must outlast this process.
+  Config lasting_capture(const std::string& script) const {
+    const std::string folder = record_->substr(0, record_->find_last_not_of('/') + 1) + ".capture";
+    capture_script({.script = script}, folder);
+    log_note(fmt::format("the recording's data is in {}", shell_quoted(folder)));
+    return Config::load(folder + "/tapdbg.json");
+  }
+
   Start fresh() const {
     const std::string path = RunFlags::config_path(config_, watch_.asserts.empty());
-    Config config = run_.changed(Config::load(path));
+    Config config = run_.changed(record_ && is_script(path) ? lasting_capture(path) : load_config(path));
     Start start{std::make_unique<Run>(std::move(config), engine_options())};
     start.inputs = inputs_of(*start.run, path, run_);
     start.debug_arguments = (config_ ? " " + shell_quoted(*config_) : "") + run_.retyped() + retyped_on_nonfinite();

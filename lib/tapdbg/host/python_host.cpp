@@ -89,8 +89,7 @@ class PythonHost : public Host {
   }
 
   void start() {
-    const char* chosen = std::getenv("TAPDBG_PYTHON");
-    const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+    const std::string python = python_program();
     // -c puts the working folder first on the path, where a stray struct.py or random.py would hide Python's own.
     const std::string program =
         "import sys; sys.path.sort(key=lambda folder: folder == '')\n" + std::string(host_files()[0].content);
@@ -151,6 +150,11 @@ class PythonHost : public Host {
 };
 
 }  // namespace
+
+std::string python_program() {
+  const char* chosen = std::getenv("TAPDBG_PYTHON");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+}
 
 std::shared_ptr<Host> start_python_host(const std::vector<std::string>& definitions) {
   std::vector<Definition> parsed;

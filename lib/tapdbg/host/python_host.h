@@ -8,6 +8,9 @@
 
 namespace tapdbg {
 
+// $TAPDBG_PYTHON, or else python3.
+std::string python_program();
+
 // The functions that --function flags name (NAME=FILE.py:FUNCTION), in one Python child. Null if there are none.
 // Any thread may call it.
 std::shared_ptr<Host> start_python_host(const std::vector<std::string>& definitions);

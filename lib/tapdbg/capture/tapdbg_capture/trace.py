@@ -233,9 +233,17 @@ class Trace:
         value = Value(kind, text, operands, None if shape is None else tuple(shape), dtype)
         value.place, value.owner = self.place, self.owner
         value.learned = kind is not Kind.OUTSIDE and any(operand.learned for operand in operands)
-        if not value.learned:
+        # It may have to be stored if all that it learned was carried over, or if it may be part of the set-up.
+        is_new = any(x.learned and (x.time > self.updated_at or x.variable is not None) for x in operands)
+        if not value.learned or not is_new or (not self.updated_at and self._is_set_apart(value)):
             value.data = data
         return value
+
+    @staticmethod
+    def _is_set_apart(value: Value) -> bool:
+        """Whether no gradient passes through it."""
+        inputs = [x for x in value.operands if x.learned]
+        return value.text.startswith("stop_gradient(") or all(x.data is not None and not x.variable for x in inputs)
 
 
 def _template(expression: str) -> tuple[str, list[Value]]:

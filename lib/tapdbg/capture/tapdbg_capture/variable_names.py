@@ -25,6 +25,7 @@ class VariableNames:
     def __init__(self, trace: Trace) -> None:
         self.value_of: Callable[[object], Value | None] = lambda item: None  # Of a tensor that has been traced.
         self.owner_of: Callable[[object], Owner | None] = lambda item: None  # Of a `self` that is a layer or module.
+        self.notice: Callable[[str, object], None] = lambda name, item: None  # Of each variable of any type.
         self._trace = trace
         self._frames: dict[CodeType, FrameType] = {}
         self._functions: dict[str, Owner] = {}
@@ -46,6 +47,7 @@ class VariableNames:
 
     def name_all(self, variables: Mapping[str, object], owner: Owner) -> None:
         for text, item in list(variables.items()):
+            self.notice(text, item)
             value = self.value_of(item)
             if value is not None and text.isidentifier() and not text.startswith("_"):
                 self._trace.name(value, Source.VARIABLE, text, owner)

@@ -1,0 +1,159 @@
+"""Runs the first kept steps in tapdbg, and compares what it gets with what the framework got."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .files import CONFIG_FILE
+from .places import Place
+from .program import Instance
+from .trace import sample_stride
+from .values import Kind, Value, Variable
+from .writer import Writer
+
+CHECKED_STEPS = 3
+_FURTHEST = 64  # How far it goes on, with losses alone, to meet a second size of batch.
+
+# Differences are relative to a tensor's norm. Rounding grows from step to step, and most of all in gradients, where
+# it can put a unit on the other side of a ReLU.
+_AT_FIRST = {"output": 2e-3, "loss": 1e-3, "gradient": 3e-2, "update": 3e-2}
+_LATER = {"output": 3e-2, "loss": 2e-2, "gradient": 0.2, "update": 0.2}
+
+
+class Mismatch(Exception):
+    """tapdbg does not compute what the framework did."""
+
+
+@dataclass
+class Comparison:
+    kind: str
+    name: str
+    place: Place | None
+    theirs: np.ndarray
+    stride: int
+    weight: Variable | None = None
+    floor: float = 0  # A difference of this size in each element is rounding.
+
+    @property
+    def watch(self) -> str:
+        return f"reshape({self.name}, [-1])[::{self.stride}]"
+
+
+def run_tapdbg(tapdbg: str, folder: Path, watches: list[str], last_step: int) -> dict[tuple[int, str], np.ndarray]:
+    """The values of expressions, by step and expression. A config that tapdbg refuses is a Mismatch."""
+    settings = json.dumps([{"expr": watch, "name": str(index)} for index, watch in enumerate(watches)])
+    config = folder / "check.json"
+    config.write_text(f'{{"watch": {settings},{(folder / CONFIG_FILE).read_text("utf-8").lstrip()[1:]}', "utf-8")
+    flags = ["--max-steps", str(last_step), "--on-nonfinite", "continue", "--show", "values", "--quiet"]
+    done = subprocess.run([tapdbg, "train", str(config), *flags], capture_output=True, text=True, check=False)
+    config.unlink()
+    if done.returncode:
+        reason = done.stderr.strip().replace(f"{config}: ", "").rpartition("error: ")[2]
+        raise Mismatch(f"tapdbg cannot run the captured step: {reason or f'status {done.returncode}'}")
+    records = [record for record in map(json.loads, done.stdout.splitlines()) if record["type"] == "tensor"]
+    return {(x["step"], watches[int(x["name"])]): np.array(x["value"], np.float64).reshape(-1) for x in records}
+
+
+def check(writer: Writer, tapdbg: str, folder: Path, half_precision: bool, to_the_end: bool) -> str:
+    """Returns a sentence about the agreement, or raises a Mismatch with the first tensor that differs."""
+    steps, sizes = writer.program.instances, writer.program.batch_sizes()
+    other_size = next((index for index, size in enumerate(sizes[:_FURTHEST]) if size != sizes[0]), 0)
+    steps = steps if to_the_end else steps[: max(CHECKED_STEPS, other_size + 1)]
+    wanted = {step: list(_comparisons(writer, step)) for step in steps}
+    watches = list(dict.fromkeys(x.watch for comparisons in wanted.values() for x in comparisons))
+    results = run_tapdbg(tapdbg, folder, watches or ["step"], steps[-1].number)
+    judge = _Judge(30 if half_precision else 1)
+    for index, step in enumerate(steps):
+        for comparison in wanted[step]:
+            judge.compare(comparison, results[step.number, comparison.watch], step.number, index)
+    span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
+    agreement = ", ".join(f"{_plural(kind)} within {error:.0e}" for kind, error in judge.worst.items() if error)
+    return f"{judge.count} tensors of {span} agree with the script's: {agreement or 'exactly'}{judge.remark}"
+
+
+def _plural(kind: str) -> str:
+    return "losses" if kind == "loss" else f"{kind}s"
+
+
+def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
+    """In the order in which the step computes them."""
+    last_gradients = {x.variable: x for x in writer.values if x.kind is Kind.GRADIENT}
+    largest = max((_size(step.seen[x]) for x in last_gradients.values() if x in step.seen), default=0)
+
+    def stride(value: Value) -> int:
+        return sample_stride(int(np.prod(step.shape(value))))
+
+    for value in writer.values:
+        if value not in step.seen or value.kind is Kind.VARIABLE:
+            continue
+        if value.kind is Kind.GRADIENT and value.variable is not None:
+            if last_gradients[value.variable] is value:
+                name, floor = f"{writer.variables[value.variable]}.grad", 1e-5 * largest
+                yield Comparison("gradient", name, value.place, step.seen[value], stride(value), value.variable, floor)
+        elif writer.names.of[value] or value.kind is Kind.PART:
+            kind = "loss" if value in writer.losses else "output"
+            yield Comparison(kind, writer.folder.text[value], value.place, step.seen[value], stride(value), None, 1e-6)
+    changes = [weight for event in writer.updates for weight in event.gradients]
+    for event, seen in zip(writer.updates, step.updates):
+        for weight, after in seen.items():
+            start = event.before[weight]
+            if changes.count(weight) == 1 and start in step.data and writer.is_first(start):
+                before = np.asarray(writer.program.to_array(step.data[start])).reshape(-1)[:: stride(start)]
+                name, change = f"{writer.variables[weight]}.update", after.astype(np.float64) - before
+                yield Comparison("update", name, event.place, change, stride(start), weight, 3e-7 * _size(before))
+
+
+def _size(array: np.ndarray) -> float:
+    """The root of the mean square of the finite elements."""
+    finite = array[np.isfinite(array)].astype(np.float64)
+    return float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
+
+
+class _Judge:
+    def __init__(self, slack: float) -> None:
+        self.count = 0
+        self.worst: dict[str, float] = {}
+        self.remark = ""
+        self._slack = slack
+        self._noisy: dict[Variable | None, np.ndarray] = {}  # Where a gradient is nothing but rounding.
+        self._drifted = False  # Adam has blown such rounding up to a whole update.
+
+    def compare(self, comparison: Comparison, ours: np.ndarray, number: int, index: int) -> None:
+        theirs, kind = comparison.theirs.astype(np.float64), comparison.kind
+        where = f"{comparison.name}{f' ({comparison.place})' if comparison.place else ''} at step {number}"
+        if ours.shape != theirs.shape:
+            raise Mismatch(f"{where} has another shape in tapdbg than in the script")
+        counted = np.isfinite(theirs) & np.isfinite(ours)
+        if (np.isfinite(theirs) != np.isfinite(ours)).any():
+            if kind == "loss" or not np.isfinite(theirs).all():
+                self.remark = self.remark or f"; but {where} is not finite in the same elements"
+            if np.isfinite(theirs).all() and index == 0:
+                raise Mismatch(f"{where} is not finite in tapdbg, and is in the script")
+        with np.errstate(invalid="ignore"):
+            apart = np.abs(ours - theirs)
+        if kind == "gradient":
+            self._noisy[comparison.weight] = self._noisy.get(comparison.weight, False) | (apart > 0.01 * np.abs(theirs))
+        if kind == "update" and comparison.weight in self._noisy:
+            noisy = self._noisy[comparison.weight]
+            self._drifted |= _size(apart[noisy]) > 0.1 * _size(theirs)
+            counted &= ~noisy
+        if kind == "output" and index and self._drifted:
+            return
+        tolerance = min(0.9, self._slack * (_LATER if index else _AT_FIRST)[kind])
+        difference, floor = _size(apart[counted]), comparison.floor * self._slack * (10 if index else 1)
+        error = difference / (_size(theirs[counted]) + floor / tolerance + 1e-30)
+        # Far from the start, only a jump is a mismatch: rounding grows by degrees.
+        if error > tolerance and (index < CHECKED_STEPS or self.worst.get(kind, 0) < 1e-4 * tolerance * 50):
+            at = int(np.argmax(np.where(counted, apart, 0)))
+            raise Mismatch(
+                f"{where} differs by {error:.1e} of its size: element {at * comparison.stride} is "
+                f"{ours[at]:.7g} in tapdbg and {theirs[at]:.7g} in the script"
+            )
+        self.count += 1
+        self.worst[kind] = max(self.worst.get(kind, 0), error)

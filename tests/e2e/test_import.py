@@ -161,6 +161,15 @@ def test_a_table_feeds_several_inputs_and_outputs(tapdbg):
     assert run.values("concatenate") == [[[2, 1], [3, 4]]]
 
 
+def test_an_outputs_epoch_loss_is_a_mean_over_batches_as_in_fit(tapdbg):
+    arrays = {"the_size": [1, 2, 3], "age": [1, 5, 9], "kind": [0, 1, 0], "price": [1, 2, 30]}
+    np.savez("all.npz", **{name: np.float32(values) for name, values in arrays.items()})
+    imported(tapdbg, "two_ends-3.keras", "--data", "all.npz")
+    watches = ["--watch", "loss.price", "--watch", "epoch_price_loss"]
+    run = tapdbg("train", "out/tapdbg.json", "--set", "batch_size=2", *watches)
+    assert run.values("epoch_price_loss")[-1] == pytest.approx(np.mean(run.values("loss.price")))
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -351,7 +351,8 @@ def train(model, x, y, rows):
     model.reset_metrics()
     for start in range(0, rows, BATCH):
         logs = model.train_step((batch(x, start, start + BATCH), batch(y, start, start + BATCH)))
-    return {name: float(value) for name, value in logs.items()}
+    # Outside fit()'s graph, an output's own loss is averaged in another way.
+    return {name: float(value) for name, value in logs.items() if not name.endswith("_loss")}
 
 
 def run_in_keras(folder, seed):

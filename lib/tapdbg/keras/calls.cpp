@@ -111,6 +111,27 @@ void MaskHabits::adjust(const Json& entry, BoundCall& call) {
   if (entry.value("layer", entry).contains("return_sequences")) call.options["output_mask"] = true;
 }
 
+void LogitsTracker::follow(const Json& entry, const std::vector<std::string>& inputs) {
+  static const std::set<std::string> kReturnInput{"identity", "dropout", "gaussian_noise", "gaussian_dropout"};
+  const std::string type = entry.at("type");
+  const std::string name = entry.at("name");
+  const Json given = entry.value("activation", Json(type));
+  const Json activation = given.is_object() ? given.at("type") : given;
+  const std::string expression = entry.value("expr", "");
+  const auto any_input_in = [&](const std::set<std::string>& set) {
+    return std::ranges::any_of(inputs, [&](const std::string& input) { return set.contains(input); });
+  };
+  if (activation == "sigmoid" || activation == "softmax" || expression.starts_with("sigmoid(") ||
+      expression.starts_with("softmax(")) {
+    kept_.insert(name);
+  } else if (kReturnInput.contains(type) || (type == "activation" && activation == "linear")) {
+    if (any_input_in(kept_)) kept_.insert(name);
+    if (any_input_in(lost_)) lost_.insert(name);
+  } else if (type == "flatten" || type == "reshape" || type == "permute" || type == "rescaling" || type == "lambda") {
+    if (inputs.size() == 1 && (any_input_in(kept_) || any_input_in(lost_))) lost_.insert(name);
+  }
+}
+
 std::vector<ConfigTensor> call_results(const Json& entry, const BoundCall& call, const std::string& name) {
   std::vector<ConfigTensor> results{
       {name, rank_after(entry, std::ranges::max(call.inputs, {}, &ConfigTensor::rank).rank)}};

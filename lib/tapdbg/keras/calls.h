@@ -29,6 +29,19 @@ class MaskHabits {
   std::set<std::string> stripped_;
 };
 
+// A crossentropy works on the logits behind a sigmoid or softmax. Keras loses them to any operation, where a config's
+// layer that turns out to change nothing keeps them. This finds the tensors for which that can happen.
+class LogitsTracker {
+ public:
+  // To be given every entry of the config, in order, with the names that it reads.
+  void follow(const Json& entry, const std::vector<std::string>& inputs);
+  bool may_keep_lost_logits(const std::string& tensor) const { return lost_.contains(tensor); }
+
+ private:
+  std::set<std::string> kept_;
+  std::set<std::string> lost_;
+};
+
 // What the call returns, in Keras's order, if the config's layer is named `name`.
 std::vector<ConfigTensor> call_results(const Json& entry, const BoundCall& call, const std::string& name);
 

@@ -6,6 +6,7 @@
 #include "tapdbg/base/text.h"
 #include "tapdbg/keras/calls.h"
 #include "tapdbg/keras/network.h"
+#include "tapdbg/lang/syntax.h"
 
 namespace tapdbg {
 namespace {
@@ -75,7 +76,10 @@ class Flattener {
     // A layer's default input is the one before it, and with several inputs the first layer has none.
     if (inputs.size() > 1) last_.clear();
     first_input_ = operands.front().text;
-    const ConfigTensors outputs = call(model, call_on(operands), {});
+    ConfigTensors outputs = call(model, call_on(operands), {});
+    for (ConfigTensor& output : outputs)
+      if (logits_.may_keep_lost_logits(output.text))
+        output = append({{"type", "identity"}, {"keep_logits", false}}, layout_.names.claim("output"), {output});
     if (outputs.size() == 1) end_with(outputs.front());
     if (entries_.empty()) end_with(operands.front());
     if (inputs.size() == 1 && config.contains("inputs") && is_chain()) {  // Then the first layer can have the shape.
@@ -274,6 +278,9 @@ class Flattener {
     for (const ConfigTensor& input : inputs) texts.push_back(input.text);
     if (inputs.size() > 1 || inputs.front().text != last_) entry["input"] = inputs.size() > 1 ? texts : texts.front();
     entry.update(options);
+    std::vector<std::string> read = texts.get<std::vector<std::string>>();
+    if (entry.contains("expr")) read = Expression::parse(entry.at("expr"), name).names();
+    logits_.follow(entry, read);
     entries_.push_back(std::move(entry));
     last_ = name;
     return {name, inputs.front().rank};
@@ -287,6 +294,7 @@ class Flattener {
   Json entries_ = Json::array();
   std::string last_ = "x";
   std::string first_input_;
+  LogitsTracker logits_;
 };
 
 }  // namespace

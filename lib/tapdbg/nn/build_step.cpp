@@ -114,7 +114,11 @@ class StepBuilder {
   void add_means() {
     for (const ModelOutput& output : outputs_) {
       const Expr loss = output.key.empty() ? Expr() : step_.names.find(keyed("loss", output.key));
-      if (loss) step_.means.push_back({output.key + "_loss", loss});
+      if (!loss) continue;
+      // In these means Keras's fit() counts a short last batch as much as a whole one.
+      const Expr one_batch = constant(step_.graph, 1);
+      const auto per_batch = [](const std::vector<Expr>& totals, const Scope&) { return totals[0] / totals[1]; };
+      step_.tallies.push_back({{{loss}, {one_batch}}, per_batch, output.key + "_loss", keyed("loss", output.key)});
     }
     if (const Expr y_pred = outputs_.empty() ? step_.names.find("y_pred") : Expr())
       outputs_.push_back({.mask = calls_->with_mask(y_pred).mask, .sample_weight = sample_weight_of(step_, "")});

@@ -5,28 +5,16 @@
 #include <map>
 #include <numeric>
 #include <set>
-#include <unordered_map>
 
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/debug/gauge.h"
+#include "tapdbg/debug/node_names.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/watch/sample_finder.h"
 
 namespace tapdbg {
 namespace {
-
-using NodeNames = std::unordered_map<size_t, std::string>;
-
-// A node with several names goes by the one that it was made for, or else by its first.
-NodeNames names_by_node(const StepGraph& step) {
-  NodeNames names;
-  for (const Name& name : step.names.names()) {
-    const Expr node = find_if_possible(step.names, name.text);
-    if (node && (!names.contains(node->id) || name.text == node->origin->name)) names[node->id] = name.text;
-  }
-  return names;
-}
 
 // For sorting: a NaN is as large as anything.
 double magnitude(double value) { return std::isnan(value) ? std::numeric_limits<double>::infinity() : std::abs(value); }
@@ -56,10 +44,10 @@ class Tracer {
   Provenance::Value describe(Element element) {
     const Expr node = element.node;
     Provenance::Value value{.op = node->origin->op.empty() ? "constant" : node->origin->op,
-                            .index = unravel(element.position, node.shape()),
+                            .index = names_.index_of(element),
                             .value = inspection_.value(element)};
-    if (const auto name = names_.find(node->id); name != names_.end()) {
-      value.name = name->second;
+    if (names_.has(node)) {
+      value.name = names_.name_of(node);
     } else if (value.op == "variable") {  // An optimizer's slot goes by its name once the step has changed it.
       const std::string& own = node->origin->name;
       value.name = inspection_.step().names.knows(own) ? "prev(" + own + ")" : own;
@@ -112,13 +100,15 @@ class Tracer {
     const std::vector<Element> operands = operands_of(element);
     const std::optional<Map> map = node->op->map();
     const Op::Family family = node->op->family();
+    const bool is_copy = node->op->is_view() || (!map && family == Op::Family::other && operands.size() == 1 &&
+                                                 inspection_.value(operands[0]) == inspection_.value(element));
     const auto is_literal = [&](size_t i) { return literal_of(operands[i].node).has_value(); };
     if (family == Op::Family::matrix_product) {
       const size_t depth = inspection_.sources(element, 0).size();
       for (size_t k = 0; k < depth; ++k)
         add_term({operands[k], operands[depth + k]},
                  factor * inspection_.value(operands[k]) * inspection_.value(operands[depth + k]));
-    } else if (map == Map::add || node->op->is_view() || family == Op::Family::sum) {
+    } else if (map == Map::add || is_copy || family == Op::Family::sum) {
       for (const Element operand : operands) descend(operand, factor);
     } else if (map == Map::subtract || map == Map::negate) {
       if (map == Map::subtract) descend(operands.front(), factor);
@@ -134,7 +124,7 @@ class Tracer {
 
   // A sum that is used twice is split once, or `a + a` nested n deep would have 2^n terms.
   void descend(Element element, double factor) {
-    const bool is_whole = names_.contains(element.node->id) || element.node->inputs.empty() ||
+    const bool is_whole = names_.has(element.node) || element.node->inputs.empty() ||
                           !split_.emplace(element.node->id, element.position).second;
     is_whole ? add_term({element}, factor * inspection_.value(element)) : split(element, factor);
   }
@@ -152,7 +142,7 @@ class Tracer {
       const Expr node = element.node;
       Part& part = parts[key_of(element)];
       if (part.element.node) continue;
-      const bool is_named = names_.contains(node->id);
+      const bool is_named = names_.has(node);
       part.element = element;
       if (!is_named) part.operands = operands_of(element);
       pending.insert(pending.end(), part.operands.rbegin(), part.operands.rend());
@@ -217,7 +207,7 @@ class Tracer {
 
 Provenance trace_element(Run& run, const Moment& moment, const std::string& text) {
   std::unique_ptr<StepGraph> step = build_at(run.trainer(), moment);
-  const NodeNames names = names_by_node(*step);
+  const NodeNames names(*step);
   const Query query = Query::parse(text, "why", *step);
   if (query.per_epoch || query.memory > 0)
     throw InputError("why: {} is made of several steps; ask about a value of this one, such as loss", text);
@@ -238,6 +228,8 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
     if (picked.empty()) throw InputError("why: the index in {} is out of range", text);
     element = {element.node->inputs[0], picked[0]};
   }
+  const Index index = names.index_of(element);
+  element = names.in_its_step(element);
   Tracer tracer(inspection, names);
   Provenance provenance{moment,
                         element.node->origin->pass,
@@ -245,6 +237,7 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
                         tracer.describe(element),
                         tracer.inputs_of(element),
                         element.node->origin->code};
+  provenance.result.index = index;
   if (subject.kind == Syntax::Kind::name) provenance.result.name = subject.text;
   if (!provenance.result.name)
     provenance.result.name = text.substr(0, &subject == &root ? text.size() : text.rfind('['));

@@ -197,30 +197,38 @@ Hypotheses output_normalization(const Trial&, const Outline& outline, const Data
   return {};
 }
 
-// What `train` refuses, where no rule above knows better.
+// The ways to get one prediction for each sample from a model that gives one for each position or time step.
+std::vector<Remedy> without_inner_axes(const Trial& trial) {
+  const std::vector<LayerOutline>& layers = trial.outline.layers;
+  const bool embeds = layers[0].type == "embedding";
+  if (trial.outline.custom_step || (trial.survey->train.x.shape.size() <= 1 && !embeds)) return {};
+  const auto flatten_at = [&](size_t position) { return Remedy{with_layer(trial, position, R"({"type":"flatten"})")}; };
+  const auto needs_axes = [](const LayerOutline& layer) { return layer.has_kernel && layer.type != "dense"; };
+  const auto last = std::find_if(layers.rbegin(), layers.rend(), needs_axes);
+  if (last == layers.rend()) return {flatten_at(embeds ? 1 : 0)};
+  const auto dense = std::ranges::find(last.base(), layers.end(), true, &LayerOutline::has_kernel);
+  return {last->recurrent ? Remedy{last->key + ".return_sequences=false"} : Remedy(),
+          flatten_at(dense - layers.begin())};
+}
+
+// What `train` refuses, where no rule above knows better; or a target that is broadcast over a whole sequence.
 Hypotheses shape_mismatch(const Trial& trial) {
-  if (!trial.refusal || trial.outline.loss.empty()) return {};
-  if (trial.refusal->place() != trial.outline.loss_key && trial.refusal->kind() != ErrorKind::label) return {};
-  Hypothesis refused{.weight = kDefiniteFault,
-                     .where = trial.outline.y_pred,
-                     .evidence = refusal_of(trial),
-                     .watch = trial.outline.y_pred,
-                     .conclusive = true,
-                     .key = trial.outline.loss_key};
-  const SampleTable& x = trial.survey->train.x;
   const Outline& outline = trial.outline;
-  const bool embeds = outline.layers[0].type == "embedding";
-  if (x.shape.size() <= 1 && !embeds) return {refused};
-  refused.key = "model";
-  // The last layer that needs the axes of a sample.
-  const auto last = std::find_if(outline.layers.rbegin(), outline.layers.rend(),
-                                 [](const LayerOutline& layer) { return layer.has_kernel && layer.type != "dense"; });
-  if (last != outline.layers.rend() && last->recurrent) refused.remedies = {{last->key + ".return_sequences=false"}};
-  const auto after =
-      std::find_if(last.base(), outline.layers.end(), [](const LayerOutline& layer) { return layer.has_kernel; });
-  const size_t position = last == outline.layers.rend() ? (embeds ? 1 : 0) : after - outline.layers.begin();
-  refused.remedies.push_back({with_layer(trial, position, R"({"type":"flatten"})")});
-  return {refused};
+  if (outline.loss.empty()) return {};
+  Hypothesis found{.where = outline.y_pred, .watch = outline.y_pred, .remedies = without_inner_axes(trial)};
+  if (trial.refusal) {
+    if (trial.refusal->place() != outline.loss_key && trial.refusal->kind() != ErrorKind::label) return {};
+    found.weight = kDefiniteFault;
+    found.evidence = refusal_of(trial);
+    found.conclusive = true;
+    if (found.remedies.empty()) found.key = outline.loss_key;
+    return {found};
+  }
+  const std::optional<Grade>& grade = trial.vitals.train;
+  if (!grade || grade->elementwise || outline.output_layer() == nullptr || outline.output_layer()->units != 1) return {};
+  found.weight = kStrongCause;
+  found.evidence = "a sample has 1 target, and the loss sets it against a prediction for every position";
+  return {found};
 }
 
 Hypotheses loss_broadcast(const Trial& trial) {

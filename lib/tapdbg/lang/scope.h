@@ -14,8 +14,6 @@ namespace tapdbg {
 // What the names in an expression mean. A name that is not here is looked for in the parent.
 class Scope {
  public:
-  using Name = tapdbg::Name;
-
   enum class Kind : uint8_t { user, builtin };
 
   explicit Scope(const Scope* parent = nullptr, Kind kind = Kind::user) : parent_(parent), kind_(kind) {}

@@ -123,6 +123,7 @@ JsonLine to_record(const NonFinite& blame) {
   JsonLine line = begin_record("nonfinite", blame.moment);
   line.add("pass", to_string(blame.pass)).add("name", blame.name).add("op", blame.op).add("value", blame.value);
   line.add("index", blame.index).add("inputs", blame.inputs).add_if_present("row", blame.row);
+  line.add_if_present("time", blame.time);
   if (blame.source) line.add("source", source_json(*blame.source));
   return add_code(line, blame.code);
 }

@@ -148,7 +148,10 @@ NonFinite read_blame(const JsonFields& fields) {
           fields.get_if_present("index", read_counts).value_or(Index()),
           fields.get_if_present("inputs", read_inputs).value_or(std::vector<float>()),
           fields.get_if_present("row", read_count),
-          fields.get_if_present("source", read_source)};
+          fields.get_if_present("source", read_source),
+          "",
+          nullptr,
+          fields.get_if_present("time", read_count)};
 }
 
 }  // namespace

@@ -74,6 +74,7 @@ class Explanation {
     if (!blame.excerpt.empty())
       for (const std::string& line : split_at(blame.excerpt, '\n')) say("  " + line);
     if (blame.code) say("at " + blame.code->quoted());
+    if (blame.time) say(fmt::format("at time step {} of the sequence, counted from 0", *blame.time));
     name_sample(blame);
   }
 

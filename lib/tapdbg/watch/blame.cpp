@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/time_steps.h"
 #include "tapdbg/watch/sample_finder.h"
 
 namespace tapdbg {
@@ -101,6 +103,20 @@ std::vector<float> operands_of(const Inspection& inspection, Element element) {
   return operands;
 }
 
+// The first time step of the culprit's own layer that it spoiled.
+std::optional<int64_t> time_step_of(const StepGraph& step, const std::vector<Element>& trail) {
+  std::unordered_map<size_t, int64_t> times;
+  for (const Name& name : step.names.names()) {
+    if (name.role != Name::Role::internal) continue;
+    const std::span<const Expr> steps = steps_of(step.names.find(name.text));
+    for (int64_t time = 0; time < std::ssize(steps); ++time) times[steps[time]->id] = time;
+  }
+  const std::string& layer = trail.back().node->origin->name;
+  for (auto element = trail.rbegin(); element != trail.rend() && element->node->origin->name == layer; ++element)
+    if (const auto time = times.find(element->node->id); time != times.end()) return time->second;
+  return std::nullopt;
+}
+
 }  // namespace
 
 NonFinite blame(Trainer& trainer, int64_t validation_batch) {
@@ -123,6 +139,7 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
       .excerpt = origin.excerpt,
       .code = origin.code};
   if (origin.pass == Pass::update) return found;
+  if (origin.pass == Pass::forward) found.time = time_step_of(inspection.step(), trail);
   SampleFinder samples(inspection);
   // A constant has no sample, but the place where it came into the batch has.
   const bool is_written = culprit.node->inputs.empty() && culprit.node->op->is_constant();

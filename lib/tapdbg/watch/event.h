@@ -68,6 +68,7 @@ struct NonFinite {
   std::optional<Source> source;
   std::string excerpt;  // The user's expression and a line of carets under the operation; empty for a built-in.
   std::shared_ptr<const Code> code;
+  std::optional<int64_t> time;  // In the forward pass of a recurrent layer: the position in the sequence.
 };
 
 // The event that ends a run early, or fails it at its end.

@@ -288,7 +288,7 @@ def test_completion(terminal):
     prompt = terminal()
     assert "step 8 of" in prompt.enter("go\t8")
     assert "norm(layer2.kernel.grad)" in prompt.enter("pri\tnorm(layer2.k\t.g\t)")
-    assert "logsumexp(x)" in prompt.enter("print logs\tx)")
+    assert "logsumexp(x)" in prompt.enter("print logsu\tx)")
     prompt.press("print val_\t")
     assert {"val_accuracy", "val_loss"} <= set(prompt.until("\n" + PROMPT).split())
     assert "val_loss" in prompt.enter("l\t")

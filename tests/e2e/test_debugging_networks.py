@@ -214,6 +214,8 @@ def test_the_doctor_knows_other_layers(tapdbg, layers, rule, key):
     np.save("x.npy", x)
     np.save("y.npy", x[:, :, 0].mean(1, keepdims=True))
     optimizer = {"type": "adam", "learning_rate": 0.05}
-    tapdbg.config(data={"train": {"x": "x.npy", "y": "y.npy"}}, model=layers, loss="mse", optimizer=optimizer, epochs=25)
+    tapdbg.config(
+        data={"train": {"x": "x.npy", "y": "y.npy"}}, model=layers, loss="mse", optimizer=optimizer, epochs=25
+    )
     first = tapdbg("doctor", status=1).records[0]
     assert first["rule"] == rule and first["key"].startswith(key) and first["tried"]["after"] > 0.8

@@ -225,7 +225,8 @@ Hypotheses shape_mismatch(const Trial& trial) {
     return {found};
   }
   const std::optional<Grade>& grade = trial.vitals.train;
-  if (!grade || grade->elementwise || outline.output_layer() == nullptr || outline.output_layer()->units != 1) return {};
+  if (!grade || grade->elementwise || outline.output_layer() == nullptr || outline.output_layer()->units != 1)
+    return {};
   found.weight = kStrongCause;
   found.evidence = "a sample has 1 target, and the loss sets it against a prediction for every position";
   return {found};

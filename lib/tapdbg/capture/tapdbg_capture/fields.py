@@ -103,6 +103,8 @@ class Fields:
         return {**section, "missing": "keep"}
 
     def _axis(self, value: Value) -> int | None:
+        if value.is_per_step:
+            return None
         shapes = [step.shape(value) for step in self._program.instances]
         if len(set(self.sizes)) > 1:
             return next((axis for axis, sizes in enumerate(zip(*shapes)) if len(set(sizes)) > 1), None)

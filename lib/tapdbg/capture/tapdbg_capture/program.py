@@ -127,7 +127,7 @@ class Program:
     def batch_sizes(self) -> list[int]:
         if self._batch is not None:
             return [step.shape(self._batch)[0] for step in self.instances]
-        stored = [value for value in self.values() if self.is_stored(value) and value.ndim]
+        stored = [value for value in self.values() if self.is_stored(value) and value.ndim and not value.is_per_step]
         known = [value.shape[value.batch_axis] for value in stored if value.batch_axis is not None]
         changing = [value for value in stored if not self.is_constant(value)] or stored
         fed = [value for value in changing if not any(name.source is Source.HINT for name in value.names)] or changing

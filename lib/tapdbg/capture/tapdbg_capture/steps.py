@@ -54,7 +54,7 @@ def start_of(loss: Value, after: int) -> int | None:
 def cut_out(events: list[Event], named: Iterable[Value], after: int, until: int) -> tuple[list[Event], dict]:
     """Copies a step's events and extras. What was computed before the time `after` enters it from outside.
 
-    The originals up to the time `until` forget their operands, or a script that keeps its losses would keep its batches.
+    The originals up to the time `until` forget their operands, or a list of losses would hold every batch.
     """
 
     def is_computed(value: Value) -> bool:

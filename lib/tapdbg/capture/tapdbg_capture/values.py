@@ -98,6 +98,7 @@ class Value:
         self.data: Tensor | None = None  # Its contents, for values that may have to be stored.
         self.seen: np.ndarray | None = None  # A sample of the framework's result, for the self-check.
         self.batch_axis: int | None = None  # Of an outside value, if the recorder knows it.
+        self.is_per_step = False  # Of an outside value that has no batch axis, whatever its shape.
         self.names: dict[Name, int] = {}  # With the time at which each was given.
 
     @property

@@ -116,7 +116,9 @@ class Gradients:
             self._report(loss, {x: x.grad for x in reached}, kept, list(nested_tensors(tensors)))
         return None
 
-    def _grad(self, original: Any, outputs: Any, inputs: Any, grad_outputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def _grad(
+        self, original: Any, outputs: Any, inputs: Any, grad_outputs: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
         operations = self._operations
         if not operations.is_on:
             return original(outputs, inputs, grad_outputs, *args, **kwargs)
@@ -140,7 +142,11 @@ class Gradients:
         return self._trace.compute(f"grad({loss}, {self._tensors.operand(tensor, attached)})", tuple(tensor.shape))
 
     def _report(
-        self, loss: Value, found: dict[torch.Tensor, torch.Tensor], kept: dict[int, Any], outputs: Sequence[torch.Tensor]
+        self,
+        loss: Value,
+        found: dict[torch.Tensor, torch.Tensor],
+        kept: dict[int, Any],
+        outputs: Sequence[torch.Tensor],
     ) -> None:
         trace, variables = self._trace, self._tensors.variables
         order = {key: index for index, key in enumerate(variables)}

@@ -26,16 +26,13 @@ class Modules:
         self.slots: dict[int, tuple[torch.Tensor, str]] = {}  # What a traced optimizer keeps: its weight, and its key.
         self._operations = operations
         self._owners: dict[int, tuple[nn.Module, Owner]] = {}
+        self._called: set[int] = set()
         self._passing: dict[type, Owner] = {}
         self._variable_names: dict[int, str] = {}
         operations.session.names.owner_of = self._owner_of
         operations.session.names.notice = self._notice
         wrap(nn.Module, "_call_impl", self._call)
-        wrap(nn.Module, "add_module", self._add)
         nn.modules.module.register_module_module_registration_hook(self._registered)
-
-    def _add(self, original: Any, parent: nn.Module, name: str, module: nn.Module | None) -> None:
-        original(parent, name, module)
 
     def _registered(self, parent: nn.Module, name: str, module: nn.Module | None) -> None:
         """A model that is never called, as Lightning's, still gives its children their paths."""
@@ -53,7 +50,9 @@ class Modules:
         return self._owners[id(item)][1]
 
     def _notice(self, name: str, item: object) -> None:
-        known = id(item) in self._owners or id(item) in self.optimizers or id(item) in self._operations.tensors.variables
+        known = (
+            id(item) in self._owners or id(item) in self.optimizers or id(item) in self._operations.tensors.variables
+        )
         if known and name not in ("self", "_"):
             self._variable_names.setdefault(id(item), name)
 
@@ -63,10 +62,16 @@ class Modules:
             return original(module, *args, **kwargs)
         owner, tensors = self._owner_of(module), operations.tensors
         assert owner is not None
+        if module._parameters:
+            self._called.add(id(module))
         buffers = {name: buffer for name, buffer in module._buffers.items() if buffer is not None}
         for buffer in buffers.values():
             view = tensors.find(buffer)
-            if view is None or view.variable is None and (not operations.has_trained or id(buffer) in tensors.variables):
+            if (
+                view is None
+                or view.variable is None
+                and (not operations.has_trained or id(buffer) in tensors.variables)
+            ):
                 tensors.make_variable(buffer, trained=False)
         operations.owners.append(owner)
         try:
@@ -97,8 +102,7 @@ class Modules:
         modules = [module for module, _ in self._owners.values()]
         inner = {id(child) for module in modules for _, child in _children(module)}
         roots = [module for module in modules if id(module) not in inner]
-        used = [root for root in roots if any(id(x) in variables and x.grad is not None for x in _tensors(root))]
-        used = [root for root in roots if any(self._was_read(x) for x in _tensors(root))] or used
+        used = [root for root in roots if any(id(x) in self._called for x in root.modules() if x._parameters)]
         named: set[int] = set()
         for root in sorted(roots, key=lambda root: not any(root is other for other in used)):
             name = self._variable_names.get(id(root))
@@ -110,7 +114,9 @@ class Modules:
             self._name_tree(root, name, "" if is_alone and paths and not paths[0][0].isdigit() else f"{name}.", named)
         for key, variable in variables.items():
             if key not in self.slots:
-                variable.name = variable.name or self._variable_names.get(key, "weight" if variable.trained else "state")
+                variable.name = variable.name or self._variable_names.get(
+                    key, "weight" if variable.trained else "state"
+                )
         for key, (weight, slot) in self.slots.items():
             if key in variables and id(weight) in variables:
                 variables[key].name = f"{variables[id(weight)].name}.{slot}"
@@ -119,10 +125,6 @@ class Modules:
             name = re.sub(r"^(optimizer|optim|opt)_|_(optimizer|optim|opt)$", "", name)
             for index, group in enumerate(groups):
                 group.name = name if len(groups) == 1 else f"{'group' if len(self.optimizers) == 1 else name}{index}"
-
-    def _was_read(self, tensor: torch.Tensor) -> bool:
-        variable = self._operations.tensors.variables.get(id(tensor))
-        return variable is not None and variable.was_read
 
     def _name_tree(self, module: nn.Module, name: str, prefix: str, named: set[int]) -> None:
         if id(module) in named:
@@ -145,10 +147,6 @@ def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
         if isinstance(item, (list, tuple, dict)) and not name.startswith("_"):
             entries = item.items() if isinstance(item, dict) else enumerate(item)
             yield from ((f"{name}.{key}", child) for key, child in entries if isinstance(child, nn.Module))
-
-
-def _tensors(module: nn.Module) -> Iterator[torch.Tensor]:
-    yield from module.parameters()
 
 
 def _parts(output: object, suffix: str) -> Iterator[tuple[str, torch.Tensor]]:

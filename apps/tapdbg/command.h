@@ -21,9 +21,15 @@ struct Flag {
   std::string_view help;
   Target target;  // A vector makes it repeatable.
   bool required = false;
+  bool only_once = false;  // Otherwise the last of several counts.
 };
 
 inline Flag quiet_flag(bool& quiet) { return {"--quiet", "", "Say nothing but warnings and errors", &quiet}; }
+
+// A second one looks like a second probe, so it may not replace the first in silence.
+inline Flag probe_flag(std::string_view help, std::optional<std::string>& rows) {
+  return {"--probe", "ROWS", help, &rows, false, true};
+}
 
 // One subcommand: flags in, library calls, status out.
 class Command {

@@ -45,12 +45,16 @@ void add_option(CLI::App& app, const Flag& flag) {
     return;
   }
   const auto store_all = [flag](const CLI::results_t& values) {
+    if (flag.only_once && values.size() > 1)
+      throw InputError("{}: is given {} times, and a command takes one; run it once for each", flag.names,
+                       values.size());
     for (const std::string& value : values) store(flag, value);
     return true;
   };
   app.add_option(names, store_all, help)
       ->option_text(std::string(flag.value_name))
-      ->multi_option_policy(repeats(flag) ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
+      ->multi_option_policy(repeats(flag) || flag.only_once ? CLI::MultiOptionPolicy::TakeAll
+                                                            : CLI::MultiOptionPolicy::TakeLast);
 }
 
 // CLI11 would split an expression such as [1, 2] at its commas, so positional arguments are taken from what it leaves.

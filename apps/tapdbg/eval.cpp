@@ -28,7 +28,7 @@ class EvalCommand : public Command {
                             {"--run", "RUN", "Use this recording's model, with its final weights", &recording_},
                             {"--at", "STEP", "Use the values of this step", &at_},
                             {"--let", "NAME=EXPR", "Give a name a value; NAME=@FILE.npy reads one", &lets_},
-                            {"--probe", "ROWS", "Evaluate on train, validation or a file", &probe_}};
+                            probe_flag("Evaluate on train, validation or a file", probe_)};
     output_.add_to(flags);
     run_.add_to(flags);
     return flags;

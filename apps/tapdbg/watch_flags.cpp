@@ -26,7 +26,7 @@ void WatchFlags::add_to(std::vector<Flag>& flags) {
                                 {"--steps", "A:B", "Emit from step A to step B; either end may be open", &steps},
                                 {"--when", "EXPR", "Emit only at steps where this holds", &when},
                                 {"--phase", "train|validation", "Which batches emit (default: train)", &phases},
-                                {"--probe", "ROWS", "After each epoch, watch train, validation or a file", &probe},
+                                probe_flag("After each epoch, watch train, validation or a file", probe),
                                 {"--break", "EXPR", "Stop at the first step where any element holds", &breaks},
                                 {"--assert", "EXPR", "Fail unless every element holds when the run ends", &asserts},
                                 nonfinite_flag(on_nonfinite),

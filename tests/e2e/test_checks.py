@@ -50,6 +50,11 @@ def test_a_check_with_no_value_for_the_probe_judges_training(halves):
     halves(*probing, "--assert", "layer1.kernel.update != 0")
 
 
+@pytest.mark.parametrize("command", [["train"], ["eval", "x"]])
+def test_a_second_probe_is_refused(halves, command):
+    assert "--probe: is given 2" in halves(*command, "--probe", "train", "--probe", "validation", status=2).stderr
+
+
 def test_every_failed_assertion_is_named(halves):
     checks = ["epoch_loss < 0", "step == 6", "val_loss < -1", "x == 0"]
     result = halves("train", *(f"--assert={check}" for check in checks), status=1)

@@ -25,13 +25,14 @@ struct Lookup {
     return whole < 0 ? whole + table.length : whole;
   }
 
-  // Calls `visit(element picked, element of the table or a negative number, length of the run)`.
+  // Calls `visit(element picked, element of the table or a negative number, length of the run)` for the picked entries
+  // [first, last), which are numbered through all outer rows.
   template <typename Visit>
-  void for_each_run(const float* indices, const Visit& visit) const {
+  void for_each_run(const float* indices, int64_t first, int64_t last, const Visit& visit) const {
     const int64_t runs = per_element ? table.inner : 1;
-    int64_t element = 0;
-    for (int64_t outer = 0; outer < table.outer; ++outer) {
-      for (int64_t i = 0; i < count; ++i, element += table.inner) {
+    for (int64_t outer = count == 0 ? 0 : first / count; outer * count < last; ++outer) {
+      for (int64_t i = std::max<int64_t>(0, first - outer * count); i < std::min(count, last - outer * count); ++i) {
+        const int64_t element = (outer * count + i) * table.inner;
         for (int64_t run = 0; run < runs; ++run) {
           const int64_t found = entry(indices[per_element ? element + run : i]);
           visit(element + run, found < 0 ? -1 : (outer * table.length + found) * table.inner + run,
@@ -40,6 +41,16 @@ struct Lookup {
       }
     }
   }
+
+  // Those of the outer rows that hold the elements [first, last) of the table.
+  template <typename Visit>
+  void for_each_run_into(const float* indices, int64_t first, int64_t last, const Visit& visit) const {
+    if (first == last) return;
+    const int64_t row = table.length * table.inner;
+    for_each_run(indices, first / row * count, ((last - 1) / row + 1) * count, visit);
+  }
+
+  int64_t cycles() const { return table.outer * count * (per_element ? 4 * table.inner : 4 + table.inner / 4); }
 
   Attributes attributes() const { return {table.outer, table.length, table.inner, count, per_element ? 1 : 0}; }
   std::string describe() const {
@@ -59,9 +70,12 @@ class ScatterAdd : public Op {
   Attributes attributes() const override { return lookup_.attributes(); }
   Family family() const override { return Family::sum; }
   void run(const Operands& operands) const override {
-    std::fill_n(operands.out(), lookup_.table.outer * lookup_.table.length * lookup_.table.inner, 0.0F);
-    lookup_.for_each_run(operands.in(1), [&](int64_t from, int64_t to, int64_t length) {
-      if (to < 0) return;
+    // Threads split the table, so that each entry gets its values in order.
+    const int64_t first = operands.first * lookup_.table.inner;
+    const int64_t last = operands.last * lookup_.table.inner;
+    std::fill(operands.out() + first, operands.out() + last, 0.0F);
+    lookup_.for_each_run_into(operands.in(1), first, last, [&](int64_t from, int64_t to, int64_t length) {
+      if (to < first || to >= last) return;
       float* __restrict out = operands.out() + to;
       const float* __restrict in = operands.in(0) + from;
       int64_t i = 0;
@@ -70,13 +84,18 @@ class ScatterAdd : public Op {
       for (; i < length; ++i) out[i] += in[i];
     });
   }
+  Partition partition() const override {
+    const int64_t entries = lookup_.table.outer * lookup_.table.length;
+    return {entries, 1, lookup_.cycles() + entries * lookup_.table.inner / 8};
+  }
   bool passes_gradient(size_t input) const override { return input == 0; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return gather(upstream, node->inputs[1], lookup_, node->inputs[0].shape());
   }
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
     std::vector<int64_t> found;
-    lookup_.for_each_run(values(node->inputs[1]).floats().data(), [&](int64_t from, int64_t to, int64_t length) {
+    const float* indices = values(node->inputs[1]).floats().data();
+    lookup_.for_each_run_into(indices, element, element + 1, [&](int64_t from, int64_t to, int64_t length) {
       if (input == 0 && to >= 0 && element >= to && element < to + length) found.push_back(from + element - to);
     });
     return found;
@@ -97,6 +116,7 @@ class Gather : public Op {
     if (dtype_ == DType::int64) return copy<int64_t>(operands, -1);
     copy<float>(operands, dtype_ == DType::boolean ? 0 : std::numeric_limits<float>::quiet_NaN());
   }
+  Partition partition() const override { return {lookup_.table.outer * lookup_.count, 1, lookup_.cycles()}; }
   bool passes_gradient(size_t input) const override { return input == 0; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return node.graph().add(std::make_shared<ScatterAdd>(lookup_), {upstream, node->inputs[1]},
@@ -114,7 +134,7 @@ class Gather : public Op {
  private:
   template <typename T>
   void copy(const Operands& operands, T out_of_range) const {
-    lookup_.for_each_run(operands.in(1), [&](int64_t to, int64_t from, int64_t length) {
+    lookup_.for_each_run(operands.in(1), operands.first, operands.last, [&](int64_t to, int64_t from, int64_t length) {
       if (from < 0) {
         std::fill_n(operands.out<T>() + to, length, out_of_range);
       } else if (length == 1) {

@@ -22,94 +22,137 @@ class View : public Op {
   bool differentiable_;
 };
 
-// Some elements of a tensor, each at most once, in some order.
-struct Window {
-  Window(int64_t start, const StridedLayout& elements)
-      : offset(start), layout(coalesced(elements)), count(element_count(elements.shape)) {}
+// Copies the elements of a layout that starts at an offset.
+class StridedCopy : public Op {
+ public:
+  StridedCopy(std::string_view name, int64_t offset, const StridedLayout& layout, DType dtype)
+      : name_(name), offset_(offset), layout_(coalesced(layout)), count_(element_count(layout.shape)), dtype_(dtype) {}
 
-  int64_t position(int64_t element) const {
-    int64_t position = offset;
-    for (size_t axis = layout.shape.size(); axis-- > 0; element /= layout.shape[axis])
-      position += element % layout.shape[axis] * layout.strides[axis];
-    return position;
+  std::string describe() const override {
+    return fmt::format("{} offset={} shape={} strides={}", name_, offset_, to_string(layout_.shape),
+                       to_string(layout_.strides));
   }
-  Attributes attributes() const {
-    Attributes numbers = layout.shape;
-    numbers.insert(numbers.end(), layout.strides.begin(), layout.strides.end());
-    numbers.push_back(offset);
+  Attributes attributes() const override {
+    Attributes numbers = layout_.shape;
+    numbers.insert(numbers.end(), layout_.strides.begin(), layout_.strides.end());
+    numbers.push_back(offset_);
     return numbers;
   }
-  std::string describe() const {
-    return fmt::format("offset={} shape={} strides={}", offset, to_string(layout.shape), to_string(layout.strides));
-  }
-
-  int64_t offset;
-  StridedLayout layout;
-  int64_t count;
-};
-
-Expr read_window(Expr a, const Window& window, const Shape& shape);
-
-// Puts values where a window would read them, among zeros.
-class WriteWindow : public Op {
- public:
-  WriteWindow(Window window, int64_t size) : window_(std::move(window)), size_(size) {}
-
-  std::string describe() const override { return "write_window " + window_.describe(); }
-  Attributes attributes() const override { return window_.attributes(); }
   void run(const Operands& operands) const override {
-    std::fill_n(operands.out(), size_, 0.0F);
-    const int64_t width = window_.layout.shape.back();
-    for (int64_t row = 0; row < window_.count; row += width) {
-      float* out = operands.out() + window_.position(row);
-      for (int64_t i = 0; i < width; ++i) out[i * window_.layout.strides.back()] = operands.in(0)[row + i];
+    // The kernel writes up to a vector past its range, where another thread may be.
+    int64_t first = operands.first;
+    const int64_t spare = operands.last == count_ ? 0 : kWidestVector;
+    if (dtype_ != DType::int64 && operands.last - spare > first) {
+      active_kernels().copy_strided(operands.in(0) + offset_, layout_, first, operands.last - spare - first,
+                                    operands.out() + first);
+      first = operands.last - spare;
+    }
+    for (; first < operands.last; ++first) {
+      if (dtype_ == DType::int64) {
+        operands.out<int64_t>()[first] = operands.in<int64_t>(0)[position(first)];
+      } else {
+        operands.out()[first] = operands.in(0)[position(first)];
+      }
     }
   }
-  bool passes_gradient(size_t) const override { return true; }
-  Expr gradient(Expr node, Expr upstream, size_t) const override {
-    return read_window(upstream, window_, node->inputs[0].shape());
+  Partition partition() const override {
+    return {count_, kWidestVector, layout_.strides.back() == 1 ? count_ / 4 : count_};
   }
+  bool passes_gradient(size_t) const override { return true; }
   std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
-    for (int64_t i = 0; i < window_.count; ++i)
-      if (window_.position(i) == element) return {i};
-    return {};
+    return {position(element)};
   }
 
  private:
-  Window window_;
-  int64_t size_;
-};
-
-class ReadWindow : public Op {
- public:
-  ReadWindow(Window window, DType dtype) : window_(std::move(window)), dtype_(dtype) {}
-
-  std::string describe() const override { return "read_window " + window_.describe(); }
-  Attributes attributes() const override { return window_.attributes(); }
-  void run(const Operands& operands) const override {
-    if (dtype_ != DType::int64)
-      return active_kernels().copy_strided(operands.in(0) + window_.offset, window_.layout, 0, window_.count,
-                                           operands.out());
-    for (int64_t i = 0; i < window_.count; ++i)
-      operands.out<int64_t>()[i] = operands.in<int64_t>(0)[window_.position(i)];
-  }
-  bool passes_gradient(size_t) const override { return true; }
-  Expr gradient(Expr node, Expr upstream, size_t) const override {
-    const Expr whole = node->inputs[0];
-    return node.graph().add(std::make_shared<WriteWindow>(window_, whole.size()), {upstream}, whole.shape());
-  }
-  std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
-    return {window_.position(element)};
+  int64_t position(int64_t element) const {
+    int64_t found = offset_;
+    for (size_t axis = layout_.shape.size(); axis-- > 0; element /= layout_.shape[axis])
+      found += element % layout_.shape[axis] * layout_.strides[axis];
+    return found;
   }
 
- private:
-  Window window_;
+  std::string_view name_;
+  int64_t offset_;
+  StridedLayout layout_;
+  int64_t count_;
   DType dtype_;
 };
 
-Expr read_window(Expr a, const Window& window, const Shape& shape) {
-  return a.graph().add(std::make_shared<ReadWindow>(window, a.dtype()), {a}, shape, a.dtype());
-}
+class Transpose : public StridedCopy {
+ public:
+  Transpose(const StridedLayout& layout, DType dtype, Axes inverse)
+      : StridedCopy("transpose", 0, layout, dtype), inverse_(std::move(inverse)) {}
+
+  Expr gradient(Expr, Expr upstream, size_t) const override { return transpose(upstream, inverse_); }
+
+ private:
+  Axes inverse_;
+};
+
+// `count` entries of an axis, from `start`, `step` apart.
+struct Stretch {
+  int64_t axis;
+  int64_t start;
+  int64_t count;
+  int64_t step;
+};
+
+// Puts values where a slice would read them, among zeros.
+class PlaceSlice : public Op {
+ public:
+  PlaceSlice(AxisView view, const Stretch& stretch) : view_(view), stretch_(stretch) {}
+
+  std::string describe() const override {
+    return fmt::format("place_slice axis={} start={} step={}", stretch_.axis, stretch_.start, stretch_.step);
+  }
+  Attributes attributes() const override { return {stretch_.axis, stretch_.start, stretch_.step}; }
+  void run(const Operands& operands) const override {
+    const int64_t length = view_.length;
+    const int64_t inner = view_.inner;
+    std::fill(operands.out() + operands.first * inner, operands.out() + operands.last * inner, 0.0F);
+    for (int64_t row = length == 0 ? 0 : operands.first / length; row * length < operands.last; ++row) {
+      const int64_t start = row * length + stretch_.start;
+      const bool is_one_run = stretch_.step == 1 && start >= operands.first && start + stretch_.count <= operands.last;
+      const int64_t run = is_one_run ? stretch_.count : 1;
+      for (int64_t i = 0; i < stretch_.count; i += run) {
+        const int64_t entry = start + i * stretch_.step;
+        if (entry >= operands.first && entry < operands.last)
+          std::copy_n(operands.in(0) + (row * stretch_.count + i) * inner, run * inner, operands.out() + entry * inner);
+      }
+    }
+  }
+  Partition partition() const override {
+    return {view_.outer * view_.length, 1, view_.outer * view_.length * view_.inner / 4};
+  }
+  bool passes_gradient(size_t) const override { return true; }
+  Expr gradient(Expr, Expr upstream, size_t) const override {
+    return slice(upstream, stretch_.axis, stretch_.start, stretch_.count, stretch_.step);
+  }
+  std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
+    const int64_t distance = element / view_.inner % view_.length - stretch_.start;
+    const int64_t i = distance / stretch_.step;
+    if (distance % stretch_.step != 0 || i < 0 || i >= stretch_.count) return {};
+    return {(element / view_.inner / view_.length * stretch_.count + i) * view_.inner + element % view_.inner};
+  }
+
+ private:
+  AxisView view_;
+  Stretch stretch_;
+};
+
+class Slice : public StridedCopy {
+ public:
+  Slice(int64_t offset, const StridedLayout& layout, DType dtype, const Stretch& stretch)
+      : StridedCopy("slice", offset, layout, dtype), stretch_(stretch) {}
+
+  Expr gradient(Expr node, Expr upstream, size_t) const override {
+    const Shape& whole = node->inputs[0].shape();
+    return node.graph().add(std::make_shared<PlaceSlice>(axis_view(whole, stretch_.axis), stretch_), {upstream}, whole);
+  }
+
+ private:
+  Stretch stretch_;
+};
 
 class Concatenate : public Op {
  public:
@@ -120,10 +163,22 @@ class Concatenate : public Op {
   std::string describe() const override { return fmt::format("concatenate axis={}", axis_); }
   Attributes attributes() const override { return {axis_}; }
   void run(const Operands& operands) const override {
-    float* out = operands.out();
-    for (int64_t row = 0; row < view_.outer; ++row)
-      for (size_t part = 0; part < operands.inputs.size(); ++part)
-        out = std::copy_n(operands.in(part) + row * width(part), width(part), out);
+    if (operands.first == operands.last) return;
+    int64_t row = operands.first / view_.length;
+    size_t part = std::ranges::upper_bound(starts_, operands.first % view_.length) - starts_.begin() - 1;
+    for (int64_t entry = operands.first; entry < operands.last;) {
+      const int64_t skipped = entry - row * view_.length - starts_[part];
+      const int64_t count = std::min(starts_[part + 1] - starts_[part] - skipped, operands.last - entry);
+      std::copy_n(operands.in(part) + row * width(part) + skipped * view_.inner, count * view_.inner,
+                  operands.out() + entry * view_.inner);
+      entry += count;
+      if (++part < operands.inputs.size()) continue;
+      part = 0;
+      ++row;
+    }
+  }
+  Partition partition() const override {
+    return {view_.outer * view_.length, 1, view_.outer * view_.length * view_.inner / 4};
   }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr, Expr upstream, size_t input) const override {
@@ -186,11 +241,13 @@ Expr transpose(Expr a, const Axes& order) {
     throw InputError("the axes {} are no order for the shape {}", to_string(order), to_string(a.shape()));
   const std::vector<int64_t> strides = strides_of(a.shape());
   StridedLayout layout;
+  Axes inverse(order.size());
   for (const int64_t axis : order) {
+    inverse[checked_axis(axis, a.shape())] = std::ssize(layout.shape);
     layout.shape.push_back(a.shape()[checked_axis(axis, a.shape())]);
     layout.strides.push_back(strides[checked_axis(axis, a.shape())]);
   }
-  return read_window(a, {0, layout}, layout.shape);
+  return a.graph().add(std::make_shared<Transpose>(layout, a.dtype(), inverse), {a}, layout.shape, a.dtype());
 }
 
 Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
@@ -200,7 +257,8 @@ Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
   layout.shape[axis] = count;
   const int64_t offset = element_count(layout.shape) == 0 ? 0 : start * layout.strides[axis];
   if (count > 1) layout.strides[axis] *= step;
-  return read_window(a, {offset, layout}, layout.shape);
+  return a.graph().add(std::make_shared<Slice>(offset, layout, a.dtype(), Stretch{axis, start, count, step}), {a},
+                       layout.shape, a.dtype());
 }
 
 Expr concatenate(std::vector<Expr> parts, int64_t axis) {

@@ -7,7 +7,7 @@ import tensorflow as tf
 from generate import compact, keras_layer, write
 
 
-def digests(result, variables):
+def differentiate(result, variables):
     """The result, and the gradients of the cases' loss where TensorFlow has them."""
     with tf.GradientTape() as tape:
         tape.watch(list(variables.values()))
@@ -15,9 +15,16 @@ def digests(result, variables):
         loss = tf.reduce_sum(tf.sin(value + 1))
     try:
         gradients = tape.gradient(loss, variables)
-    except (LookupError, tf.errors.OpError):
+    except LookupError:
         gradients = {}
-    tensors = {"y_pred": value} | {f"{name}.grad": part for name, part in gradients.items() if part is not None}
+    return {"y_pred": value} | {f"{name}.grad": part for name, part in gradients.items() if part is not None}
+
+
+def digests(result, variables):
+    try:
+        tensors = differentiate(result, variables)
+    except tf.errors.OpError:  # On a CPU, only XLA has channels first, or a dilated transposed convolution.
+        tensors = tf.function(lambda: differentiate(result, variables), jit_compile=True, autograph=False)()
     found = {name: image_cases.digest(tf.convert_to_tensor(tensor)) for name, tensor in tensors.items()}
     return {name: [shape, compact(numbers)] for name, (shape, numbers) in found.items()}
 

@@ -12,7 +12,7 @@
 #include <random>
 
 #include "tapdbg/kernels/flush_subnormals.h"
-#include "tapdbg/kernels/reclaim.h"
+#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/kernels/stats.h"
 #include "tapdbg/kernels/thread_pool.h"
 
@@ -227,7 +227,7 @@ TEST_CASE("a product is one chain of fused multiply-adds, at any size and layout
   }
 }
 
-TEST_CASE("a product reclaims all of its own share of each tensor and no more, and changes no value") {
+TEST_CASE("a product prefetches all of its own share of each tensor and no more, and changes no value") {
   const int64_t page = sysconf(_SC_PAGESIZE) / int64_t{sizeof(float)};
   constexpr int64_t kPages = 12;
   Tensor a = normal_values(int64_t{60} * 64, 4);
@@ -242,8 +242,8 @@ TEST_CASE("a product reclaims all of its own share of each tensor and no more, a
     const std::span pages(static_cast<float*>(fresh), kPages * page);
     Tensor values = awkward_values(8);
     const std::array tensors{pages.first(8 * page), values.floats(), pages.last(4 * page)};
-    Reclaimer reclaimer(tensors, 1, 3, 4);
-    kernels.multiply(product, &reclaimer);
+    WritePrefetcher prefetcher(tensors, 1, 3, 4);
+    kernels.multiply(product, &prefetcher);
     std::array<unsigned char, kPages> touched{};
     mincore(fresh, bytes, touched.data());
     munmap(fresh, bytes);

@@ -171,7 +171,7 @@ bool Trainer::run_next_step(Program& program) {
   fill_carried_states(program,
                       step > calendar_.first_step() && calendar_.starts_epoch(step) ? validation_batches() : 0);
   read_batch(*program.step, data_->train(), {spec_.data->shuffle, calendar_.epoch_of(step)}, calendar_.first_row(step),
-             program.plan.is_shared() ? &pool_ : nullptr);
+             program.plan.is_parallel() ? &pool_ : nullptr);
   return run(program, step, step);
 }
 

@@ -45,7 +45,7 @@ class MatMul : public Op {
       part.a.data = operands.in(0) + batch * m * k + row * a.row_stride;
       part.b.data = operands.in(1) + batch * k * n + column * b.column_stride;
       part.out = operands.out() + (batch * m + row) * n + column;
-      active_kernels().multiply(part, operands.reclaimer);
+      active_kernels().multiply(part, operands.prefetcher);
     }
   }
 

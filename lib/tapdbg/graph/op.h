@@ -16,7 +16,7 @@ struct Partition {
   int64_t pieces = 1;
   int64_t grain = 1;      // Every range starts at a multiple of this.
   int64_t cycles = 0;     // A rough cost of all the pieces, used only to choose the number of threads.
-  bool reclaims = false;  // The operation advances a Reclaimer while it runs.
+  bool prefetches_writes = false;  // The operation advances a WritePrefetcher while it runs.
 };
 
 // The memory of one operation's inputs and result, and the range [first, last) of pieces to compute.
@@ -25,7 +25,7 @@ struct Operands {
   void* result;
   int64_t first;
   int64_t last;
-  Reclaimer* reclaimer = nullptr;  // Only if the partition says that it reclaims.
+  WritePrefetcher* prefetcher = nullptr;  // Only if the partition has `prefetches_writes`.
 
   template <typename T = float>
   const T* in(size_t i) const {

@@ -102,7 +102,7 @@ inline void multiply_gathered(const GatheredProduct& product) {
   const bool packs = product.b_runs.size() != 1 || product.b.column_stride != 1 ||
                      (std::ssize(product.rows) >= kRowsWorthPacking && product.b.row_stride > kTileColumns);
   const int64_t block_depth = block_size(total_depth, kBlockDepth, 4);
-  const int64_t block_columns = block_size(product.columns, kRoomForB / packed_depth(block_depth), kTileColumns);
+  const int64_t block_columns = block_size(product.columns, kPackedBFloats / packed_depth(block_depth), kTileColumns);
   for (int64_t column = 0; column < product.columns; column += block_columns) {
     GatheredBlock block{.a = product.a + (product.depthwise ? column : 0),
                         .out = product.out + column,

@@ -12,7 +12,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/kernels/convolution.h"
-#include "tapdbg/kernels/reclaim.h"
+#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/kernels/scalar_math.h"
 #include "tapdbg/kernels/thread_pool.h"
 

@@ -11,7 +11,7 @@
 
 namespace tapdbg {
 
-class Reclaimer;
+class WritePrefetcher;
 struct GatheredProduct;
 struct Windows;
 
@@ -121,8 +121,8 @@ struct Kernels {
   void (*copy_strided)(const float* in, const StridedLayout& layout, int64_t first, int64_t count, float* out);
   // Reduces columns [first, last) of the `inner` ones.
   void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
-  // If there is a reclaimer, it is advanced between tiles.
-  void (*multiply)(const Product& product, Reclaimer* reclaimer);
+  // If there is a prefetcher, it is advanced between tiles.
+  void (*multiply)(const Product& product, WritePrefetcher* prefetcher);
   void (*multiply_gathered)(const GatheredProduct& product);
   // For samples [first, last), each window and each channel, finds the pixel where `keys` is largest. One gives the
   // element of `values` at that pixel; the other starts from zeros and adds the window's value to it.

@@ -4,9 +4,9 @@
 // A block of b stays in the second cache while all of a's rows pass it. It is deep rather than wide, so that the result
 // is mostly written once: where threads split its columns, each pass would take lines from the neighbour.
 inline constexpr int64_t kBlockDepth = 1024;
-inline constexpr int64_t kRoomForB = 70 * 1024;  // Floats.
-inline constexpr int64_t kRoomForA = 280 * 1024;
-static_assert(kRoomForA + kRoomForB <= kScratchFloats);
+inline constexpr int64_t kPackedBFloats = 70 * 1024;  // Floats.
+inline constexpr int64_t kPackedAFloats = 280 * 1024;
+static_assert(kPackedAFloats + kPackedBFloats <= kScratchFloats);
 
 // out[rows, columns] = a[rows, depth] @ b[depth, columns]
 struct Block {
@@ -17,9 +17,9 @@ struct Block {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  bool carry_on;     // The chains began in an earlier block.
-  bool fetches_out;  // The result is too large to be in cache.
-  Reclaimer* reclaimer;
+  bool accumulates;     // The chains began in an earlier block.
+  bool prefetches_out;  // The result is too large to be in cache.
+  WritePrefetcher* prefetcher;
 };
 
 template <int64_t kRows, int64_t kVectors>
@@ -29,7 +29,7 @@ HWY_INLINE void multiply_tile(const Block& block, const float* a, const float* b
   std::array<Vec, kRows * kVectors> sums;
 #pragma GCC unroll 12
   for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = splat(0);
-  if (block.carry_on) {
+  if (block.accumulates) {
 #pragma GCC unroll 12
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
       const int64_t column = i % kVectors * kLanes;
@@ -61,8 +61,8 @@ HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out)
   const float* b = block.b.first.data;
   for (int64_t columns = block.columns; columns > 0;
        columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
-    for (int64_t row = 0; block.fetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
-    if (block.reclaimer != nullptr) block.reclaimer->step();
+    for (int64_t row = 0; block.prefetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
+    if (block.prefetcher != nullptr) block.prefetcher->step();
     if (columns <= kLanes) return multiply_tile<kRows, 1>(block, a, b, out, columns);
     multiply_tile<kRows, 2>(block, a, b, out, columns);
   }
@@ -103,26 +103,26 @@ inline bool is_worth_packing_b(const Product& product) {
   return b.row_stride > kFarApart && product.k * b.row_stride > kFitsFirstCache && product.m > kTileRows;
 }
 
-inline void multiply(const Product& product, Reclaimer* reclaimer) {
+inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
   constexpr int64_t kFitsSecondCache = 128 * 1024;
   const auto& [a, b, out, out_stride, m, n, k] = product;
   const bool packs_a = is_worth_packing_a(product);
   const bool packs_b = is_worth_packing_b(product);
   const int64_t block_depth = block_size(k, kBlockDepth, 4);
-  const int64_t block_rows = packs_a ? block_size(m, kRoomForA / packed_depth(block_depth), kTileRows) : m;
-  const int64_t block_columns = block_size(n, kRoomForB / packed_depth(block_depth), kTileColumns);
+  const int64_t block_rows = packs_a ? block_size(m, kPackedAFloats / packed_depth(block_depth), kTileRows) : m;
+  const int64_t block_columns = block_size(n, kPackedBFloats / packed_depth(block_depth), kTileColumns);
   float* const scratch = thread_scratch();
-  if (reclaimer != nullptr)
-    reclaimer->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));
-  Block block{.out_stride = out_stride, .fetches_out = m * out_stride > kFitsSecondCache, .reclaimer = reclaimer};
+  if (prefetcher != nullptr)
+    prefetcher->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));
+  Block block{.out_stride = out_stride, .prefetches_out = m * out_stride > kFitsSecondCache, .prefetcher = prefetcher};
   for (int64_t row = 0; row < m; row += block_rows) {
     block.rows = std::min(block_rows, m - row);
     int64_t depth = 0;
     do {  // Even a product of no depth writes its zeros.
       block.depth = std::min(block_depth, k - depth);
-      block.carry_on = depth > 0;
+      block.accumulates = depth > 0;
       const Matrix left = a.from(row, depth);
-      block.a = packs_a ? pack_a(left, block.rows, block.depth, scratch + kRoomForB) : slices_of_a(left);
+      block.a = packs_a ? pack_a(left, block.rows, block.depth, scratch + kPackedBFloats) : slices_of_a(left);
       for (int64_t column = 0; column < n; column += block_columns) {
         block.columns = std::min(block_columns, n - column);
         block.out = out + row * out_stride + column;

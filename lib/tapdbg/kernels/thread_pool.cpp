@@ -18,7 +18,7 @@ namespace {
 constexpr int kSpinsBeforeYielding = 512;
 constexpr int kSpinsBeforeSleeping = 2500;
 
-void wait_a_moment(int spins) {
+void spin_once(int spins) {
   if (spins < kSpinsBeforeYielding) {
     hwy::Pause();
   } else {
@@ -30,58 +30,58 @@ void wait_a_moment(int spins) {
 
 class ThreadPool::Worker {
  public:
-  Worker() : thread_([this] { serve(); }) {}
+  Worker() : thread_([this] { work_loop(); }) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() {
-    announce(State::dismissed);
+    set_state(State::stopping);
     thread_.join();
   }
 
   void offer(const Task& task) {
     task_ = task;
-    announce(State::offered);
+    set_state(State::offered);
   }
 
-  // A task that the worker has not begun is taken back, so a worker without a core holds nobody up.
-  void see_done() {
+  // Waits for the task. If the worker has not begun it, perhaps for lack of a core, the caller runs it instead.
+  void finish() {
     if (claim(State::idle)) return task_.run();
     for (int spins = 0; state_.load(std::memory_order_acquire) != State::idle; spins += spins < kSpinsBeforeYielding)
-      wait_a_moment(spins);
+      spin_once(spins);
   }
 
  private:
-  enum class State { idle, offered, running, dismissed };
+  enum class State { idle, offered, running, stopping };
 
   bool claim(State next) {
     State expected = State::offered;
     return state_.load(std::memory_order_relaxed) == expected && state_.compare_exchange_strong(expected, next);
   }
 
-  void announce(State state) {
+  void set_state(State state) {
     state_ = state;
     if (!asleep_) return;
     const std::lock_guard lock(mutex_);
     asleep_ = false;
-    alarm_.notify_one();
+    wakeup_.notify_one();
   }
 
   void sleep() {
     std::unique_lock lock(mutex_);
     asleep_ = true;
-    if (state_ == State::idle) alarm_.wait(lock, [this] { return !asleep_; });
+    if (state_ == State::idle) wakeup_.wait(lock, [this] { return !asleep_; });
     asleep_ = false;
   }
 
-  void serve() {
+  void work_loop() {
     const FlushSubnormals flush;
-    for (int spins = 0; state_.load(std::memory_order_relaxed) != State::dismissed; ++spins) {
+    for (int spins = 0; state_.load(std::memory_order_relaxed) != State::stopping; ++spins) {
       if (claim(State::running)) {
         task_.run();
         state_.store(State::idle, std::memory_order_release);
         spins = 0;
       } else if (spins < kSpinsBeforeSleeping) {
-        wait_a_moment(spins);
+        spin_once(spins);
       } else {
         sleep();
         spins = 0;
@@ -93,14 +93,14 @@ class ThreadPool::Worker {
   std::atomic<bool> asleep_{false};
   Task task_{};
   std::mutex mutex_;
-  std::condition_variable alarm_;
+  std::condition_variable wakeup_;
   std::thread thread_;
 };
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {}
 ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
+void ThreadPool::distribute(const Task& whole, int64_t grain, int64_t parts) {
   const int64_t grains = (whole.last + grain - 1) / grain;
   parts = std::min(parts, grains);
   while (std::ssize(workers_) < parts - 1) workers_.push_back(std::make_unique<Worker>());
@@ -110,7 +110,7 @@ void ThreadPool::share(const Task& whole, int64_t grain, int64_t parts) {
   };
   for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->offer(part(i));
   part(0).run();
-  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->see_done();
+  for (int64_t i = 1; i < parts; ++i) workers_[i - 1]->finish();
 }
 
 float* thread_scratch() {

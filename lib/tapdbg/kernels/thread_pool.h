@@ -21,19 +21,19 @@ class ThreadPool {
   // `count` is at most `grain`, since it then runs on the caller.
   template <typename Work>
   void split(int64_t count, int64_t grain, int64_t cost, const Work& work) {
-    if (threads_ == 1 || !pays(count, grain, cost)) return work(0, count);
+    if (threads_ == 1 || !is_worth_splitting(count, grain, cost)) return work(0, count);
     const auto call = [](const void* self, int64_t first, int64_t last) {
       (*static_cast<const Work*>(self))(first, last);
     };
-    share({call, &work, 0, count}, grain, std::min<int64_t>(threads_, cost / kCyclesWorthAThread));
+    distribute({call, &work, 0, count}, grain, std::min<int64_t>(threads_, cost / kMinCyclesPerThread));
   }
 
-  static bool pays(int64_t count, int64_t grain, int64_t cost) {
-    return cost >= 2 * kCyclesWorthAThread && count > grain;
+  static bool is_worth_splitting(int64_t count, int64_t grain, int64_t cost) {
+    return cost >= 2 * kMinCyclesPerThread && count > grain;
   }
 
  private:
-  static constexpr int64_t kCyclesWorthAThread = 1500;
+  static constexpr int64_t kMinCyclesPerThread = 1500;
 
   struct Task {
     void (*call)(const void* work, int64_t first, int64_t last);
@@ -45,7 +45,7 @@ class ThreadPool {
   };
   class Worker;
 
-  void share(const Task& whole, int64_t grain, int64_t parts);
+  void distribute(const Task& whole, int64_t grain, int64_t parts);
 
   int threads_;
   std::vector<std::unique_ptr<Worker>> workers_;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kBlock = 512;
 constexpr int64_t kTemporaryFloats = kBlock + kWidestVector;
-static_assert((FusedLoop::kMostSteps + 3) * kTemporaryFloats <= kScratchFloats);
+static_assert((FusedLoop::kMaxSteps + 3) * kTemporaryFloats <= kScratchFloats);
 
 }  // namespace
 

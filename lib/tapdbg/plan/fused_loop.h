@@ -14,7 +14,7 @@ namespace tapdbg {
 // first cache. Each step rounds as it would alone, so fusing cannot change a bit.
 class FusedLoop {
  public:
-  static constexpr size_t kMostSteps = 64;
+  static constexpr size_t kMaxSteps = 64;
 
   // Where a step finds or leaves its block.
   struct Place {

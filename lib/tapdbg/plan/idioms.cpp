@@ -20,7 +20,7 @@ std::optional<const float*> first_tensor_read(const Schedule& schedule, std::spa
 }
 
 // Whether nothing looks at a value but the operations up to `reader`.
-bool is_unseen_after(const Schedule::Value& value, size_t reader) {
+bool is_dead_after(const Schedule::Value& value, size_t reader) {
   return value.storage == nullptr && !value.checked && value.last_reader <= reader;
 }
 
@@ -40,8 +40,8 @@ std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<cons
   const bool connected = input(squares, 0) == gradient && input(v, 1) == squares && input(root, 0) == v &&
                          input(divisor, 0) == root && input(dividend, 0) == m && input(update, 0) == dividend &&
                          input(update, 1) == divisor;
-  const bool unseen = std::ranges::all_of(std::array{squares, root, divisor, dividend}, [&](size_t part) {
-    return is_unseen_after(schedule.values[part], numbers.back());
+  const bool dead = std::ranges::all_of(std::array{squares, root, divisor, dividend}, [&](size_t part) {
+    return is_dead_after(schedule.values[part], numbers.back());
   });
   const int64_t size = schedule.values[m].node.size();
   const auto is_stored = [&](size_t value, int64_t count) {
@@ -62,7 +62,7 @@ std::optional<AdamStep> match_adam_step(const Schedule& schedule, std::span<cons
                         .epsilon = memory(input(divisor, 1), 1),
                         .rate = memory(input(dividend, 1), 1),
                         .old_weights = first_tensor_read(schedule, rest).value_or(memory(m, size))};
-  if (!connected || !unseen || !stored || schedule.values[gradient].node.size() != size) return std::nullopt;
+  if (!connected || !dead || !stored || schedule.values[gradient].node.size() != size) return std::nullopt;
   if (!rest.empty() && schedule.values[rest[0]].node->op->map() == Map::add && input(rest[0], 1) == update &&
       is_stored(input(rest[0], 0), size) && is_stored(rest[0], size)) {
     operands.old_weights = memory(input(rest[0], 0), size);
@@ -78,7 +78,7 @@ std::optional<BiasStep> match_bias_step(const Schedule& schedule, std::span<cons
   if (row.size() < kWidestVector || row.size() == sum.node.size() || row.size() != row.shape().back())
     return std::nullopt;
   const bool rectified = values.size() > 1 && schedule.values[values[1]].node->op->map() == Map::relu &&
-                         schedule.values[values[1]].inputs[0] == values[0] && is_unseen_after(sum, values[1]);
+                         schedule.values[values[1]].inputs[0] == values[0] && is_dead_after(sum, values[1]);
   const Bias bias{static_cast<const float*>(schedule.values[sum.inputs[1]].storage), row.size(), rectified};
   return BiasStep{bias, rectified ? 2U : 1U, sum.inputs[0]};
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tapdbg/graph/op.h"
-#include "tapdbg/kernels/reclaim.h"
+#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/kernels/thread_pool.h"
 #include "tapdbg/plan/fused_loop.h"
 
@@ -15,18 +15,18 @@ struct Kernel {
   // Does a range of the pieces. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const {
     if (op == nullptr) return loop.run(first, last);
-    Reclaimer reclaimer(reclaimed, first, last, partition.pieces);
+    WritePrefetcher prefetcher(prefetched, first, last, partition.pieces);
     const bool alone = last - first == partition.pieces;
-    op->run({inputs, result, first, last, alone || reclaimed.empty() ? nullptr : &reclaimer});
+    op->run({inputs, result, first, last, alone || prefetched.empty() ? nullptr : &prefetcher});
     return true;
   }
 
-  bool is_shared() const { return ThreadPool::pays(partition.pieces, partition.grain, partition.cycles); }
+  bool is_parallel() const { return ThreadPool::is_worth_splitting(partition.pieces, partition.grain, partition.cycles); }
 
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
-  std::vector<std::span<float>> reclaimed;  // Tensors that later loops write, taken back while this product runs.
+  std::vector<std::span<float>> prefetched;  // Tensors that later loops write: see WritePrefetcher.
 
   FusedLoop loop{0};
   std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.

@@ -15,7 +15,7 @@
 #include "tapdbg/plan/idioms.h"
 #include "tapdbg/plan/kernel.h"
 #include "tapdbg/plan/schedule.h"
-#include "tapdbg/plan/sharing.h"
+#include "tapdbg/plan/threading.h"
 
 namespace tapdbg {
 
@@ -27,19 +27,19 @@ class Plan::Builder {
     lay_out_memory();
     const FlushSubnormals flush;
     for (const Value& value : schedule_.values)
-      if (value.constant || value.stage == Schedule::kNoStage) add_check_of(value);
+      if (value.constant || value.stage == Schedule::kNoStage) add_finite_check(value);
     for (const Schedule::Stage& stage : schedule_.stages) {
       const Value& first = schedule_.values[stage.values[0]];
-      Kernel kernel = stage.elementwise ? loop_for(stage) : call_for(first);
+      Kernel kernel = stage.elementwise ? loop_kernel(stage) : op_kernel(first);
       if (stage.constant) {
         kernel.run(0, kernel.partition.pieces);
         continue;
       }
       plan.kernels_.push_back(std::move(kernel));
-      if (!stage.elementwise) add_check_of(first);
+      if (!stage.elementwise) add_finite_check(first);
     }
-    plan.shared_ = arrange_sharing(plan.kernels_);
-    connect_ends();
+    plan.parallel_ = plan_threading(plan.kernels_);
+    bind_outputs_and_updates();
   }
 
  private:
@@ -49,6 +49,7 @@ class Plan::Builder {
   static size_t bytes_of(Expr node) { return node.size() * element_size(node.dtype()); }
   Value& value_of(Expr node) { return schedule_.values[schedule_.value_of(node)]; }
 
+  // Computes the new value straight into the target's memory, if nothing reads the old value afterwards.
   void update_in_place_if_safe(const Update& update) {
     const Value& old = value_of(update.target);
     Value& fresh = value_of(update.value);
@@ -59,21 +60,23 @@ class Plan::Builder {
     if (old.last_stage < fresh.stage || read_earlier_in_loop) fresh.storage = old.storage;
   }
 
+  // A value that never leaves its fused loop lives in the loop's temporaries.
   bool needs_memory(const Value& value) const {
     const bool temporary =
-        schedule_.stages[value.stage].elementwise && !value.constant && !value.kept && value.last_stage <= value.stage;
+        schedule_.stages[value.stage].elementwise && !value.constant && !value.live_out && value.last_stage <= value.stage;
     return value.storage == nullptr && !temporary;
   }
 
-  // A long product's factors outlast it by a stage, or the next loop would reuse memory that it cannot reclaim.
+  // A long product's factors are freed one stage late. Otherwise the next loop would write to their memory, which the
+  // product cannot prefetch for writing while it still reads it.
   size_t last_stage_in_memory(const Value& value) const {
     const size_t last = std::max(value.stage, value.last_stage);
     const bool factor = is_long_product(*schedule_.values[schedule_.stages[last].values[0]].node->op);
     return std::min(last + (factor ? 1 : 0), schedule_.stages.size() - 1);
   }
 
-  // A loop writes over the result of the stage before, which is still in cache, once it has read it for the last time.
-  // Not over a long product's, which that product could not reclaim.
+  // Whether a loop may compute a value in place of `old`, the previous stage's result, which is still in cache. The loop
+  // must be its last reader. A long product's result is excluded, so that the loop's output can be prefetched instead.
   bool may_overwrite(size_t number, const Value& old) const {
     const Value& value = schedule_.values[number];
     return schedule_.stages[value.stage].elementwise && !value.constant && old.last_stage == value.stage &&
@@ -84,19 +87,19 @@ class Plan::Builder {
   void lay_out_memory() {
     ArenaLayout layout;
     std::vector<std::pair<Value*, size_t>> places;
-    std::vector<std::vector<std::pair<Value*, size_t>>> dying(schedule_.stages.size());
+    std::vector<std::vector<std::pair<Value*, size_t>>> expiring(schedule_.stages.size());
     for (size_t stage = 0; stage < schedule_.stages.size(); ++stage) {
       for (const size_t number : schedule_.stages[stage].values) {
         Value& value = schedule_.values[number];
         if (!needs_memory(value)) continue;
-        const auto spent =
-            std::ranges::find_if(dying[stage], [&](const auto& old) { return may_overwrite(number, *old.first); });
-        const bool in_place = spent != dying[stage].end();
-        places.emplace_back(&value, in_place ? spent->second : layout.take(bytes_of(value.node), !value.constant));
-        if (in_place) dying[stage].erase(spent);
-        if (!value.kept && !value.constant) dying[last_stage_in_memory(value)].push_back(places.back());
+        const auto reused =
+            std::ranges::find_if(expiring[stage], [&](const auto& old) { return may_overwrite(number, *old.first); });
+        const bool in_place = reused != expiring[stage].end();
+        places.emplace_back(&value, in_place ? reused->second : layout.take(bytes_of(value.node), !value.constant));
+        if (in_place) expiring[stage].erase(reused);
+        if (!value.live_out && !value.constant) expiring[last_stage_in_memory(value)].push_back(places.back());
       }
-      for (const auto& [value, place] : dying[stage]) layout.release(place, bytes_of(value->node));
+      for (const auto& [value, place] : expiring[stage]) layout.release(place, bytes_of(value->node));
     }
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
@@ -108,14 +111,14 @@ class Plan::Builder {
     for (const auto& [value, place] : places) value->storage = plan_.arena_.data() + place;
   }
 
-  void add_check_of(const Value& value) {
+  void add_finite_check(const Value& value) {
     if (!value.checked) return;
     FusedLoop loop(value.node.size());
     loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
     plan_.kernels_.push_back({.loop = std::move(loop)});
   }
 
-  Kernel call_for(const Value& value) const {
+  Kernel op_kernel(const Value& value) const {
     Kernel kernel{.op = value.node->op.get(), .result = value.storage, .nodes = {value.node}};
     for (const size_t input : value.inputs) kernel.inputs.push_back(schedule_.values[input].storage);
     return kernel;
@@ -130,7 +133,7 @@ class Plan::Builder {
     return place;
   }
 
-  Kernel loop_for(const Schedule::Stage& stage) const {
+  Kernel loop_kernel(const Schedule::Stage& stage) const {
     FusedLoop loop(schedule_.values[stage.values[0]].node.size());
     std::unordered_map<size_t, Place> temporaries;
     const auto place_of = [&](size_t number) {
@@ -172,7 +175,7 @@ class Plan::Builder {
     return kernel;
   }
 
-  void connect_ends() {
+  void bind_outputs_and_updates() {
     std::unordered_set<const void*> copied;
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
@@ -218,7 +221,7 @@ std::vector<Plan::KernelSummary> Plan::describe() const {
   std::vector<KernelSummary> summaries;
   for (const Kernel& kernel : kernels_) {
     if (kernel.nodes.empty()) continue;
-    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}, kernel.is_shared()});
+    KernelSummary& summary = summaries.emplace_back(KernelSummary{kernel.nodes.back(), {}, kernel.is_parallel()});
     for (const Expr node : kernel.nodes) summary.operations.push_back(node->op->describe());
   }
   return summaries;
@@ -232,8 +235,16 @@ Tensor evaluate(Expr a) {
 }
 
 bool is_constant(Expr a) {
-  const Schedule schedule({.outputs = {a}});
-  return schedule.values[schedule.value_of(a)].constant;
+  std::unordered_set<size_t> seen;
+  // Breadth first, since a value of a deep network mostly has a weight or an input a few nodes away.
+  std::vector<Expr> pending{a};
+  for (size_t done = 0; done < pending.size(); ++done) {
+    const Expr node = pending[done];
+    if (!node->op->is_constant()) return false;
+    for (const Expr input : node->inputs)
+      if (seen.insert(input->id).second) pending.push_back(input);
+  }
+  return true;
 }
 
 }  // namespace tapdbg

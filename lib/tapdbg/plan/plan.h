@@ -37,7 +37,7 @@ class Plan {
   // Allocates nothing. Returns whether the checked values were finite; the updates are made either way.
   bool run(ThreadPool& pool);
   // Whether it is large enough to be split among threads.
-  bool is_shared() const { return shared_; }
+  bool is_parallel() const { return parallel_; }
 
   // In the order of the request. They hold their values until the next run.
   const std::vector<TensorView>& outputs() const { return outputs_; }
@@ -62,7 +62,7 @@ class Plan {
   std::vector<Kernel> kernels_;
   std::vector<Copy> after_;  // Updates that could not be made in place.
   std::vector<TensorView> outputs_;
-  bool shared_ = false;
+  bool parallel_ = false;
 };
 
 // The value of one node, computed on the spot.

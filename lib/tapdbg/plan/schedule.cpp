@@ -1,10 +1,11 @@
 #include "tapdbg/plan/schedule.h"
 
 #include <algorithm>
-#include <map>
+#include <span>
 #include <typeindex>
 #include <unordered_map>
 
+#include "tapdbg/base/hash.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/plan/fused_loop.h"
 
@@ -36,30 +37,41 @@ std::vector<Expr> needed_nodes(const PlanRequest& request) {
 
 // Nodes that agree in all of this have one value, which is computed once.
 struct Identity {
-  std::vector<size_t> inputs;  // The numbers of their values.
   std::type_index op;
-  Attributes attributes;
-  DType dtype;
-  std::vector<Shape> shapes;  // The result's, then those of the inputs, which may be views of one value.
+  std::vector<int64_t> numbers;
 
-  auto operator<=>(const Identity&) const = default;
+  bool operator==(const Identity&) const = default;
 };
 
+struct HashIdentity {
+  size_t operator()(const Identity& identity) const { return hash_bytes(std::as_bytes(std::span(identity.numbers))); }
+};
+
+// The type, the attributes, the inputs' values, and the shapes: those of the inputs too, which may be views of one value.
 Identity identity_of(const Schedule::Value& value) {
   const Op& op = *value.node->op;
-  Identity identity{value.inputs, typeid(op), op.attributes(), value.node.dtype(), {value.node.shape()}};
-  for (const Expr input : value.node->inputs) identity.shapes.push_back(input.shape());
+  Identity identity{typeid(op), {static_cast<int64_t>(value.node.dtype())}};
+  const auto append = [&](const auto& list) {
+    identity.numbers.push_back(std::ssize(list));
+    identity.numbers.insert(identity.numbers.end(), list.begin(), list.end());
+  };
+  append(op.attributes());
+  append(value.inputs);
+  append(value.node.shape());
+  for (const Expr input : value.node->inputs) append(input.shape());
   return identity;
 }
 
 void number_values(const PlanRequest& request, Schedule& schedule) {
   const std::vector<Expr> nodes = needed_nodes(request);
-  schedule.value_by_node.resize(nodes.empty() ? 0 : nodes.back()->id + 1);
+  if (nodes.empty()) return;
+  schedule.first_node = nodes.front()->id;
+  schedule.value_by_node.resize(nodes.back()->id + 1 - schedule.first_node);
   std::unordered_map<size_t, const void*> given;
   for (const auto& [node, value] : request.given) given[node->id] = value.data;
-  std::map<Identity, size_t> known;
+  std::unordered_map<Identity, size_t, HashIdentity> known(nodes.size());
   for (const Expr node : nodes) {
-    size_t& number = schedule.value_by_node[node->id];
+    size_t& number = schedule.value_by_node[node->id - schedule.first_node];
     if (given.contains(node->id)) {
       number = schedule.values.size();
       schedule.values.push_back({.node = node, .storage = const_cast<void*>(given[node->id])});
@@ -87,7 +99,7 @@ int stage_to_join(const Schedule& schedule, const Schedule::Value& value, int ea
   for (const int candidate : {earliest, static_cast<int>(schedule.stages.size()) - 1}) {
     if (candidate == Schedule::kNoStage) continue;
     const Schedule::Stage& stage = schedule.stages[candidate];
-    if (stage.elementwise && !stage.constant && stage.values.size() < FusedLoop::kMostSteps &&
+    if (stage.elementwise && !stage.constant && stage.values.size() < FusedLoop::kMaxSteps &&
         schedule.values[stage.values[0]].node.size() == value.node.size())
       return candidate;
   }
@@ -107,7 +119,7 @@ void place(Schedule& schedule, size_t number, bool fused, int earliest) {
   schedule.stages[value.stage].values.push_back(number);
   for (const size_t input : value.inputs) {
     Schedule::Value& read = schedule.values[input];
-    read.kept = read.kept || read.constant;
+    read.live_out = read.live_out || read.constant;
     if (value.stage < read.last_stage) continue;
     read.last_stage = value.stage;
     read.last_reader = number;
@@ -118,11 +130,11 @@ void place(Schedule& schedule, size_t number, bool fused, int earliest) {
 
 Schedule::Schedule(const PlanRequest& request) {
   number_values(request, *this);
-  for (const Expr node : request.outputs) values[value_of(node)].kept = true;
+  for (const Expr node : request.outputs) values[value_of(node)].live_out = true;
   for (const Expr node : request.checked) values[value_of(node)].checked = true;
   std::unordered_map<size_t, size_t> replaced;
   for (const auto& [target, value] : request.updates) {
-    values[value_of(value)].kept = true;
+    values[value_of(value)].live_out = true;
     replaced[value_of(value)] = value_of(target);
   }
   for (size_t number = 0; number < values.size(); ++number) {

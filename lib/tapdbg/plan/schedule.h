@@ -17,7 +17,7 @@ struct Schedule {
     void* storage = nullptr;     // Where it is, if not in the plan's own memory.
     bool constant = false;
     bool checked = false;
-    bool kept = false;  // It must outlast the run.
+    bool live_out = false;  // Its memory is never reused: it is an output, an update, or a constant that is read.
     int stage = kNoStage;
     int last_stage = kNoStage;  // The last that reads it,
     size_t last_reader = 0;     // and the last value within that stage that does.
@@ -31,11 +31,12 @@ struct Schedule {
   };
 
   explicit Schedule(const PlanRequest& request);
-  size_t value_of(Expr node) const { return value_by_node[node->id]; }
+  size_t value_of(Expr node) const { return value_by_node[node->id - first_node]; }
 
   std::vector<Value> values;  // Inputs come first.
   std::vector<Stage> stages;
-  std::vector<size_t> value_by_node;
+  std::vector<size_t> value_by_node;  // By the id of a node, less `first_node`.
+  size_t first_node = 0;
 };
 
 }  // namespace tapdbg

@@ -71,7 +71,7 @@ void Watcher::emit(Sink& sink, size_t watch, const Moment& moment) {
   TensorEvent event{moment, tap_->queries()[watch].label, tap_->value(watch, moment.phase), watches_[watch].show};
   if (event.show.stats || event.show.hist) event.stats = compute_stats(event.tensor, &trainer_.pool());
   event.class_names = watches_[watch].class_names;
-  if (has_every_core_ && tap_->program(moment.phase).plan.is_shared()) sink.lend_pool(&trainer_.pool());
+  if (has_every_core_ && tap_->program(moment.phase).plan.is_parallel()) sink.lend_pool(&trainer_.pool());
   sink.write(event);
   sink.lend_pool(nullptr);
 }

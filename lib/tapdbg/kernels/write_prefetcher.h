@@ -8,16 +8,16 @@
 
 namespace tapdbg {
 
-// Reading what another core wrote is cheap, but writing it again is not: each store waits until the reader's copy of
-// its line is struck out, and no prefetch does that in advance. Storing one float of the line does. So a thread with
-// arithmetic to do takes back, a few at a time, the lines that it will overwrite next. They keep their values.
-class Reclaimer {
+// Prefetches cache lines for writing. A store to a line that another core has read stalls until that core's copy is
+// invalidated, and no prefetch instruction does that ahead of time. Storing a float of the line back unchanged does. So
+// between the tiles of a matrix product, a thread does this for a few of the lines that it will overwrite next.
+class WritePrefetcher {
  public:
-  // Takes of each tensor the share that [first, last) is of `whole`. No other thread may use that meanwhile.
-  Reclaimer(std::span<const std::span<float>> tensors, int64_t first, int64_t last, int64_t whole)
+  // Covers the fraction [first / whole, last / whole) of each tensor. No other thread may use that part meanwhile.
+  WritePrefetcher(std::span<const std::span<float>> tensors, int64_t first, int64_t last, int64_t whole)
       : tensors_(tensors), first_(first), last_(last), whole_(whole) {}
 
-  // Sets the pace at which this many steps take everything.
+  // Sets the pace, so that this many calls of step() cover everything.
   void spread_over(int64_t steps) {
     int64_t floats = 0;
     for (const std::span<float> tensor : tensors_) floats += std::ssize(share_of(tensor));

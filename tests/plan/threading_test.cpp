@@ -1,4 +1,4 @@
-#include "tapdbg/plan/sharing.h"
+#include "tapdbg/plan/threading.h"
 
 #include <catch2/catch.hpp>
 
@@ -18,9 +18,9 @@ struct Sketch {
   void overwrite(float& tensor) {
     kernels.push_back({.stored = {{&tensor, static_cast<size_t>(size)}}, .partition = {size, kWidestVector, size}});
   }
-  std::vector<const float*> reclaimed_by(size_t kernel) const {
+  std::vector<const float*> prefetched_by(size_t kernel) const {
     std::vector<const float*> found;
-    for (const std::span<float> tensor : kernels.at(kernel).reclaimed) found.push_back(tensor.data());
+    for (const std::span<float> tensor : kernels.at(kernel).prefetched) found.push_back(tensor.data());
     return found;
   }
 
@@ -32,7 +32,7 @@ struct Sketch {
 
 }  // namespace
 
-TEST_CASE("a product reclaims the factors that are written next, but nothing that it uses itself") {
+TEST_CASE("a product prefetches the factors that are written next, but nothing that it uses itself") {
   Sketch sketch(256);
   std::vector<std::vector<float>> tensors(6, std::vector<float>(sketch.size));
   float& x = tensors[0][0];
@@ -45,18 +45,18 @@ TEST_CASE("a product reclaims the factors that are written next, but nothing tha
   sketch.overwrite(hidden);
   sketch.multiply(hidden, second_weights, x);
   for (float* tensor : {&moment, &first_weights, &second_weights, &x, &first_weights}) sketch.overwrite(*tensor);
-  REQUIRE(arrange_sharing(sketch.kernels));
-  CHECK(sketch.reclaimed_by(0) == std::vector<const float*>{&hidden});
-  CHECK(sketch.reclaimed_by(2) == std::vector<const float*>{&first_weights});
+  REQUIRE(plan_threading(sketch.kernels));
+  CHECK(sketch.prefetched_by(0) == std::vector<const float*>{&hidden});
+  CHECK(sketch.prefetched_by(2) == std::vector<const float*>{&first_weights});
 }
 
 TEST_CASE("a small plan stays on one thread, even if a kernel of it would pay alone") {
   Sketch sketch(64);
   std::array<float, 3> tensors{};
   sketch.multiply(tensors[0], tensors[1], tensors[2]);
-  REQUIRE(sketch.kernels[0].is_shared());
-  CHECK_FALSE(arrange_sharing(sketch.kernels));
-  CHECK_FALSE(sketch.kernels[0].is_shared());
+  REQUIRE(sketch.kernels[0].is_parallel());
+  CHECK_FALSE(plan_threading(sketch.kernels));
+  CHECK_FALSE(sketch.kernels[0].is_parallel());
 }
 
 TEST_CASE("short kernels are shared only among long ones, however many there are") {
@@ -64,8 +64,8 @@ TEST_CASE("short kernels are shared only among long ones, however many there are
     std::vector<Kernel> kernels(short_kernels + 1);
     for (Kernel& kernel : kernels) kernel.partition = {64, 2, 4096};
     kernels.back().partition.cycles = long_cycles;
-    arrange_sharing(kernels);
-    return std::pair(kernels.front().is_shared(), kernels.back().is_shared());
+    plan_threading(kernels);
+    return std::pair(kernels.front().is_parallel(), kernels.back().is_parallel());
   };
   CHECK(short_and_long_are_shared(10, 1'000'000) == std::pair(true, true));
   CHECK(short_and_long_are_shared(1000, 1'000'000) == std::pair(false, true));

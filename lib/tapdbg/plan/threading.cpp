@@ -1,0 +1,75 @@
+#include "tapdbg/plan/threading.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace tapdbg {
+namespace {
+
+// Threads pass weights and activations between their caches at every step. Below this much work that costs about what
+// it saves, and twice as much where the cores are on different chips.
+constexpr int64_t kMinParallelCycles = 500'000;
+// Threads synchronize after each parallel kernel. That costs more than a short kernel gains, unless long ones surround
+// it: splitting it then keeps each row in the cache of the core that will use it next.
+constexpr int64_t kCyclesOfShortKernel = 10'000;
+constexpr int64_t kCyclesOfLongProduct = 100'000;
+// For one product. More than this would leave the caches again before it is written.
+constexpr int64_t kMaxPrefetchedFloats = 768 * 1024;
+
+int64_t total_cycles(std::span<const Kernel> kernels) {
+  int64_t cycles = 0;
+  for (const Kernel& kernel : kernels) cycles += kernel.partition.cycles;
+  return cycles;
+}
+
+bool is_parallel_product(const Kernel& kernel) { return kernel.partition.prefetches_writes && kernel.is_parallel(); }
+
+// Other threads may be reading it, writing it or prefetching it already.
+bool is_in_use(const Kernel& product, const float* tensor) {
+  return tensor == product.result || std::ranges::count(product.inputs, tensor) > 0 ||
+         std::ranges::any_of(product.prefetched, [&](std::span<float> other) { return other.data() == tensor; });
+}
+
+// A product's factors are read by every core, which makes overwriting them slow. So each is prefetched for writing by
+// the last long product before the loop that overwrites it.
+void assign_write_prefetches(std::span<Kernel> kernels) {
+  std::unordered_set<const void*> factors;
+  for (const Kernel& kernel : kernels)
+    if (is_parallel_product(kernel)) factors.insert(kernel.inputs.begin(), kernel.inputs.end());
+  Kernel* product = nullptr;
+  int64_t room = 0;
+  for (Kernel& kernel : kernels) {
+    if (is_parallel_product(kernel) && is_long_product(*kernel.op)) {
+      product = &kernel;
+      room = kMaxPrefetchedFloats;
+    }
+    if (product == nullptr || !kernel.is_parallel()) continue;
+    for (const std::span<float> tensor : kernel.stored) {
+      if (std::ssize(tensor) > room || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
+      product->prefetched.push_back(tensor);
+      room -= std::ssize(tensor);
+    }
+  }
+}
+
+}  // namespace
+
+bool plan_threading(std::span<Kernel> kernels) {
+  if (total_cycles(kernels) < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_parallel)) {
+    for (Kernel& kernel : kernels)
+      if (kernel.partition.cycles < kCyclesOfShortKernel) kernel.partition.cycles = 0;
+  }
+  if (total_cycles(kernels) >= kMinParallelCycles) {
+    assign_write_prefetches(kernels);
+    return true;
+  }
+  for (Kernel& kernel : kernels) kernel.partition.cycles = 0;
+  return false;
+}
+
+bool is_long_product(const Op& op) {
+  const Partition partition = op.partition();
+  return partition.prefetches_writes && partition.cycles >= kCyclesOfLongProduct;
+}
+
+}  // namespace tapdbg

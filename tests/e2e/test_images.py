@@ -36,7 +36,7 @@ def test_a_layer_agrees_with_keras(tapdbg, name):
     save_weights("weights", weights | {"layer2.alpha": np.full(expected["y_pred"][0][1:], 1, "float32")})
     model = [case["layer"], of("prelu")]  # With a slope of 1 it changes nothing, and gives the step a weight to train.
     loss = image_cases.LOSS.replace("y_pred", "layer1") + " + 0 * sum(layer2)"
-    keys = {"data": {"train": {"x": "x.npy"}}, "weights": "weights", "optimizer": "sgd", "shuffle": False}
+    keys = {"data": {"train": {"x": "x.npy"}, "shuffle": False}, "weights": "weights", "optimizer": "sgd"}
     tapdbg.config(model=model, loss=loss, watch=list(expected), **keys)
     records = {record["name"]: record for record in tapdbg("train").records if record["type"] == "tensor"}
     for key, digest in expected.items():
@@ -86,7 +86,7 @@ def conv(filters, size=3, **options):
 def train_on(tapdbg, x, model, **keys):
     np.save("x.npy", x)
     np.save("y.npy", np.linspace(0, 1, len(x)))
-    data = {"train": {"x": "x.npy", "y": "y.npy"}}
+    data = {"train": {"x": "x.npy", "y": "y.npy"}, "missing": "keep"}
     tapdbg.config(data=data, model=model, **{"loss": "mse", "optimizer": "sgd", "batch_size": 7} | keys)
 
 

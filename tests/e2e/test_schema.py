@@ -85,7 +85,7 @@ def test_the_examples_are_valid(validator, path):
 
 
 def reference():
-    return (ROOT / "docs/config.md").read_text() + (ROOT / "docs/layers.md").read_text()
+    return "".join((ROOT / f"docs/{page}.md").read_text() for page in ("config", "layers", "convolution"))
 
 
 def test_the_configs_of_the_reference_are_valid(validator):

@@ -94,16 +94,18 @@ TEST_CASE("each form of convolution sums in the documented order, however it is 
     return sum;
   });
 
-  check_elements(result_of(ImageProduct::input_gradient(convolution), y, w, x.size()), x.size(), random, [&](int64_t i) {
-    const int64_t group = i % channels / depth;
-    float sum = 0;
-    for (int64_t tap = 0; tap < windows.taps(); ++tap) {
-      const int64_t window = windows.window(i / channels, tap);
-      for (int64_t filter = group * width; window >= 0 && filter < (group + 1) * width; ++filter)
-        sum = std::fma(y.floats()[window * filters + filter], w.floats()[(tap * depth + i % depth) * filters + filter], sum);
-    }
-    return sum;
-  });
+  check_elements(result_of(ImageProduct::input_gradient(convolution), y, w, x.size()), x.size(), random,
+                 [&](int64_t i) {
+                   const int64_t group = i % channels / depth;
+                   float sum = 0;
+                   for (int64_t tap = 0; tap < windows.taps(); ++tap) {
+                     const int64_t window = windows.window(i / channels, tap);
+                     for (int64_t filter = group * width; window >= 0 && filter < (group + 1) * width; ++filter)
+                       sum = std::fma(y.floats()[window * filters + filter],
+                                      w.floats()[(tap * depth + i % depth) * filters + filter], sum);
+                   }
+                   return sum;
+                 });
 
   const KernelProduct product(convolution);
   const int64_t parts = product.parts();
@@ -115,7 +117,8 @@ TEST_CASE("each form of convolution sums in the documented order, however it is 
     for (int64_t chain = part * chains / parts; chain < (part + 1) * chains / parts; ++chain) {
       float sum = 0;
       for (int64_t window = chain * 256; window < std::min(windows.count(), (chain + 1) * 256); ++window)
-        sum = std::fma(under(window, i % w.size() / filters, i % filters), y.floats()[window * filters + i % filters], sum);
+        sum = std::fma(under(window, i % w.size() / filters, i % filters), y.floats()[window * filters + i % filters],
+                       sum);
       total += sum;
     }
     return total;

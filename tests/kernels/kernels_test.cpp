@@ -12,9 +12,9 @@
 #include <random>
 
 #include "tapdbg/kernels/flush_subnormals.h"
-#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/kernels/stats.h"
 #include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/kernels/write_prefetcher.h"
 
 namespace tapdbg {
 namespace {

@@ -14,8 +14,8 @@ namespace tapdbg {
 // How the work of an operation is divided among threads: each runs a range of its pieces.
 struct Partition {
   int64_t pieces = 1;
-  int64_t grain = 1;      // Every range starts at a multiple of this.
-  int64_t cycles = 0;     // A rough cost of all the pieces, used only to choose the number of threads.
+  int64_t grain = 1;               // Every range starts at a multiple of this.
+  int64_t cycles = 0;              // A rough cost of all the pieces, used only to choose the number of threads.
   bool prefetches_writes = false;  // The operation advances a WritePrefetcher while it runs.
 };
 

@@ -61,7 +61,8 @@ HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out)
   const float* b = block.b.first.data;
   for (int64_t columns = block.columns; columns > 0;
        columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
-    for (int64_t row = 0; block.prefetches_out && row < kRows; ++row) prefetch(out + row * block.out_stride, kTileColumns);
+    for (int64_t row = 0; block.prefetches_out && row < kRows; ++row)
+      prefetch(out + row * block.out_stride, kTileColumns);
     if (block.prefetcher != nullptr) block.prefetcher->step();
     if (columns <= kLanes) return multiply_tile<kRows, 1>(block, a, b, out, columns);
     multiply_tile<kRows, 2>(block, a, b, out, columns);

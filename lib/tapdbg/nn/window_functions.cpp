@@ -43,7 +43,7 @@ Sliding sliding_arguments(const Call& call, int64_t rank, bool may_be_causal = f
 
 // `function` gets the inputs with their channels last, and their number of axes of space.
 Function of_inputs(std::vector<std::string> parameters, Expr (*function)(const Call&, Expr, int64_t rank)) {
-  parameters.insert(parameters.begin(), "inputs|input|x");
+  parameters.insert(parameters.begin(), "inputs");
   return {std::move(parameters), [function](const Call& call) {
             const Expr inputs = call.tensor("inputs");
             const int64_t rank = inputs.rank() - 2;

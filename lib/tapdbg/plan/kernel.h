@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "tapdbg/graph/op.h"
-#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/plan/fused_loop.h"
 
 namespace tapdbg {
@@ -21,7 +21,9 @@ struct Kernel {
     return true;
   }
 
-  bool is_parallel() const { return ThreadPool::is_worth_splitting(partition.pieces, partition.grain, partition.cycles); }
+  bool is_parallel() const {
+    return ThreadPool::is_worth_splitting(partition.pieces, partition.grain, partition.cycles);
+  }
 
   const Op* op = nullptr;
   std::vector<const void*> inputs;

@@ -62,8 +62,8 @@ class Plan::Builder {
 
   // A value that never leaves its fused loop lives in the loop's temporaries.
   bool needs_memory(const Value& value) const {
-    const bool temporary =
-        schedule_.stages[value.stage].elementwise && !value.constant && !value.live_out && value.last_stage <= value.stage;
+    const bool temporary = schedule_.stages[value.stage].elementwise && !value.constant && !value.live_out &&
+                           value.last_stage <= value.stage;
     return value.storage == nullptr && !temporary;
   }
 
@@ -75,8 +75,9 @@ class Plan::Builder {
     return std::min(last + (factor ? 1 : 0), schedule_.stages.size() - 1);
   }
 
-  // Whether a loop may compute a value in place of `old`, the previous stage's result, which is still in cache. The loop
-  // must be its last reader. A long product's result is excluded, so that the loop's output can be prefetched instead.
+  // Whether a loop may compute a value in place of `old`, the previous stage's result, which is still in cache. The
+  // loop must be its last reader. A long product's result is excluded, so that the loop's output can be prefetched
+  // instead.
   bool may_overwrite(size_t number, const Value& old) const {
     const Value& value = schedule_.values[number];
     return schedule_.stages[value.stage].elementwise && !value.constant && old.last_stage == value.stage &&

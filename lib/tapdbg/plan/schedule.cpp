@@ -47,7 +47,8 @@ struct HashIdentity {
   size_t operator()(const Identity& identity) const { return hash_bytes(std::as_bytes(std::span(identity.numbers))); }
 };
 
-// The type, the attributes, the inputs' values, and the shapes: those of the inputs too, which may be views of one value.
+// The type, the attributes, the inputs' values, and the shapes: those of the inputs too, which may be views of one
+// value.
 Identity identity_of(const Schedule::Value& value) {
   const Op& op = *value.node->op;
   Identity identity{typeid(op), {static_cast<int64_t>(value.node.dtype())}};

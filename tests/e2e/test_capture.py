@@ -68,7 +68,9 @@ def is_running(process):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_child_outlives_tapdbg(tapdbg, ending):
-    text = "import os, subprocess\nchild = subprocess.Popen(['sleep', '600'])\nprint(os.getpid(), child.pid)\nchild.wait()"
+    text = (
+        "import os, subprocess\nchild = subprocess.Popen(['sleep', '600'])\nprint(os.getpid(), child.pid)\nchild.wait()"
+    )
     environment = os.environ | {"TMPDIR": str(Path.cwd())}
     with tapdbg.start("capture", script(text), "-o", "out", stderr=subprocess.PIPE, env=environment) as process:
         children = process.stderr.readline().split()

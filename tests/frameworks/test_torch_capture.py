@@ -99,6 +99,20 @@ def test_until_nonfinite_keeps_the_last_steps_and_blames_the_line(tapdbg, captur
     assert [step["value"] for step in steps[:2]] == pytest.approx(printed_by(captured)["loss"][40:42], rel=1e-4)
 
 
+@pytest.mark.parametrize("reaction", ["pass", "break", "continue"])
+def test_until_nonfinite_keeps_a_step_that_is_unlike_the_others(tapdbg, capture, reaction):
+    script = write_script(f"""
+        for step in range(1, 30):
+            loss = (model(torch.rand(4, step, 3)) + (-9 if step == 14 else 9)).sqrt().mean()
+            if not torch.isfinite(loss):
+                {reaction}
+            train(loss)
+        """)
+    assert "earlier steps are left out" in capture(script, "--until", "nonfinite").stderr
+    (last,) = tapdbg("train", "captured/tapdbg.json", status=1).records
+    assert (last["step"], last["op"], last["code"]["line"]) == (14, "sqrt", FIRST_LINE + 1)
+
+
 def test_a_step_that_differs_ends_the_capture(tapdbg, capture):
     script = write_script("""
         for step in range(1, 9):

@@ -45,7 +45,9 @@ for turn in range(5):
     table[1:, 3] += hidden[:-1, 4].detach()
     ranks = torch.tensor(np.argsort(hidden.detach().numpy(), axis=1), dtype=torch.float32)
     mixed = checkpoint(second, hidden + table, use_reentrant=turn >= 0)
-    loss = (mixed * ranks).mean() + (Reversed.apply(hidden, 0.1 * turn + 0.1) * hidden).mean() + Cube.apply(mixed).mean()
+    loss = (
+        (mixed * ranks).mean() + (Reversed.apply(hidden, 0.1 * turn + 0.1) * hidden).mean() + Cube.apply(mixed).mean()
+    )
     optimizer.zero_grad(set_to_none=False)
     loss.backward()
     print(f"loss = {loss.item()}\nsum(corner) = {corner.sum().item()}")

@@ -191,11 +191,11 @@ def block_lines(
             if not is_small(array):
                 constants[leaves[value]] = array
     labels = [(x, name, time) for x in values if x not in given for name, time in x.names.items()]
-    for value, name, _ in sorted(labels, key=lambda label: -label[2]):
-        if name.source is Source.MODULE and name.owner is not None:
-            names.of[value].insert(0, names.fresh(plain(name.owner.name) + name.text))
+    for value, label, _ in sorted(labels, key=lambda entry: -entry[2]):
+        if label.source is Source.MODULE and label.owner is not None:
+            names.of[value].insert(0, names.fresh(plain(label.owner.name) + label.text))
         elif value.kind is not Kind.VARIABLE:
-            names.give(value, plain(name.text))
+            names.give(value, plain(label.text))
 
     def template(value: Value) -> str:
         size = batch_size or 0

@@ -242,7 +242,7 @@ class Program:
         steps = [*self._by_shapes.values(), instance]
         changed = sorted((x for x in values if any(x in step.shapes for step in steps)), key=lambda x: x.time)
         fields = [x for x in changed if self.is_stored(x) and len({step.shape(x)[0] for step in steps}) > 1]
-        self._batch = min(fields, key=lambda x: (x.batch_axis != 0, x.shape[0]), default=None)
+        self._batch = min(fields, key=lambda x: (x.batch_axis != 0, x.shape[0])) if fields else None
         sizes = [step.shape(self._batch)[0] if self._batch else 1 for step in steps]
         for value in changed:
             lines = [fit(sizes, column) for column in zip(*(step.shape(value) for step in steps))]

@@ -43,7 +43,7 @@ class _ImportHook(importlib.abc.MetaPathFinder):
             if recorder := self._waiting.pop(name, None):
                 importlib.import_module(f"{__package__}.{recorder}").install(self._session)
 
-        spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
+        vars(spec.loader)["exec_module"] = execute_and_hook
         return spec
 
 
@@ -92,7 +92,8 @@ def main(words: Sequence[str]) -> NoReturn:
     channel = Channel(flags.channel)
     if importlib.util.find_spec("numpy") is None:
         channel.fail(f"a capture needs a Python with NumPy, which {sys.executable} lacks; set TAPDBG_PYTHON", 3)
-    from .session import Request, Session
+    from .keeper import Request
+    from .session import Session
 
     steps = (flags.first, flags.last) if flags.first else None
     session = Session(Request(script, flags.folder.absolute(), flags.tapdbg, steps, flags.until_nonfinite), channel)

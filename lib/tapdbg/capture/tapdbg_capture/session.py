@@ -19,37 +19,17 @@ framework (see `RECORDERS` in runner.py). From then on it reports to `session.tr
 
 from __future__ import annotations
 
-import traceback
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 from .channel import Channel
+from .keeper import SNAPSHOT_EVERY, Keeper, Request
 from .places import user_frames
-from .program import Difference, Program
 from .rounds import Round, Rounds
-from .self_check import CHECKED_STEPS, Mismatch, check
-from .steps import Step, cut_out, start_of
+from .self_check import CHECKED_STEPS
+from .steps import Step, cut_out, start_of, values_of, walk
 from .trace import Trace
-from .values import Assign, Backward, Event, Optimize, Optimizer, Refusal, clock
+from .values import Assign, Backward, Event, Optimize, Optimizer, Value, clock
 from .variable_names import VariableNames
-from .writer import Writer
-
-MOST_STEPS = 1000
-MOST_BYTES = 2**30
-_SNAPSHOT_EVERY = 8
-_STEPS_BEFORE = 2  # At least so many are kept before one that is not finite.
-
-
-@dataclass
-class Request:
-    script: str
-    folder: Path  # It is empty, and tapdbg moves it into place if the capture succeeds.
-    tapdbg: str
-    steps: tuple[int, int | None] | None = None
-    until_nonfinite: bool = False
 
 
 class Session:
@@ -60,7 +40,8 @@ class Session:
         self.names = VariableNames(self.trace)
         self.epoch: object = None  # A new epoch begins with a step at whose first backward pass this has changed.
         self.skipping = False
-        self.before_writing: list[Callable[[], None]] = []  # To settle names, and to take hooks off.
+        self._keeper = Keeper(request, channel, self.trace)
+        self.before_writing = self._keeper.before_writing  # To settle names, and to take hooks off.
         self.note, self.warn = channel.note, channel.warn
         self._channel = channel
         self._first, self._last = request.steps or (1, None)
@@ -70,11 +51,8 @@ class Session:
         self._done = 0  # Steps that have ended.
         self._epochs = 0
         self._last_epoch: object = object()
-        self._program: Program | None = None
-        self._step_bytes = 0
-        self._recent: deque[Step] = deque()
-        self._half_precision = False
         self._failed = False
+        self._doubted: Value | None = None
         self._look_ahead(0)
 
     def expect(self, optimizer: Optimizer) -> None:
@@ -97,16 +75,28 @@ class Session:
 
     def nonfinite(self, own: bool = True) -> None:
         """`own` is false if it came from another process of a distributed run."""
+        self._doubted = None
         if not self._round.nonfinite:
             self._round.nonfinite, self._round.is_own = True, own
+            # Weights that have not yet been updated can still be copied, in case this step is unlike the others.
+            self.trace.keeping = True
+            for value in walk(value for event in self.trace.events for value in values_of(event)):
+                if value.variable is not None and value.variable.latest is value:
+                    self.trace.read(value.variable)
+
+    def doubt(self, loss: Value) -> None:
+        """For a scalar with a gradient that the script looks at and is not finite. It may skip the backward pass."""
+        self._doubted = self._doubted or loss
 
     def half_precision(self, dtype: str) -> None:
-        if not self._half_precision:
+        if not self._keeper.half_precision:
             self.warn(f"the script computes in {dtype}, which is captured as float32; overflows will differ")
-        self._half_precision = True
+        self._keeper.half_precision = True
 
     def script_ended(self, failure: str = "") -> NoReturn:
         """`failure` says how, if the script did not end well."""
+        if self._doubted is not None:
+            self._give_up_on(self._doubted)
         self._collect_names()
         if self._round.key is not None or self._round.nonfinite:
             self._end_round(next(clock))
@@ -126,9 +116,9 @@ class Session:
         if self.request.until_nonfinite:
             self.note(f"{script} ended after {done}, all of them finite; there is nothing to capture")
             self._channel.leave(0, written=False)
-        if self._program is None:
+        if self._keeper.program is None:
             self.fail(f"--steps: {script} ended after {done}, before step {self._first}")
-        self._finish(f"the script ended after step {self._done}" if self._last else "")
+        self._keeper.finish(f"the script ended after step {self._done}" if self._last else "")
 
     def leave(self, status: int = 0) -> NoReturn:
         self._channel.leave(status, written=status == 0)
@@ -138,6 +128,9 @@ class Session:
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Backward):
+            if self._doubted is not None and self._doubted not in walk([event.loss]):
+                self._give_up_on(self._doubted)
+            self._doubted = None
             self._collect_names()
             if self._round.key is not None and not self._explicit:
                 self._end_round(start_of(event.loss, self.trace.updated_at) or event.time)
@@ -147,19 +140,30 @@ class Session:
                 self._round.epoch = self._current_epoch()
                 self._drop_set_up(event)
             self._round.has_backward = True
-        elif self._round.has_backward and not self._explicit and self._is_update(event):
+        elif self._round.has_backward and not self._explicit and (key := self._updater(event)) is not None:
             if self._round.key is None:
-                self._round.key = event.optimizer if isinstance(event, Optimize) else event.variable
+                self._round.key = key
                 self._collect_names()
                 self._look_ahead(self._done + self._rounds.steps_after_this_round())
             if isinstance(event, Optimize):
                 self._round.optimizers.add(event.optimizer)
             self.trace.updated_at = event.time
 
-    def _is_update(self, event: Event) -> bool:
-        """Without an optimizer, a parameter's change is one; after an optimizer it is clamping or averaging."""
-        by_hand = isinstance(event, Assign) and event.variable.trained and not self._round.optimizers
-        return by_hand or isinstance(event, Optimize)
+    def _updater(self, event: Event) -> object:
+        """Without an optimizer, a parameter's change is an update; after one it is clamping or averaging."""
+        if isinstance(event, Assign) and event.variable.trained and not self._round.optimizers:
+            return event.variable
+        return event.optimizer if isinstance(event, Optimize) else None
+
+    def _give_up_on(self, loss: Value) -> NoReturn:
+        """Completes the step that the script left once it had seen its loss."""
+        self._doubted = None
+        self.trace.events = [event for event in self.trace.events if event.time < loss.time]
+        weights = {x.variable: None for x in walk([loss]) if x.variable is not None and x.variable.trained}
+        self.trace.at(loss.place)
+        self.trace.backward(loss, weights)
+        self.nonfinite()
+        self.script_ended()
 
     def _drop_set_up(self, event: Backward) -> None:
         if not self.trace.updated_at:
@@ -170,7 +174,7 @@ class Session:
         """Tells the trace and the recorder what is needed of the step after `done`."""
         number = done + 1
         if self.request.until_nonfinite:
-            self.trace.keeping = done % _SNAPSHOT_EVERY == 0
+            self.trace.keeping = done % SNAPSHOT_EVERY == 0
         else:
             self.trace.keeping = self._first <= number < self._first + CHECKED_STEPS
         self.trace.keeping |= not self._done and not self._rounds.is_settled
@@ -207,73 +211,6 @@ class Session:
         events, extras = cut_out(events, named, rounds[0].after, self.trace.closed_at)
         step = Step(self._done, self._epochs, events, extras)
         if self.request.until_nonfinite:
-            self._remember(step, next((part for part in rounds if part.nonfinite), None))
+            self._keeper.remember(step, next((part for part in rounds if part.nonfinite), None))
         elif step.number >= self._first and (self._last or not self._failed):
-            self._keep(step)
-
-    def _keep(self, step: Step) -> None:
-        try:
-            if self._program is None:
-                self._program = Program(step, self.trace.to_array)
-            else:
-                self._program.add(step)
-        except Difference as difference:
-            flags = f"--steps {step.number}:{step.number}"
-            self._finish(f"step {step.number} {difference}, so it is left out; {flags} would capture it")
-        count = len(self._program.instances)
-        if count <= 2 and self._program.refused() and (count == 2 or step.number == self._last):
-            self._finish("")
-        if count in (2, 8):
-            self._step_bytes = self._program.bytes_per_step()
-        if step.number == self._last:
-            self._finish("")
-        more = f"--steps {step.number + 1}: would capture the next ones"
-        if count == MOST_STEPS and self._last is None:
-            self._finish(f"the script was stopped after {MOST_STEPS:,} steps; {more}")
-        if (count + 1) * self._step_bytes > MOST_BYTES and self._last is None:
-            self._finish(f"the script was stopped at 1 GiB of batches; {more}")
-
-    def _remember(self, step: Step, failed: Round | None) -> None:
-        """Holds the steps since a snapshot, and writes them once one is not finite."""
-        self._recent.append(step)
-        if len(self._recent) == _SNAPSHOT_EVERY + _STEPS_BEFORE + 1:
-            for _ in range(_SNAPSHOT_EVERY):
-                self._recent.popleft()
-        if failed is None:
-            return
-        if not failed.is_own:
-            self.note(f"step {step.number} is not finite because of another rank's batch; this rank writes nothing")
-            self._channel.leave(0, written=False)
-        self.note(f"step {step.number} is the first that is not finite")
-        for start in range(0, len(self._recent), _SNAPSHOT_EVERY):
-            first, *rest = list(self._recent)[start:]
-            self._program = Program(first, self.trace.to_array)
-            try:
-                for other in rest:
-                    self._program.add(other)
-            except Difference as difference:
-                reason = f"step {other.number} {difference}"
-            else:
-                self._finish("")
-        self.fail(f"{reason}; capture the step that fails with --steps {step.number}:{step.number}")
-
-    def _finish(self, remark: str) -> NoReturn:
-        assert self._program is not None
-        request, steps = self.request, self._program.instances
-        try:
-            for action in self.before_writing:
-                action()
-            writer = Writer(self._program)
-            writer.write(request.folder)
-            agreement = check(writer, request.tapdbg, request.folder, self._half_precision, request.until_nonfinite)
-        except (Refusal, Mismatch) as error:
-            self.fail(f"{request.script} cannot be captured: {error}")
-        except OSError as error:
-            self._channel.fail(f"the capture cannot be written: {error}", 3)
-        except Exception:  # The script must not get to handle it.
-            self._channel.fail(f"the capture failed, which is a bug in tapdbg:\n{traceback.format_exc()}", 3)
-        if remark:
-            self.warn(remark)
-        span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
-        self.note(f"captured {span} of {request.script}; {agreement}")
-        self.leave()
+            self._keeper.keep(step)

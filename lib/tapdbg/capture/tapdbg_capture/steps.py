@@ -18,6 +18,14 @@ class Step:
     events: list[Event]
     extras: dict[object, Value]  # Values that no event needs, each under a key that is the same at every step.
 
+    def has_state(self) -> bool:
+        """Whether the state before it was copied."""
+        values = walk([*(value for event in self.events for value in values_of(event)), *self.extras.values()])
+        starts = {value.variable: value for value in reversed(values) if value.kind is Kind.VARIABLE}
+        passes = [event for event in self.events if isinstance(event, Backward)]
+        kept = [gradient for event in passes[:1] for gradient in event.added_to.values()]
+        return all(tensor is not None for tensor in [*kept, *(value.data for value in starts.values())])
+
 
 def walk(roots: Iterable[Value], enter: Callable[[Value], bool] = lambda value: True) -> list[Value]:
     """The roots and what they are computed from, oldest first. It stops at values that it may not enter."""

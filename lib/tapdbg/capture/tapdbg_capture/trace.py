@@ -52,6 +52,7 @@ from .values import (
 OPERAND = re.compile(r"\$(\d+)")
 SAMPLE_SIZE = 2048
 _MOST_NAMED = 4096
+_LARGEST_ALWAYS_COPIED = 2**14
 
 
 def sample_stride(size: int) -> int:
@@ -139,7 +140,9 @@ class Trace:
         """A variable as it is now. Call this before the framework changes it."""
         if variable.latest is None:
             variable.latest = self._of_variable(Kind.VARIABLE, variable)
-        if self.keeping and variable.latest.data is None:
+        # Running statistics are small, and have changed by the time that a step turns out to be wanted.
+        is_cheap = not variable.trained and variable.latest.size <= _LARGEST_ALWAYS_COPIED
+        if (self.keeping or is_cheap) and variable.latest.data is None:
             variable.latest.data = variable.fetch()
         return variable.latest
 

@@ -77,9 +77,9 @@ class Gradients:
                 del self._loose[key]
 
     def _on_written(self, tensor: torch.Tensor) -> None:
-        if self._session.request.until_nonfinite and (view := self._tensors.find(tensor)) and view.root.variable:
-            if view.root.variable.trained:
-                self.check_finite([tensor])
+        view = self._tensors.find(tensor) if self._session.request.until_nonfinite else None
+        if view is not None and view.root.variable is not None and view.root.variable.trained:
+            self.check_finite([tensor])
 
     def _loss(self, outputs: Any, upstream: Any) -> Value:
         """The scalar whose gradient is taken."""

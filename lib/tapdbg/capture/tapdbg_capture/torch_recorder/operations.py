@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,15 +13,16 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from ..places import place_of, user_frames
 from ..session import Session
-from ..torch_ops import TABLE
-from ..torch_ops.call import Call, Result
-from ..values import Kind, Owner, Refusal, Value, literal
-from .schemas import IGNORED_KEYWORDS, Recipe, Schema, inverse, schema_of, tensors_in
-from .tensors import Origin, Tensors, View, dtype_of
+from ..torch_ops.call import Result
+from ..values import Owner, Value
+from .schemas import Recipe, Schema, schema_of, tensors_in
+from .tensors import Origin, Tensors, dtype_of
+from .translator import Translator
 
 _LARGEST_TRACED_DATA = 2**22  # Operations on larger data are left untraced, since tracing copies it.
 _MOST_TRACED_PARTS = 64
 _ALIASES = frozenset(("detach", "alias", "lift_fresh", "resize", "set", "record_stream"))
+_LOOKS = frozenset(("_local_scalar_dense", "isnan", "isinf", "eq", "ne"))  # How a script tests its loss.
 _UNFILLED = frozenset(("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"))
 _HALF_TYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
@@ -32,7 +32,7 @@ class Operations(TorchDispatchMode):
         super().__init__()
         self.session, self.trace = session, session.trace
         self.tensors = Tensors(self.trace, self.copy)
-        self.tensors.remake, self.tensors.carry_up = self._remake, self._carry_up
+        self._translator = Translator(self.trace, self.tensors, self._resumed)
         self.owners: list[Owner] = []  # Of the modules that are running.
         self.has_trained = False
         self.keeps_gradients = False  # Even where grad mode is off, since the code will be run again with it on.
@@ -76,6 +76,14 @@ class Operations(TorchDispatchMode):
             if was_on:
                 self.start()
 
+    @contextlib.contextmanager
+    def _resumed(self) -> Iterator[None]:
+        self.start()
+        try:
+            yield
+        finally:
+            self.suspend()
+
     def copy(self, tensor: torch.Tensor) -> torch.Tensor:
         if not self.is_on:
             return tensor.detach().clone()
@@ -112,6 +120,8 @@ class Operations(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         schema = schema_of(func)
+        if schema.name in _LOOKS and self.session.request.until_nonfinite:
+            self._look_at(args[0])
         if not schema.returns_tensors or schema.name in _ALIASES or schema.name in _UNFILLED:
             return self._pass(schema, func, args, kwargs)
         inputs = list(tensors_in([*args, *kwargs.values()]))
@@ -137,7 +147,7 @@ class Operations(TorchDispatchMode):
         spare = {id(x): x.detach().clone() for x in inputs} if schema.translation is None else {}
         result = func(*args, **kwargs)
         outputs = written or list(tensors_in([result]))
-        for tensor, value in self._values(schema, func, args, kwargs, operands, outputs, spare):
+        for tensor, value in self._translator.values(schema, func, args, kwargs, operands, outputs, spare):
             if tensor.dtype in _HALF_TYPES:
                 self.session.half_precision(_HALF_TYPES[tensor.dtype])
             if id(tensor) in operands:
@@ -147,6 +157,13 @@ class Operations(TorchDispatchMode):
             else:
                 self.tensors.bind(tensor, value, wants_gradient and tensor.is_floating_point())
         return result
+
+    def _look_at(self, tensor: torch.Tensor) -> None:
+        view = self.tensors.find(tensor) if tensor.numel() == 1 else None
+        if view is not None and view.root.differentiable and not tensor.isfinite():
+            value = self.tensors.value(view)
+            if value.time > self.trace.updated_at:
+                self.session.doubt(value)
 
     def _pass(self, schema: Schema, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """For operations that compute no tensor."""
@@ -187,124 +204,8 @@ class Operations(TorchDispatchMode):
         outputs = list(tensors_in([result]))
         if source.learned or len(outputs) <= _MOST_TRACED_PARTS:
             results = [Result(tuple(x.shape), dtype_of(x), x) for x in outputs]
-            values = self._translate(schema, (source, *args[1:]), kwargs, results, [source])[0]
+            values = self._translator.translate(schema, (source, *args[1:]), kwargs, results, [source])[0]
             shapes = [entry._replace(tensor=None) for entry in results]
             for index, (tensor, value) in enumerate(zip(outputs, values)):
                 self.tensors.bind_view(tensor, value, parent, Recipe(schema, tuple(args[1:]), kwargs, shapes, index))
         return result
-
-    def _remake(self, view: View, parent: Value) -> Value:
-        schema, arguments, options, results, index = view.recipe
-        return self._translate(schema, (parent, *arguments), options, results, [parent])[0][index]
-
-    def _carry_up(self, view: View, parent: Value, new: Value) -> Value:
-        try:
-            name, arguments = inverse(view.recipe, parent, new)
-            call = Call(self.trace, name, "", [Result(parent.shape, parent.dtype, None)])
-            return self.trace.compute(str(TABLE[name](call, *arguments)), parent.shape, parent.dtype)
-        except Refusal as refusal:
-            return self.trace.refuse(str(refusal), [parent, new], parent.shape, parent.dtype)
-
-    def _values(
-        self,
-        schema: Schema,
-        func: Any,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        operands: dict[int, Value],
-        outputs: list[torch.Tensor],
-        spare: dict[int, torch.Tensor],
-    ) -> list[tuple[torch.Tensor, Value]]:
-        """Each tensor that the operation made or changed, with its value. `spare` has copies of the operands."""
-        options = {key: _replaced(item, operands) for key, item in kwargs.items() if key not in schema.outs}
-        arguments, inputs = _replaced(args, operands), list(operands.values())
-        results = [Result(tuple(x.shape), dtype_of(x), x) for x in outputs]
-        if schema.name == "_amp_foreach_non_finite_check_and_unscale":
-            self.tensors.forget(args[1], Origin())
-            unscaled = (self.trace.compute(f"{x} * {arguments[2]}", x.shape) for x in arguments[0])
-            return list(zip(outputs, unscaled))
-        if schema.is_foreach:
-            values = []
-            for index, entry in enumerate(results):
-                each = [item[index] if isinstance(item, (list, tuple)) else item for item in arguments]
-                values += self._translate(schema, each, options, [entry], [each[0]])[0]
-            return list(zip(outputs, values))
-        if schema.is_random and schema.translation is None:
-            return [(x, self.trace.outside(self.copy(x), x.shape, dtype_of(x), "draw")) for x in outputs]
-        if schema.translation is None and (parts := self._decompose(func, args, kwargs, operands, spare)):
-            return list(zip(outputs, parts))
-        values, writes = self._translate(schema, arguments, options, results, inputs)
-        by_value = {operands[id(x)]: x for x in tensors_in([*args, *kwargs.values()])} if writes else {}
-        return [*zip(outputs, values), *((by_value[argument], value) for argument, value in writes)]
-
-    def _translate(
-        self, schema: Schema, arguments: Sequence[Any], options: dict[str, Any], results: list[Result], inputs: list
-    ) -> tuple[list[Value], list[tuple[Value, Value]]]:
-        """The values of the results, and the new values of other arguments."""
-        call = Call(self.trace, schema.name, schema.overload, results)
-        options = {key: item for key, item in options.items() if key not in IGNORED_KEYWORDS}
-        what = schema.full_name
-        try:
-            if schema.translation is None:
-                raise Refusal(what)
-            if any(entry.tensor is not None and entry.tensor.is_complex() for entry in results):
-                raise Refusal(f"{what} with complex numbers")
-            texts = schema.translation(call, *arguments, **options)
-        except Refusal as refusal:
-            what, texts = str(refusal), [None] * len(results)
-        except TypeError:
-            if _takes(schema.translation, arguments, options):
-                raise
-            what, texts = f"{what}.{schema.overload} with these arguments", [None] * len(results)
-        values = []
-        for text, entry in zip(texts if isinstance(texts, (list, tuple)) else [texts], results):
-            if text is None:
-                value = self.trace.refuse(what, inputs, entry.shape, entry.dtype, entry.tensor)
-            elif isinstance(text, Value) and text.known_shape == entry.shape and text.variable is None:
-                values.append(text)
-                continue
-            else:
-                value = self.trace.compute(literal(text), entry.shape, entry.dtype, entry.tensor)
-            if value.data is not None:
-                value.data = self.copy(value.data)
-            values.append(value)
-        return values, [(x, self.trace.compute(literal(text), x.shape, x.dtype)) for x, text in call.writes]
-
-    def _decompose(
-        self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], operands: dict[int, Value], spare: dict[int, Any]
-    ) -> list[Value]:
-        """Runs PyTorch's own definition of an operation, on copies. Nothing if that needs what has no translation."""
-        from torch._decomp import decomposition_table
-
-        start = self.trace.let("0").time
-        for key, tensor in spare.items():
-            self.tensors.bind(tensor, operands[key])
-        arguments, options = _replaced(args, spare), {key: _replaced(item, spare) for key, item in kwargs.items()}
-        self.start()
-        try:
-            result = decomposition_table.get(func, func.decompose)(*arguments, **options)
-        except Exception:  # Many definitions are only for the compiler's tensors.
-            return []
-        finally:
-            self.suspend()
-        values = [self.tensors.operand(tensor, with_gradient=True) for tensor in tensors_in([result])]
-        pending = list(values)
-        for value in pending:
-            if value.time > start and value.kind is Kind.REFUSED and value.learned:
-                return []
-            pending += [x for x in value.operands if x.time > start and x not in pending]
-        return values
-
-
-def _replaced(item: Any, replacements: dict[int, Any]) -> Any:
-    if isinstance(item, torch.Tensor):
-        return replacements[id(item)]
-    return [_replaced(part, replacements) for part in item] if isinstance(item, (list, tuple)) else item
-
-
-def _takes(translation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(translation).bind(None, *arguments, **options)
-    except TypeError:
-        return False
-    return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import torch
@@ -28,13 +29,9 @@ def _type_of(optimizer: Any) -> str | None:
     for kind in type(optimizer).__mro__:
         if kind in _BUILT_IN:
             return _BUILT_IN[kind]
-        if "step" in vars(kind) and not _unwrapped(kind.step).__module__.startswith("torch.optim"):
+        if "step" in vars(kind) and not inspect.unwrap(vars(kind)["step"]).__module__.startswith("torch.optim"):
             return None
     return None
-
-
-def _unwrapped(function: Any) -> Any:
-    return _unwrapped(function.__wrapped__) if hasattr(function, "__wrapped__") else function
 
 
 def _options(kind: str, group: dict[str, Any]) -> dict[str, Any]:
@@ -42,12 +39,11 @@ def _options(kind: str, group: dict[str, Any]) -> dict[str, Any]:
     options.update(zip(("beta_1", "beta_2"), map(float, group.get("betas", ()))))
     for key in _OPTIONS:
         option = group.get(key)
+        is_off_by_default = key not in ("eps", "alpha", "rho", "momentum_decay") and kind != "torch_adamw"
         if option is True and not (key == "decoupled_weight_decay" and kind == "torch_adamw"):
             options[key] = True
-        elif not isinstance(option, bool) and option is not None:
-            # The rest are 0 unless given.
-            if option or key in ("eps", "alpha", "rho", "momentum_decay") or kind == "torch_adamw":
-                options[key] = float(option)
+        elif not isinstance(option, bool) and option is not None and (option or not is_off_by_default):
+            options[key] = float(option)
     return options
 
 

@@ -73,7 +73,7 @@ class Tensors:
         self.carry_up: Callable[[View, Value, Value], Value]  # The parent's new value, from its old one and the view's.
         self.adopt: Callable[[torch.Tensor, Origin], Value]  # The value of contents that were not traced.
         self._trace = trace
-        self._copy = copy
+        self.copy = copy
         self._generation = 0
 
     def storage(self, tensor: torch.Tensor) -> Storage:
@@ -126,7 +126,7 @@ class Tensors:
         """The value, with a copy of its contents if it comes from before the last update."""
         value = self.value(view)
         if value.time < self._trace.updated_at and value.data is None and value.variable is None:
-            self._trace.use(value, self._copy(tensor))
+            self._trace.use(value, self.copy(tensor))
         return value
 
     def operand(self, tensor: torch.Tensor, with_gradient: bool | None = None) -> Value:
@@ -144,7 +144,7 @@ class Tensors:
             if not tensor.requires_grad or tensor.is_leaf and tensor is not root.tensor:
                 view.stopped[1].place = self.storage(tensor).detached_at or self._trace.place
             elif not self._trace.updated_at and not value.variable:
-                view.stopped[1].data = self._copy(tensor)
+                view.stopped[1].data = self.copy(tensor)
         return view.stopped[1]
 
     def is_attached(self, view: View, tensor: torch.Tensor) -> bool:
@@ -174,8 +174,8 @@ class Tensors:
             self.bind(tensor, value, differentiable)
             return
         written, whole = view, value
-        while view.parent is not None:
-            view, whole = view.parent, self.carry_up(view, self.value(view.parent), whole)
+        while (parent := view.parent) is not None:
+            view, whole = parent, self.carry_up(view, self.value(parent), whole)
         if view.variable is not None:
             self._trace.assign(view.variable, whole)
             return
@@ -200,7 +200,7 @@ class Tensors:
         """Makes the tensor a variable, or the new home of one."""
         variable = variable or self.variables.get(id(tensor)) or Variable("", (), lambda: None, trained)
         variable.shape, variable.dtype, variable.latest = tuple(tensor.shape), dtype_of(tensor), None
-        variable.fetch = lambda: self._copy(tensor)
+        variable.fetch = lambda: self.copy(tensor)
         self.variables[id(tensor)] = variable
         view = self._put(tensor, View(None))
         view.variable, view.tensor = variable, tensor

@@ -24,6 +24,7 @@ def array(kind, *shape):
         "values": lambda: random.randn(*shape),
         "tokens": lambda: random.randint(0, 5, shape),
         "ids": lambda: random.randint(0, 3, shape),
+        "padded_ids": lambda: np.sort(random.randint(0, 3, shape))[..., ::-1],
         "bits": lambda: random.randint(0, 2, shape),
         "signs": lambda: random.randint(0, 2, shape) * 2 - 1,
         "counts": lambda: random.poisson(2, shape),
@@ -74,6 +75,8 @@ SLOW = of("sgd", learning_rate=0.001)  # For slopes so steep that a run would di
 
 # Activations.
 ACTIVATIONS = "linear relu leaky_relu elu selu gelu silu sigmoid tanh softplus softsign exponential softmax log_softmax"
+ACTIVATIONS += " relu6 celu hard_silu mish hard_sigmoid log_sigmoid sparse_sigmoid hard_tanh sparse_plus squareplus"
+ACTIVATIONS += " tanh_shrink hard_shrink soft_shrink"
 ACTIVATIONS = ACTIVATIONS.split()
 ACTIVATION_OPTIONS = [
     of("leaky_relu", negative_slope=0.3),
@@ -87,6 +90,11 @@ ACTIVATION_OPTIONS = [
     of("gelu", approximate=True),
     of("softmax", axis=0),
     of("log_softmax", axis=0),
+    of("celu", alpha=0.5),
+    of("squareplus", b=1),
+    of("hard_shrink", threshold=1),
+    of("soft_shrink", threshold=1),
+    of("threshold", threshold=0.5, default_value=-1),
 ]
 for activation in ACTIVATIONS + ACTIVATION_OPTIONS:
     run(
@@ -174,6 +182,7 @@ run("one_row_batch_normalization", [dense(2), of("batch_normalization", momentum
 
 # Losses, after each kind of output.
 BCE, CCE, SCCE = "binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy"
+FOCAL, CATEGORICAL_FOCAL = "binary_focal_crossentropy", "categorical_focal_crossentropy"
 LOSSES = [
     ("mean_squared_error", ["linear"], ("values", 3)),
     (of("mean_squared_error", reduction="sum"), ["tanh"], ("values", 3)),
@@ -205,6 +214,20 @@ LOSSES = [
     (of(SCCE, from_logits=True), ["tanh"], ("ids", 1)),
     (of(SCCE, ignore_class=1), ["softmax", "softplus"], ("ids",)),
     (of(SCCE, ignore_class=1, from_logits=True, reduction="sum"), ["linear"], ("ids",)),
+    ("mean_absolute_percentage_error", ["softsign"], ("large", 3)),
+    ("mean_squared_logarithmic_error", ["linear", "softplus"], ("counts", 3)),
+    ("squared_hinge", ["linear"], ("bits", 3)),
+    ("categorical_hinge", ["linear"], ("one_hot", 3)),
+    ("binary_focal_crossentropy", ["sigmoid", "softsign"], ("bits", 3)),
+    (of(FOCAL, from_logits=True, apply_class_balancing=True, gamma=1.5, label_smoothing=0.1), ["linear"], ("bits", 3)),
+    ("categorical_focal_crossentropy", ["softmax", "softplus"], ("one_hot", 3)),
+    (of(CATEGORICAL_FOCAL, alpha=[0.2, 1, 0.5], from_logits=True, label_smoothing=0.1), ["linear"], ("one_hot", 3)),
+    (of("categorical_generalized_cross_entropy", q=0.7), ["softmax"], ("ids",)),
+    ("dice", ["sigmoid"], ("bits", 3)),
+    (of("dice", axis=[1]), ["softmax"], ("one_hot", 3)),
+    (of("tversky", alpha=0.3, beta=0.7), ["sigmoid"], ("bits", 3)),
+    (of("circle", gamma=2), ["softmax"], ("ids",)),
+    (of("circle", gamma=2, margin=0.2, remove_diagonal=False), ["softsign"], ("ids",)),
     ("mean(abs(y_true - y_pred) ** 1.5, axis=-1)", ["linear"], ("values", 3)),
     ("maximum(0.9 * (y_true - y_pred), 0.1 * (y_pred - y_true))", ["linear"], ("values", 3)),
     ("categorical_crossentropy(y_true, y_pred) + 0.1 * huber(y_true, y_pred)", ["softmax"], ("one_hot", 3)),
@@ -214,6 +237,7 @@ for loss, outputs, y in LOSSES:
         run(label("loss", loss, output, y[0]), [dense(3, output)], loss, y=y)
 
 run("loss,probabilities_past_one", [dense(3, "softplus")], BCE, SLOW, y=("fractions", 3))
+run("loss,ctc,padded", [dense(3)], "ctc", x=("inputs", 5, 2), y=("padded_ids", 2))
 # Multi-hot labels: TensorFlow's gradient takes it that each row of labels sums to 1.
 run("loss,labels_not_normalized", [dense(3, "softmax")], CCE, y=("bits", 3))
 for loss, output, y in [(BCE, "sigmoid", ("bits", 3)), (CCE, "softmax", ("one_hot", 3)), (SCCE, "softmax", ("ids",))]:
@@ -288,6 +312,18 @@ OPTIMIZERS = {
     "adadelta": [{"rho": 0.5, "epsilon": 0.1}],
     "adamax": [{"beta_1": 0.5, "beta_2": 0.6, "epsilon": 0.1}],
     "nadam": [{"beta_1": 0.5, "beta_2": 0.6, "epsilon": 0.1}],
+    "lion": [{"beta_1": 0.5, "beta_2": 0.6}],
+    "lamb": [{"beta_1": 0.5, "beta_2": 0.6, "epsilon": 0.1}],
+    "adafactor": [
+        {"beta_2_decay": -0.5, "epsilon_1": 0.1, "epsilon_2": 1, "clip_threshold": 0.5, "learning_rate": 0.6}
+    ],
+    "ftrl": [
+        {"l1_regularization_strength": 0.3, "l2_regularization_strength": 0.5, "beta": 0.2},
+        {"learning_rate_power": -0.3, "initial_accumulator_value": 1, "l2_shrinkage_regularization_strength": 0.2},
+    ],
+    "muon": [
+        {"momentum": 0.5, "nesterov": False, "ns_steps": 2, "rms_rate": None, "adam_lr_ratio": 0.5, "adam_beta_1": 0.5}
+    ],
 }
 FOR_ALL = [{"clipnorm": 0.3}, {"clipvalue": 0.1}, {"global_clipnorm": 0.5}, {"weight_decay": 0.5}]
 FOR_ALL.append({"learning_rate": "0.2 * 0.7 ** step", "weight_decay": 0.5, "global_clipnorm": 1})

@@ -55,6 +55,13 @@ Expr sparse_plus(Expr x) {
   return where(x >= 1, x, curve);
 }
 
+// Keras 2's had the slope 0.2.
+Activation read_hard_sigmoid(Options& options) {
+  const std::optional<double> slope = options.optional_number("slope", kNonNegative);
+  if (!slope) return {hard_sigmoid};
+  return {[=](Expr x) { return clip(*slope * x + 0.5, 0, 1); }};
+}
+
 Activation read_celu(Options& options) {
   const double alpha = options.number("alpha", 1);
   if (alpha == 0) throw InputError("{}: found 0, expected another number", options.key_of("alpha"));
@@ -165,7 +172,7 @@ const Catalog<Activation>& activations() {
       {{"relu"}, read_relu}, {{"linear"}, plain<linear>}, {{"leaky_relu"}, read_leaky_relu}, {{"relu6"}, plain<relu6>},
       {{"elu"}, read_elu}, {{"selu"}, plain<selu>}, {{"celu"}, read_celu}, {{"gelu"}, read_gelu},
       {{"silu", "swish"}, plain<silu>}, {{"hard_silu", "hard_swish"}, plain<hard_silu>}, {{"mish"}, plain<mish>},
-      {{"sigmoid"}, plain<logistic>}, {{"hard_sigmoid"}, plain<hard_sigmoid>}, {{"log_sigmoid"}, plain<log_sigmoid>},
+      {{"sigmoid"}, plain<logistic>}, {{"hard_sigmoid"}, read_hard_sigmoid}, {{"log_sigmoid"}, plain<log_sigmoid>},
       {{"sparse_sigmoid"}, plain<sparse_sigmoid>},
       {{"tanh"}, plain<tanh>}, {{"hard_tanh"}, plain<hard_tanh>}, {{"softsign"}, plain<softsign>},
       {{"softplus"}, plain<softplus>}, {{"sparse_plus"}, plain<sparse_plus>}, {{"squareplus"}, read_squareplus},

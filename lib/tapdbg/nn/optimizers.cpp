@@ -164,9 +164,9 @@ UpdateRule read_adafactor(Options& options) {
   const double threshold = options.number("clip_threshold", 1, kNonNegative);
   options.flag("relative_step", true);  // Keras caps the rate at 1 / sqrt(step) either way.
   return [=](const Descent& d) {
-    const auto rms = [](Expr a) { return sqrt(mean(square(a))); };
     const Expr share = pow(d.iteration, decay);
-    const Expr squares = d.parts.sum_of(square) + least_square;
+    const Expr bare_squares = d.parts.sum_of(square);
+    const Expr squares = bare_squares + least_square;
     const auto follow = [&](const std::string& name, Expr value) {
       return d.shaped_slot(name, value.shape(), 0, [&](Expr past) { return lerp(past, value, share); });
     };
@@ -175,10 +175,11 @@ UpdateRule read_adafactor(Options& options) {
       const Expr columns = expand_dims(follow("c", mean(squares, {-2})), -2);
       return expand_dims(rows / mean(rows, {-1}, true), -1) * columns;
     };
-    const Expr direction = d.gradient / sqrt(squares.rank() < 2 ? follow("v", squares) : d.slot("v", 0, factored));
-    const Expr excess = maximum(1, rms(direction) / threshold);
+    const Expr v = squares.rank() < 2 ? follow("v", squares) : d.slot("v", 0, factored);
+    const Expr direction = d.gradient / sqrt(v);
+    const Expr excess = maximum(1, sqrt(mean(bare_squares / v)) / threshold);
     const Expr rate = minimum(d.learning_rate, 1 / sqrt(d.iteration));
-    return direction * -(maximum(least_size, rms(d.decayed_weight())) * rate / excess);
+    return direction * -(maximum(least_size, sqrt(mean(square(d.decayed_weight())))) * rate / excess);
   };
 }
 

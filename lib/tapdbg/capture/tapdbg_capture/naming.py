@@ -53,10 +53,13 @@ class Names:
         """Modules come first, then Python's variables, printed labels, and what translations call their parts."""
         given = [(time, name, x) for x in values if x.kind is not Kind.VARIABLE for name, time in x.names.items()]
         given.sort(key=lambda entry: entry[0])
-        for _, name, value in given:
-            if name.source is Source.MODULE and name.owner is not None:
-                self.of[value].append(self.fresh(plain(name.owner.name) + name.text))
-                self.outputs.add(value)
+        calls = [(plain(n.owner.name) + n.text, x) for _, n, x in given if n.source is Source.MODULE and n.owner]
+        # A second call of "dense" must not take the name of a layer "dense_2".
+        first = {text: value for text, value in reversed(calls) if self.is_free(text)}
+        self._taken.update(first)
+        for text, value in calls:
+            self.of[value].append(text if first.pop(text, None) is value else self.fresh(text))
+            self.outputs.add(value)
         self._name_variables({name: x for _, name, x in given if name.source is Source.VARIABLE}, losses)
         for _, name, value in given:
             if name.source is Source.PRINTED:

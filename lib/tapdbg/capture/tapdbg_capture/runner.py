@@ -21,7 +21,8 @@ from .channel import Channel
 if TYPE_CHECKING:
     from .session import Session
 
-RECORDERS = {"torch": "torch_recorder", "tensorflow": "tf_recorder"}  # By the module whose import they wait for.
+# By the module whose import they wait for.
+RECORDERS = {"torch": "torch_recorder", **dict.fromkeys(("tensorflow", "keras", "tf_keras"), "tf_recorder")}
 
 
 class _ImportHook(importlib.abc.MetaPathFinder):

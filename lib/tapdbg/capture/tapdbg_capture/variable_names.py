@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import CodeType, FrameType
 
+import numpy as np
+
 from .trace import Trace
 from .values import Owner, Source, Value
 
@@ -70,7 +72,7 @@ class VariableNames:
             label = _LABEL_AT_END.search(text[-200:]) if value is not None else None
             if value is not None and label:
                 self._trace.name(value, Source.PRINTED, label[1])
-            text += f"{item} " if isinstance(item, (str, float)) else "? "
+            text += f"{item} " if isinstance(item, (str, float, np.floating)) else "? "
         for match in _LABELLED_NUMBER.finditer(text[:2000]):
             last_digit = 10.0 ** (int(match[4] or 0) - len(match[3] or ""))
             for value, number in reversed(self._numbers):

@@ -73,7 +73,8 @@ def test_first_and_second_derivatives_agree_with_finite_differences(tapdbg, move
     )
     higher = [f"sum({slope(text, moved)} * way)" for text in expressions]
     higher += [f"grad({slope(text, moved)} * way, {name})" for text, name in pairs]
-    for text, record, a, b in zip(higher, evaluate(tapdbg, higher, image_cases.VARIABLES | {"way": way}), above, below):
+    records = evaluate(tapdbg, higher, image_cases.VARIABLES | {"way": way})
+    for text, record, a, b in zip(higher, records, above, below, strict=True):
         difference = (tensor(a) - tensor(b)) / (2 * step)
         expected = difference if record["shape"] else difference.sum()
         np.testing.assert_allclose(tensor(record), expected, atol=3e-3 * max(1, np.abs(expected).max()), err_msg=text)
@@ -138,6 +139,25 @@ def test_an_overflow_in_a_convolution_is_blamed_on_it_with_its_row(tapdbg, befor
     train_on(tapdbg, x, [*before, conv(3, padding="same", kernel_initializer="ones", name="culprit"), *HEAD])
     record = tapdbg("train", status=1).records[-1]
     assert (record["pass"], record["name"], record["op"], record["row"]) == ("forward", "culprit", "conv2d", 5)
+
+
+def test_why_finds_the_maximum_and_the_terms_of_a_kernels_gradient(tapdbg):
+    x = images(7, 20, 20, 1)  # Enough windows for the kernel's gradient to be summed in parts.
+    x[3, 7, 9] = 1e4
+    model = [conv(1, 1, kernel_initializer="ones"), of("max_pooling2d"), *HEAD]
+    train_on(tapdbg, x, model)
+    lines = ["why layer2[0, 1, 2, 0]", "why layer1.kernel.grad[0, 0, 0, 0]", "print layer1[0, 2:4, 4:6, 0]"]
+    pooled, gradient, window = tapdbg("debug", *(f"--ex={line}" for line in lines)).records
+    row, column = np.unravel_index(tensor(window).argmax(), (2, 2))
+    assert [(each["name"], each["index"]) for each in pooled["inputs"]] == [("layer1", [0, 2 + row, 4 + column, 0])]
+    largest = next(each for each in gradient["inputs"] if each["name"] == "x")
+    assert (largest["row"], largest["index"][1:]) == (3, [7, 9, 0])
+
+
+def test_global_average_pooling_leaves_out_masked_steps(tapdbg):
+    x = np.array([[[1, 2], [0, 0], [3, 6]], [[0, 0], [0, 0], [5, 7]]], "float32")
+    train_on(tapdbg, x, [of("masking"), of("global_average_pooling1d"), dense(1)])
+    assert sorted(tapdbg("train", "--watch", "layer2").values("layer2")[0]) == [[2, 4], [5, 7]]
 
 
 def test_a_bad_weight_that_meets_only_padding_is_blamed(tapdbg):

@@ -34,11 +34,12 @@ HWY_INLINE void multiply_gathered_tile(const GatheredBlock& block, const int64_t
 #pragma GCC unroll 6
   for (int64_t row = 0; row < kRows; ++row) a[row] = block.a + rows[row] + (kDepthwise ? column : 0);
   const int64_t b_stride = block.b.first.row_stride;
+  const int64_t* const end = block.offsets.data() + block.offsets.size();
 #pragma GCC unroll 2
-  for (const int64_t offset : block.offsets) {
+  for (const int64_t* next = block.offsets.data(); next != end; ++next, b += b_stride) {
+    const int64_t offset = *next;
     const Vec left = load(b);
     const Vec right = kVectors == 2 ? load(b + kLanes) : left;
-    b += b_stride;
 #pragma GCC unroll 6
     for (int64_t row = 0; row < kRows; ++row) {
       const Vec factor = kDepthwise ? load(a[row] + offset) : splat(a[row][offset]);

@@ -24,7 +24,7 @@ class JsonPass {
   }
 
   template <typename Value>
-  Value checked(simdjson::simdjson_result<Value>&& result) const {
+  Value checked(simdjson::simdjson_result<Value> result) const {
     Value value;
     const simdjson::error_code error = std::move(result).get(value);
     if (error == simdjson::MEMALLOC) throw std::bad_alloc();
@@ -49,7 +49,7 @@ class JsonPass {
     if (!value.raw_json_token().starts_with('[')) skip(value).reject("a list");
     int64_t count = 0;
     for (auto item : checked(value.get_array())) {
-      visit_elements(checked(std::move(item)), shape.subspan(1), visit);
+      visit_elements(checked(item), shape.subspan(1), visit);
       ++count;
     }
     if (count != shape[0]) throw InputError("found a list of {}; expected {}, as the shape says", count, shape[0]);
@@ -115,7 +115,7 @@ std::vector<JsonValue> JsonValue::items() const {
   if (!is_list()) reject("a list");
   JsonPass pass(json_);
   std::vector<JsonValue> all;
-  for (auto item : pass.checked(pass.document.get_array())) all.push_back(pass.skip(pass.checked(std::move(item))));
+  for (auto item : pass.checked(pass.document.get_array())) all.push_back(pass.skip(pass.checked(item)));
   return all;
 }
 
@@ -125,7 +125,7 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::fields() const {
   std::vector<std::pair<std::string, JsonValue>> all;
   all.reserve(12);
   for (auto item : pass.checked(pass.document.get_object())) {
-    ondemand::field field = pass.checked(std::move(item));
+    ondemand::field field = pass.checked(item);
     const std::string_view key = pass.checked(field.unescaped_key());
     all.emplace_back(key, pass.skip(field.value()));
   }

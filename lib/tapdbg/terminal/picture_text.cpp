@@ -31,28 +31,45 @@ char shade_of(double level) {
   return kShades.at(static_cast<size_t>(std::ceil(std::clamp(level, 0.0, 1.0) * (kShades.size() - 1))));
 }
 
-// A character is twice as high as it is wide, so it shows two pixels.
-std::string picture_line(const Picture& picture, int top, const Screen& screen) {
+// A character is twice as high as it is wide, so it shows two pixels. Where one is transparent, both name the other.
+struct PixelPair {
+  PixelPair(const Picture& picture, int top, int column)
+      : upper(top * picture.width + column), lower(upper + picture.width) {
+    has_upper = picture.pixels[upper][3] != 0;
+    has_lower = top + 1 < picture.height && picture.pixels[lower][3] != 0;
+    if (!has_lower) lower = upper;
+    if (!has_upper) upper = lower;
+  }
+
+  size_t upper;
+  size_t lower;
+  bool has_upper;
+  bool has_lower;
+};
+
+std::string shaded_line(const Picture& picture, int top) {
+  std::string line(kMargin);
+  for (int column = 0; column < picture.width; ++column) {
+    const PixelPair pair(picture, top, column);
+    line += pair.has_upper || pair.has_lower ? shade_of((picture.levels[pair.upper] + picture.levels[pair.lower]) / 2)
+                                             : ' ';
+  }
+  line.resize(line.find_last_not_of(' ') + 1);
+  return line + "\n";
+}
+
+std::string colored_line(const Picture& picture, int top, const Screen& screen) {
   std::string line(kMargin);
   std::string codes_in_force;
   for (int column = 0; column < picture.width; ++column) {
-    const size_t upper = top * picture.width + column;
-    const bool has_lower = top + 1 < picture.height && picture.pixels[upper + picture.width][3] != 0;
-    const size_t lower = has_lower ? upper + picture.width : upper;
-    const bool has_upper = picture.pixels[upper][3] != 0;
-    if (!screen.color || !screen.unicode) {
-      const double level = (picture.levels[has_upper ? upper : lower] + picture.levels[lower]) / 2;
-      line += has_upper || has_lower ? shade_of(level) : ' ';
-      continue;
-    }
-    std::string codes(has_upper && has_lower ? color_code(kBackground, picture.pixels[lower], screen) : kPlainColors);
-    if (has_upper || has_lower) codes += color_code(kForeground, picture.pixels[has_upper ? upper : lower], screen);
+    const PixelPair pair(picture, top, column);
+    std::string codes(kPlainColors);
+    if (pair.has_upper && pair.has_lower) codes = color_code(kBackground, picture.pixels[pair.lower], screen);
+    if (pair.has_upper || pair.has_lower) codes += color_code(kForeground, picture.pixels[pair.upper], screen);
     if (codes != codes_in_force) line += codes_in_force = codes;
-    line += has_upper ? "▀" : (has_lower ? "▄" : " ");
+    line += pair.has_upper ? "▀" : (pair.has_lower ? "▄" : " ");
   }
-  if (!codes_in_force.empty()) line += kPlainColors;
-  line.resize(line.find_last_not_of(' ') + 1);
-  return line + "\n";
+  return line.append(kPlainColors) + "\n";
 }
 
 std::string scale_text(const Picture& picture, const Screen& screen) {
@@ -71,11 +88,13 @@ std::string scale_text(const Picture& picture, const Screen& screen) {
 std::string picture_text(std::string_view name, const TensorView& tensor, int most_lines, const Screen& screen) {
   const int columns = std::max(1, screen.width - static_cast<int>(kMargin.size()) - 1);
   // Shading cannot show half a line, so there tiles lie a whole one apart.
-  const int gap = screen.color && screen.unicode ? 1 : 2;
+  const bool colored = screen.color && screen.unicode;
+  const int gap = colored ? 1 : 2;
   const Picture picture =
       draw_picture(name, tensor, {columns, 2 * most_lines, tensor.shape.size() == 2 ? 24 : 14, gap});
   std::string text;
-  for (int top = 0; top < picture.height; top += 2) text += picture_line(picture, top, screen);
+  for (int top = 0; top < picture.height; top += 2)
+    text += colored ? colored_line(picture, top, screen) : shaded_line(picture, top);
   const std::string caption = screen.paint(Tint::faint, screen.shorten(picture.caption(), columns));
   const std::string scale = scale_text(picture, screen);
   const bool fits = display_width(scale) + 2 + display_width(caption) <= columns;

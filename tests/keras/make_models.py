@@ -204,6 +204,13 @@ def lost_logits(k):
 
 
 @saved("3.keras")
+def squeezed_logits(k):
+    """So it does when it drops the output's last axis to match the labels."""
+    saturated = k.layers.Dense(1, "sigmoid", bias_initializer=k.initializers.Constant(-40))
+    return ready(sequential(k, k.layers.Reshape((2, 2)), saturated), "sgd", "binary_crossentropy", y="one_hot")
+
+
+@saved("3.keras")
 def subclass(k):
     class Mine(k.Model):
         pass

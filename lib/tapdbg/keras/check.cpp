@@ -6,6 +6,7 @@
 
 #include "tapdbg/engine/trainer.h"
 #include "tapdbg/keras/losses.h"
+#include "tapdbg/nn/losses.h"
 
 namespace tapdbg {
 namespace {
@@ -53,34 +54,57 @@ std::unique_ptr<Trainer> compile_config(const Json& config, const std::string& f
   return nullptr;
 }
 
+// Each output's loss in the config, after what follows y_pred in the output's name.
+std::vector<std::pair<std::string, Json*>> losses_in(Json& config, const std::vector<ModelEnd>& outputs) {
+  if (!config.contains("loss")) return {};
+  if (outputs.size() == 1) return {{"", &config["loss"]}};
+  std::vector<std::pair<std::string, Json*>> found;
+  for (const ModelEnd& output : outputs)
+    if (config["loss"].contains(output.key)) found.emplace_back("." + output.key, &config["loss"][output.key]);
+  return found;
+}
+
 void choose_crossentropies(const std::string& folder, ModelTranslation& model, Json& config) {
-  std::unique_ptr<Trainer> trainer;
-  std::unique_ptr<StepGraph> step;
-  const bool alone = model.outputs.size() == 1;
-  for (const ModelEnd& output : model.outputs) {
-    if (!config.contains("loss") || (!alone && !config["loss"].contains(output.key))) continue;
-    Json& loss = alone ? config["loss"] : config["loss"][output.key];
-    if (loss != kAnyCrossentropy) continue;
-    if (!trainer)
-      trainer = compile_config(without(config, {"loss", "loss_weights", "metrics", "weighted_metrics"}), folder, false);
-    if (!trainer)
-      throw InputError(R"(the loss "crossentropy" goes by shapes that the file leaves open; give --data, or --loss)");
-    if (!step) step = trainer->build({Phase::probe, 1});
-    const std::string suffix = alone ? "" : "." + output.key;
+  const auto by_suffix = losses_in(config, model.outputs);
+  if (std::ranges::none_of(by_suffix, [](const auto& it) { return *it.second == kAnyCrossentropy; })) return;
+  const auto trainer =
+      compile_config(without(config, {"loss", "loss_weights", "metrics", "weighted_metrics"}), folder, false);
+  if (!trainer)
+    throw InputError(R"(the loss "crossentropy" goes by shapes that the file leaves open; give --data, or --loss)");
+  const std::unique_ptr<StepGraph> step = trainer->build({Phase::probe, 1});
+  for (const auto& [suffix, loss] : by_suffix) {
+    if (*loss != kAnyCrossentropy) continue;
     const Expr y_pred = step->names.find("y_pred" + suffix);
     const Expr y_true = step->names.find("y_true" + suffix);
     const bool binary = y_pred.rank() < 2 || y_pred.shape().back() == 1;
     const bool sparse = y_true && (y_true.rank() < y_pred.rank() || y_true.shape().back() == 1);
-    loss = binary ? "binary_crossentropy" : sparse ? "sparse_categorical_crossentropy" : "categorical_crossentropy";
+    *loss = binary ? "binary_crossentropy" : fmt::format("{}categorical_crossentropy", sparse ? "sparse_" : "");
     if (!binary && !y_true)
       model.remarks.notes.emplace_back(
           R"(the loss "crossentropy" is written as categorical_crossentropy; for class ids, put sparse_ in front)");
   }
 }
 
+// Keras loses a sigmoid's logits if it reshapes y_pred to match the labels, which it never does to a matrix.
+void drop_logits_on_reshaping(Trainer* trainer, const ModelTranslation& model, Json& config) {
+  std::unique_ptr<StepGraph> step;
+  for (const auto& [suffix, loss] : losses_in(config, model.outputs)) {
+    Json typed = loss->is_object() ? *loss : Json{{"type", *loss}};
+    const Json type = typed.value("type", Json());
+    if ((type != "binary_crossentropy" && type != "binary_focal_crossentropy") || typed.contains("from_logits"))
+      continue;
+    if (trainer != nullptr && !step) step = trainer->build({Phase::probe, 1});
+    if (step && step->names.find("y_pred" + suffix).rank() == 2) continue;
+    typed.emplace("keep_logits", false);
+    if (!fault_in(typed, [](const Setting& it) { losses().read(it); })) *loss = typed;
+  }
+}
+
 void compile_whole(const std::string& folder, ModelTranslation& model, Json& config) {
   choose_crossentropies(folder, model, config);
-  if (!compile_config(config, folder, true))
+  const std::unique_ptr<Trainer> trainer = compile_config(config, folder, true);
+  drop_logits_on_reshaping(trainer.get(), model, config);
+  if (!trainer)
     model.remarks.notes.emplace_back(
         "the file leaves the input's shape open, so the layers are first checked with data");
 }

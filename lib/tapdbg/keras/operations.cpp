@@ -6,6 +6,7 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/lang/prefixes.h"
 #include "tapdbg/nn/functions.h"
 #include "tapdbg/nn/layer.h"
 
@@ -58,7 +59,8 @@ std::string subscripts(const CallArgument& key) {
 bool is_idle(const CallArgument& argument) {
   if (argument.source || !argument.items.empty()) return false;
   if (argument.key == "name") return true;
-  return argument.is_none() ? argument.key != "axis" : argument.key == "sparse" && argument.constant == false;
+  if (argument.is_none()) return argument.key != "axis";
+  return argument.constant == false && (argument.key == "sparse" || argument.key == "rms_scaling");
 }
 
 }  // namespace
@@ -77,8 +79,12 @@ KerasOperation translate_operation(KerasObject& object) {
   KerasOperation operation{function_named(object)};
   const std::string& name = operation.function;
   operation.gives_list = kListed.contains(name);
-  if (name != "get_item" && !operator_signs().contains(name) && network_functions().find_function(name) == nullptr)
-    object.refuse("the operation " + name);
+  if (name != "get_item" && !operator_signs().contains(name)) {
+    // TensorFlow's functions always need their prefix, and Keras's where the plain name means something else.
+    const std::string prefixed = (object.by_keras2() ? "tf." : "ops.") + name;
+    if (resolve_function(network_functions(), prefixed) == nullptr) object.refuse("the operation " + name);
+    if (object.by_keras2() || network_functions().find_function(prefixed) != nullptr) operation.function = prefixed;
+  }
   object.ignore({"name", "trainable"});
   for (const std::string& option : object.options()) {
     Json value = object.take(option);
@@ -102,12 +108,12 @@ std::string operation_expression(const KerasOperation& operation, const CallArgu
     return fmt::format("{} {} {}", left, operator_signs().at(name), arguments[1].expression());
   }
 
-  const std::vector<std::string>& parameters = network_functions().find_function(name)->parameters;
+  const std::vector<std::string>& parameters = resolve_function(network_functions(), name)->parameters;
   std::vector<std::string> texts;
   for (const CallArgument& argument : arguments) {
     if (argument.key == "subscripts") {
       texts.insert(texts.begin(), argument.expression());
-    } else if (argument.key.empty() || (argument.key == "y" && object.by_keras2())) {
+    } else if (argument.key.empty()) {
       texts.push_back(argument.expression());
     } else if (std::ranges::count(parameters, argument.key) > 0) {
       texts.push_back(fmt::format("{}={}", argument.key, argument.expression()));

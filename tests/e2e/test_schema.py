@@ -148,7 +148,7 @@ def test_both_refuse_a_wrong_value(tapdbg, validator, change):
 
 
 def test_the_reference_has_every_key_and_type(schema):
-    text = reference() + "".join((ROOT / "docs" / page).read_text() for page in ("data.md", "fit.md"))
+    text = reference() + "".join((ROOT / "docs" / page).read_text() for page in ("data.md", "fit.md", "steps.md"))
     text = "".join(text.replace("#d", f"{rank}d") for rank in (1, 2, 3))
     documented = set(re.findall(r"[\w$]+", " ".join(re.findall(r"`([^`\n]+)`", text))))
     names = {name for owner, key in places(schema) if key == "properties" for name in owner[key]}

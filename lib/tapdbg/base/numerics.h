@@ -25,8 +25,6 @@ struct Numerics {
   bool ignores_axis_none() const { return version < 2; }
   // a // b was floor(a / b), which is one too large where the quotient rounds up to a whole number.
   bool floors_rounded_quotient() const { return version < 2; }
-  // binary_crossentropy used a sigmoid's logits even if it had to drop an axis to match the labels. Keras then clips.
-  bool keeps_logits_when_matching_ranks() const { return version < 2; }
   // With crossed bounds, the function `clip` gave the lower one. NumPy gives the upper one.
   bool clip_prefers_lower_bound() const { return version < 2; }
 };

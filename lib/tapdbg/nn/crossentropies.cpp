@@ -69,12 +69,13 @@ Loss read_binary_crossentropy(Options& options) {
   const bool from_logits = options.flag("from_logits", false);
   const double smoothing = options.number("label_smoothing", 0, kZeroToOne);
   const int64_t axis = read_class_axis(options);
+  // In Keras, predictions that had to be reshaped to match the labels have lost their logits.
+  const bool keep_logits = options.flag("keep_logits", true);
   return {[=](Expr y, Expr y_pred) {
             Expr matched = y_pred;
             match_ranks(y, matched);
             require_same_shape(y, matched);
-            // As in Keras, predictions that had to be reshaped have lost their logits.
-            const Expr p = y.graph().numerics.keeps_logits_when_matching_ranks() ? y_pred : matched;
+            const Expr p = keep_logits ? y_pred : matched;
             const Expr terms =
                 binary_crossentropy_terms(reshape(smoothed_bits(y, smoothing), p.shape()), p, from_logits);
             return mean(reshape(terms, matched.shape()), {axis});

@@ -100,7 +100,9 @@ def test_batches_accumulate_within_a_step(tapdbg):
 
 
 def test_an_expression_can_stand_in_for_a_gradient(tapdbg):
-    script(tapdbg, {"backward": "loss"}, {"optimize": "**", "gradients": {"tower.0.weight": "sign(tower.0.weight.grad)"}})
+    script(
+        tapdbg, {"backward": "loss"}, {"optimize": "**", "gradients": {"tower.0.weight": "sign(tower.0.weight.grad)"}}
+    )
     assert weights_of(tapdbg) == pytest.approx(course(lambda w, g, rate: w - rate * np.sign(g))[0], rel=1e-4)
 
 

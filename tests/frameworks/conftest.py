@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 # These tests run the binary as the end-to-end tests do, with the same helpers.
-globals().update(runpy.run_path(str(Path(__file__).resolve().parents[1] / "e2e/conftest.py")))
+shared = runpy.run_path(str(Path(__file__).resolve().parents[1] / "e2e/conftest.py"))
+globals().update({name: value for name, value in shared.items() if not name.startswith("__")})
 
 FRAMEWORKS = Path(os.environ.get("TAPDBG_FRAMEWORKS", Path.home() / ".cache/tapdbg-tools"))
 

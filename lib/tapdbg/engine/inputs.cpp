@@ -197,6 +197,14 @@ void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   for (const NamedShape& declared : spec.step.inputs) conform(declared, step);
 }
 
+int64_t batch_size_of(const std::map<std::string, Tensor>& overrides) {
+  for (const std::string_view stem : {"x", "y_pred", "y_true"})
+    for (const auto& [name, value] : overrides)
+      if (name.substr(0, name.find('.')) == stem && !value.shape().empty())
+        return std::max<int64_t>(1, value.shape()[0]);
+  return 1;
+}
+
 void read_per_step(const StepGraph& step, Dataset& values, int64_t position) {
   std::array<float*, kMostFields> buffers;
   for (size_t i = 0; i < step.per_step.size(); ++i) buffers[i] = step.per_step[i]->op->storage()->floats().data();

@@ -10,6 +10,9 @@ namespace tapdbg {
 // Without data, the inputs come from the step's overrides, or take their shapes from `inputs` or `input_shape`.
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step);
 
+// The size of a batch that is made of values from outside.
+int64_t batch_size_of(const std::map<std::string, Tensor>& overrides);
+
 // Fills in the values that belong to the listed batch at `position`.
 void read_per_step(const StepGraph& step, Dataset& values, int64_t position);
 

@@ -59,7 +59,7 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   for (const Minimize* minimize : spec_.step.all<Minimize>()) cadences_.push_back(minimize->every);
 
   const std::unique_ptr<StepGraph> first =
-      data_ ? build(first_variant()) : build({Phase::probe, 1}, options_.overrides);
+      data_ ? build(first_variant()) : build({Phase::probe, batch_size_of(options_.overrides)}, options_.overrides);
   if (data_ && spec_.step.trains())
     callbacks_.emplace(spec_.callbacks, EpochResults{epoch_means_, validation_means_, spec_.step.metrics}, variables_);
   warnings_ = variables_.finish_loading(data_ && spec_.step.trains());

@@ -4,6 +4,7 @@
 
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/engine/inputs.h"
 #include "tapdbg/formats/npy.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
@@ -15,14 +16,6 @@ namespace tapdbg {
 namespace {
 
 // That of an input, or else of a prediction or a target.
-int64_t batch_size_of(const Lets& lets) {
-  for (const std::string_view stem : {"x", "y_pred", "y_true"})
-    for (const auto& [name, value] : lets)
-      if (name.substr(0, name.find('.')) == stem && !value.shape().empty())
-        return std::max<int64_t>(1, value.shape()[0]);
-  return 1;
-}
-
 void require_known_inputs(StepGraph& step, Expr value, const std::string& label, bool has_rows) {
   if (depends_on(value, step.epoch_inputs))
     throw InputError("{} needs an epoch's means; name the epoch's last step with --at", label);

@@ -23,7 +23,33 @@ The recorder sees to the rest:
 
 from __future__ import annotations
 
-from . import basics
+from . import (
+    activations,
+    attention,
+    elementwise,
+    indexing,
+    layout,
+    linalg,
+    losses,
+    normalization,
+    recurrence,
+    reductions,
+    resampling,
+    windows,
+)
 from .call import Translation
 
-TABLE: dict[str, Translation] = {**basics.TABLE}
+TABLE: dict[str, Translation] = {
+    **activations.TABLE,
+    **attention.TABLE,
+    **elementwise.TABLE,
+    **indexing.TABLE,
+    **layout.TABLE,
+    **linalg.TABLE,
+    **losses.TABLE,
+    **normalization.TABLE,
+    **recurrence.TABLE,
+    **reductions.TABLE,
+    **resampling.TABLE,
+    **windows.TABLE,
+}

@@ -31,7 +31,9 @@ def std(call: Call, x: Value, dim: Dims = None, correction: float | None = None,
 
 
 def with_mean(spread: Translation) -> Translation:
-    def translate(call: Call, x: Value, dim: Dims = None, correction: float | None = None, keepdim: bool = False) -> list:
+    def translate(
+        call: Call, x: Value, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+    ) -> list:
         return [spread(call, x, dim, correction, keepdim), f"mean({x}{over(x, dim, keepdim)})"]
 
     return translate

@@ -8,7 +8,7 @@ from ..values import Refusal, literal
 from .call import Call, Operand, Translation, formula, same, with_numbers
 
 
-def reshape(call: Call, x: Operand, shape: Operand) -> Operand | str:
+def reshape(call: Call, x: Operand, shape: Operand) -> str:
     sizes = shape.known if shape.ndim else [shape.known]
     return f"reshape({x}, {literal([-1] if len(sizes) == 1 else sizes)})"
 
@@ -122,7 +122,7 @@ TABLE: dict[str, Translation] = {
     "MatrixSetDiagV3": diagonal("where(eye({rows}, {columns}), {1}[..., None], {0})"),
     "MirrorPad": mirror_pad,
     "OneHot": one_hot,
-    "OnesLike": formula("ones_like({})"),
+    "OnesLike": lambda call, x: f"full({list(x.shape)}, 1.0)",
     "Pack": formula("stack({}, axis={axis})"),
     "Pad": with_numbers("pad({}, {})", 1),
     "PadV2": with_numbers("pad({}, {}, 'constant', {})", 1),
@@ -139,7 +139,6 @@ TABLE: dict[str, Translation] = {
     "Select": select,
     "SelectV2": formula("where({}, {}, {})"),
     "Slice": block,
-    "Snapshot": same,
     "Split": lambda call, axis, x: pieces(call, x, axis),
     "SplitV": lambda call, x, sizes, axis: pieces(call, x, axis),
     "Squeeze": squeeze,
@@ -152,5 +151,5 @@ TABLE: dict[str, Translation] = {
     "Transpose": with_numbers("transpose({}, {})", 1),
     "Unpack": unpack,
     "UnsortedSegmentSum": unsorted_segment_sum,
-    "ZerosLike": formula("zeros_like({})"),
+    "ZerosLike": lambda call, x: f"full({list(x.shape)}, 0.0)",
 }

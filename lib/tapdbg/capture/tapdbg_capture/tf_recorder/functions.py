@@ -96,6 +96,8 @@ class _Functions:
                 with recorder.muted():
                     result = original(self._twins[function], *arguments, **options)
             except Exception as error:
+                if self._twins[function]._no_variable_creation_config is None:
+                    del self._twins[function]  # A failed first trace leaves it half made.
                 if not is_outermost or not (self._obstacle or _NEEDS_NUMPY.search(str(error))):
                     raise
                 self._give_up(function)

@@ -6,17 +6,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.framework import op_callbacks, op_def_library, op_def_registry, ops
 
+from ..fold import written_out
 from ..values import Tensor
 from .player import Operation, Player
 from .recorder import Recorder
 from .registry import label, label_of
 
 _BRANCHES_AND_LOOPS = ("If", "StatelessIf", "While", "StatelessWhile", "Case", "StatelessCase", "ReduceDataset")
-_IGNORED = ("Const", "Placeholder", "NoOp", "VarHandleOp", "DestroyResourceOp", "DisableCopyOnRead", "VariableShape")
+_IGNORED = ("Placeholder", "NoOp", "VarHandleOp", "DestroyResourceOp", "DisableCopyOnRead", "VariableShape")
 
 
 @functools.cache
@@ -35,6 +37,7 @@ def _describe(name: str, given: dict[str, Any], count: int) -> Operation:
     """`count` is that of the inputs, with lists flattened. At most one input of a translated operation is a list."""
     attributes = {**_defaults(name), **{key: item for key, item in given.items() if item is not None}}
     attributes = {key: x.decode(errors="replace") if isinstance(x, bytes) else x for key, x in attributes.items()}
+    attributes = {key: float(str(np.float32(x))) if isinstance(x, float) else x for key, x in attributes.items()}
     definition = op_def_registry.get(name)
     inputs = definition.input_arg if definition else ()
     lengths = [count - len(inputs) + 1 if x.number_attr or x.type_list_attr else None for x in inputs]
@@ -49,10 +52,13 @@ def install(recorder: Recorder) -> None:
     before: list[Tensor] = []  # What the variable of the running operation held.
 
     def on_operation(
-        name: str, inputs: Sequence[Tensor], attributes: Any, outputs: Any, op_name: Any = None, graph: Any = None
+        name: Any, inputs: Sequence[Tensor], attributes: Any, outputs: Any, op_name: Any = None, graph: Any = None
     ) -> None:
-        if recorder.scope.muted or name in _IGNORED or not recorder.active:
+        name = tf.compat.as_str(name)
+        if not recorder.active or name in _IGNORED:
             return
+        if name == "Const":
+            return note_filled(outputs[0])
         if graph is None:
             given = dict(zip(attributes[::2], attributes[1::2])) if attributes else {}
         else:
@@ -66,6 +72,13 @@ def install(recorder: Recorder) -> None:
             recorder.note(lambda player, *groups: player.access(operation, *groups), inputs, outputs, held)
         else:
             recorder.note(lambda player, *groups: player.operation(operation, *groups), inputs, outputs)
+
+    def note_filled(constant: Tensor) -> None:
+        """A graph that knows its shapes has a constant where another has `ones_like`. Both must give the same step."""
+        array = tf.get_static_value(constant) if constant.dtype.is_floating and constant.shape.rank else None
+        if array is not None and array.size and (array == array.flat[0]).all():
+            text = f"full({list(array.shape)}, {written_out(np.asarray(array.flat[0]))})"
+            recorder.note(lambda player, made: player.make(made[0], text), [constant])
 
     def look_before(name: str, handle: Any) -> None:
         """An operation that changes or gathers from a variable does not tell what that held."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..values import Optimizer, Tensor
+from ..values import Optimizer, Tensor, Value
 from .player import Player
 from .recorder import Recorder
 from .registry import Label, is_variable, label, read
@@ -49,11 +49,22 @@ class _Update(NamedTuple):
     weights: list[Label]
     slots: list[tuple[Label | None, str]]
     constrained: list[Label]
+    joins_parts: bool  # Keras 2 adds up the parts of a sparse gradient first. Keras 3 does not, nor does tapdbg.
+
+    def _gradient(self, player: Player, gradient: Tensor, parts: Tensor) -> Value:
+        value, of_parts = player.value(gradient), player.made(parts)
+        if of_parts is None:
+            return value
+        if self.joins_parts:
+            return player.trace.compute(f"{value} + 0", value.shape)
+        if of_parts.text == "$0 * $1" and of_parts.operands[0] in player.wholes and not of_parts.operands[1].ndim:
+            return player.trace.compute(f"{player.wholes[of_parts.operands[0]]} * {of_parts.operands[1]}", value.shape)
+        return value
 
     def play(self, player: Player, *groups: Sequence[Tensor]) -> None:
-        (rate,), gradients, before, state, after, total = groups
+        (rate,), gradients, parts, before, state, after, total = groups
         weights = [player.variable(*pair) for pair in zip(self.weights, before)]
-        values = {weight: player.value(gradient) for weight, gradient in zip(weights, gradients)}
+        values = {weight: self._gradient(player, *pair) for weight, *pair in zip(weights, gradients, parts)}
         keys = [(found and player.variable(found), slot) for found, slot in self.slots]
         options = {"type": self.options["type"], "learning_rate": float(str(np.float32(rate))), **self.options}
         event = player.trace.optimize(self.optimizer, options, values, lambda: dict(zip(keys, state)))
@@ -136,17 +147,22 @@ def _apply(recorder: Recorder, optimizer: Any, pairs: list[tuple[Any, Any]], app
         result = apply()
         after = list(map(read, weights))
         total = total_for_check(recorder, after)
+    parts = [x.values if isinstance(x, tf.IndexedSlices) else None for x, _ in pairs if x is not None]
+    joins_parts = not hasattr(optimizer, "apply")
     constrained = [label(weight) for weight, _ in constraints]
-    update = _Update(_traced(optimizer), options, list(map(label, weights)), list(slots), constrained)
-    recorder.note(update.play, [rate], gradients, before, state, after, total)
+    update = _Update(
+        recorder.registry.add_optimizer(optimizer),
+        options,
+        list(map(label, weights)),
+        list(slots),
+        constrained,
+        joins_parts,
+    )
+    recorder.note(update.play, [rate], gradients, parts, before, state, after, total)
     for weight, constraint in constraints:
         weight._constraint = constraint
         weight.assign(constraint(weight))
     return result
-
-
-def _traced(optimizer: Any) -> Optimizer:
-    return optimizer.__dict__.setdefault("_tapdbg_optimizer", Optimizer(type(optimizer).__name__.lower()))  # type: ignore[no-any-return]
 
 
 def install(recorder: Recorder, keras: ModuleType) -> None:
@@ -164,7 +180,7 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
     def make(original: Callable[..., Any], optimizer: Any, /, *arguments: Any, **options: Any) -> None:
         original(optimizer, *arguments, **options)
         if type(optimizer).__name__ in _KINDS:
-            recorder.session.expect(_traced(optimizer))
+            recorder.session.expect(recorder.registry.add_optimizer(optimizer))
 
     base = keras.optimizers.Optimizer
     if hasattr(base, "apply"):

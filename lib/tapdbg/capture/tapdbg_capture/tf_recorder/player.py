@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +38,8 @@ class Player(Tensors):
         super().__init__(trace, session)
         self.names = session.names if session else VariableNames(trace)
         self.names.value_of, self.names.owner_of, self.names.notice = self._observed, registry.owner_of, self._notice
+        self.wholes: weakref.WeakKeyDictionary[Value, Value] = weakref.WeakKeyDictionary()  # Of sparse gradients.
+        self._registry = registry
         self._variables: dict[Label, Variable] = {}
 
     def at(self, place: Place | None, owner: Owner | None, tapes: frozenset[object]) -> None:
@@ -59,6 +63,11 @@ class Player(Tensors):
     def name(self, tensor: Tensor, source: Source, text: str, owner: Owner | None) -> None:
         if (value := self._observed(tensor)) is not None:
             self.trace.name(value, source, text, owner)
+
+    def make(self, tensor: Tensor, expression: str) -> Value:
+        value = self.trace.compute(expression, shape_of(tensor), kind_of(tensor.dtype), tensor)
+        self.bind(tensor, value)
+        return value
 
     def feed(self, tensors: Sequence[Tensor], is_batch: bool = False) -> None:
         for tensor in tensors:
@@ -158,7 +167,9 @@ class Player(Tensors):
         return value
 
     def _notice(self, name: str, item: object) -> None:
-        """A variable outside layers goes by the script's name for it."""
+        """An optimizer, and a variable outside layers, go by the script's names for them."""
+        if (optimizer := self._registry.optimizer_of(item)) is not None and name not in ("self", "optimizer", "opt"):
+            optimizer.name = re.sub(r"_?opt(imizer|im)?$|^opt(imizer|im)?_", "", name) or name
         if is_variable(item) and not label(item).is_settled:
             label(item).name, label(item).is_settled = name, True
             if label(item) in self._variables:

@@ -111,7 +111,7 @@ class Recorder:
                 note.play(self.player, *note.groups)
 
     def hook(self, holder: Any, name: str, always: bool = False) -> Callable[[Callable[..., Any]], None]:
-        """Replaces a function. The replacement gets the original first, and is skipped unless the recorder is active."""
+        """Replaces a function. The replacement gets the original first. As a rule it runs only while `active`."""
         original = getattr(holder, name)
 
         def install(replacement: Callable[..., Any]) -> None:

@@ -1,4 +1,4 @@
-"""What the script's variables and layers are called."""
+"""What the script's variables, layers and optimizers are called."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..naming import Names, plain
-from ..values import Owner, Tensor
+from ..values import Optimizer, Owner, Tensor
 
 _LABEL = "_tapdbg_label"
 
@@ -27,7 +27,7 @@ class Label:
     is_tally: bool = False  # A sum of a metric.
 
     def is_state(self, in_kept_steps: bool) -> bool:
-        """Counters, seeds, rates and tallies are changed by much that is no part of a step, so their reads are stored."""
+        """Counters, seeds, rates and tallies are changed outside the steps too, so what is read of them is stored."""
         if not in_kept_steps:
             return bool(self.dtype.is_floating or not self.shape)
         return bool(self.dtype.is_floating and (self.trainable or self.shape)) and not self.is_tally
@@ -72,10 +72,20 @@ def label(variable: Any) -> Label:
 class Registry:
     def __init__(self) -> None:
         self._owners: dict[int, Owner] = {}
+        self._optimizers: dict[int, Optimizer] = {}
         self._names = Names(["x", "loss", "y_true", "y_pred"])
 
     def owner_of(self, layer: object) -> Owner | None:
         return self._owners.get(id(layer))
+
+    def optimizer_of(self, item: object) -> Optimizer | None:
+        return self._optimizers.get(id(item))
+
+    def add_optimizer(self, optimizer: object) -> Optimizer:
+        if id(optimizer) not in self._optimizers:
+            self._optimizers[id(optimizer)] = Optimizer(type(optimizer).__name__.lower())
+            weakref.finalize(optimizer, self._optimizers.pop, id(optimizer))
+        return self._optimizers[id(optimizer)]
 
     def add_layer(self, layer: Any, parent: Owner | None) -> Owner:
         """A layer goes by its own name, and with that of the layer around it if another has the same."""

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.ops import custom_gradient
 
+from ..places import is_users
+from ..steps import walk
 from ..values import Tensor, Value
 from .player import Player
 from .recorder import Recorder
 from .registry import Label, is_variable, label, read
 
 _MOST_ROWS = 64
-_SPARSE = "the values of a sparse gradient; tf.convert_to_tensor(gradient) makes it dense"
+_SPARSE = "the parts of a sparse gradient that does not come from a single lookup"
 
 
 def dense(gradient: Any) -> Tensor:
@@ -41,6 +45,17 @@ def _objective(player: Player, targets: Sequence[Tensor], factors: Sequence[Tens
     return player.trace.compute(" + ".join(terms), ())
 
 
+def _play_parts(player: Player, objective: Value, table: Value | None, whole: Value, parts: Tensor) -> None:
+    """A sparse gradient has one part for each row that was looked up, which is that row's gradient."""
+    since, shape = player.trace.closed_at, tuple(parts.shape)
+    lookups = [x for x in walk([objective], lambda x: x.time > since) if table in x.operands]
+    if len(lookups) == 1 and lookups[0].size == math.prod(shape):
+        value = player.make(parts, f"reshape(grad({objective}, {lookups[0]}), {[-1, *shape[1:]]})")
+        player.wholes[value] = whole
+    else:
+        player.bind(parts, player.trace.refuse(_SPARSE, [whole], shape, "float"))
+
+
 def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups: Sequence[Tensor]) -> None:
     """`labels` has None for a source that is a tensor. The `sources` of the others are their contents."""
     targets, factors, sources, gradients, sparse_values, total = groups
@@ -61,10 +76,63 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
             value = trace.compute(f"grad({objective}, {of})", of.known_shape, result=gradient)
         player.bind(gradient, value)
         if values is not None:
-            player.bind(values, trace.refuse(_SPARSE, [value], tuple(values.shape), "float"))
+            _play_parts(player, objective, weight and trace.read(weight), value, values)
+
+
+def _play_jacobian(tape: object, batch_axes: int, player: Player, tensors: Sequence[Tensor]) -> None:
+    """One gradient for each element of a sample's target."""
+    target, source, result = tensors
+    y, x = player.made(target) or player.value(target), player.traced(source, frozenset([tape])) or player.value(source)
+    count, shape = math.prod(y.shape[batch_axes:]), tuple(result.shape)
+    if count > _MOST_ROWS:
+        value = player.trace.refuse(f"a Jacobian of more than {_MOST_ROWS} rows", [y, x], shape, "float", result)
+    else:
+        columns = player.trace.let(f"reshape({y}, [-1, {count}])")
+        rows = ", ".join(f"grad({columns}[:, {index}], {x})" for index in range(count))
+        value = player.trace.compute(
+            f"reshape(stack([{rows}], axis={batch_axes}), {list(shape)})", shape, result=result
+        )
+    player.bind(result, value)
+
+
+def _play_custom_gradient(player: Player, *groups: Sequence[Tensor]) -> None:
+    """Adds to each output a zero that passes gradients back as the user's function does, if that is linear."""
+    inputs, outputs, upstream, gradients = groups
+    pairs = [(player.value(x), player.value(gradient)) for x, gradient in zip(inputs, gradients)]
+    products = [f"sum({gradient} * ({x} - stop_gradient({x})))" for x, gradient in pairs if x.learned]
+    total = player.trace.let(" + ".join(products), shape=()) if products else None
+    for output, ones in zip(outputs, upstream):
+        passed = f" + grad({total}, {player.value(ones)})" if total else ""
+        player.make(output, f"stop_gradient({player.value(output)}){passed}")
+
+
+def _follow_custom_gradient(recorder: Recorder, original: Callable[..., Any], function: Any, *call: Any) -> Any:
+    """TensorFlow's own custom gradients equal the usual ones."""
+    if not is_users(getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")):
+        return original(function, *call)
+    backwards = []
+
+    def forward(*arguments: Any, **options: Any) -> Any:
+        result, backward = function(*arguments, **options)
+        backwards.append(backward)
+        return result, backward
+
+    result = original(forward, *call)
+    if "variables" in inspect.signature(backwards[0]).parameters:
+        return result
+    inputs = [x for x in tf.nest.flatten(call[0]) if isinstance(x, (tf.Tensor, tf.Variable))]
+    outputs = tf.nest.flatten(result)
+    upstream = [tf.raw_ops.OnesLike(x=output) for output in outputs]
+    pairs = zip(inputs, tf.nest.flatten(backwards[0](*upstream)))
+    given = [[tf.convert_to_tensor(x) for x in pair] for pair in pairs if pair[1] is not None]
+    recorder.note(_play_custom_gradient, [x for x, _ in given], outputs, upstream, [x for _, x in given])
+    return result
 
 
 def install(recorder: Recorder) -> None:
+    for decorator in ("_eager_mode_decorator", "_graph_mode_decorator"):
+        recorder.hook(custom_gradient, decorator)(functools.partial(_follow_custom_gradient, recorder))
+
     def token(tape: Any) -> object:
         return tape.__dict__.setdefault("_tapdbg_token", object())
 
@@ -129,19 +197,3 @@ def install(recorder: Recorder) -> None:
                 tensors = [target, tf.convert_to_tensor(source), found]
                 recorder.note(functools.partial(_play_jacobian, token(tape), 0), tensors)
         return result
-
-
-def _play_jacobian(tape: object, batch_axes: int, player: Player, tensors: Sequence[Tensor]) -> None:
-    """One gradient for each element of a sample's target."""
-    target, source, result = tensors
-    y, x = player.made(target) or player.value(target), player.traced(source, frozenset([tape])) or player.value(source)
-    count, shape = math.prod(y.shape[batch_axes:]), tuple(result.shape)
-    if count > _MOST_ROWS:
-        value = player.trace.refuse(f"a Jacobian of more than {_MOST_ROWS} rows", [y, x], shape, "float", result)
-    else:
-        columns = player.trace.let(f"reshape({y}, [-1, {count}])")
-        rows = ", ".join(f"grad({columns}[:, {index}], {x})" for index in range(count))
-        value = player.trace.compute(
-            f"reshape(stack([{rows}], axis={batch_axes}), {list(shape)})", shape, result=result
-        )
-    player.bind(result, value)

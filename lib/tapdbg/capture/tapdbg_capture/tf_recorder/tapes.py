@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from .player import Player
 from .recorder import Recorder
 from .registry import Label, is_variable, label, read
 
+_FLAT = re.compile(r"(stop_gradient|sign|floor|ceil|rint)\(\$0\)")
 _MOST_ROWS = 64
 _SPARSE = "the parts of a sparse gradient that does not come from a single lookup"
 
@@ -45,6 +47,10 @@ def _objective(player: Player, targets: Sequence[Tensor], factors: Sequence[Tens
     return player.trace.compute(" + ".join(terms), ())
 
 
+def _passes_gradients(value: Value) -> bool:
+    return value.dtype == "float" and not _FLAT.fullmatch(value.text)
+
+
 def _play_parts(player: Player, objective: Value, table: Value | None, whole: Value, parts: Tensor) -> None:
     """A sparse gradient has one part for each row that was looked up, which is that row's gradient."""
     since, shape = player.trace.closed_at, tuple(parts.shape)
@@ -65,12 +71,15 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
     if player.session and any(weights):
         for weight in filter(None, weights):
             trace.read(weight)
-        of_weights = trace.backward(objective, filter(None, weights))
+        reached = {value.variable for value in walk([objective], _passes_gradients)}
+        of_weights = trace.backward(objective, [weight for weight in weights if weight and weight in reached])
         player.require_finite(total)
     for weight, source, gradient, values in zip(weights, sources, gradients, sparse_values):
         if weight in of_weights:
             value = of_weights[weight]
             trace.observe(value, gradient)
+        elif weight and player.session:  # TensorFlow gives zeros, and an optimizer goes on with its momentum.
+            value = trace.compute(f"zeros_like({trace.read(weight)})", weight.shape)
         else:
             of = trace.read(weight) if weight else player.traced(source, frozenset([tape])) or player.value(source)
             value = trace.compute(f"grad({objective}, {of})", of.known_shape, result=gradient)

@@ -202,8 +202,9 @@ void build_step(const StepSpec& spec, StepGraph& step) {
     }
   }
   if (is_test && !step.left_out) add_test_losses(spec, step);
-  add_aliases(spec, step, is_training);
+  add_aliases(spec, step, false);  // Metrics may read aliases, and aliases may name what metrics assign.
   if (!builder.lacks_targets()) builder.add_means();
+  add_aliases(spec, step, is_training && step.overrides.empty());
   step.finished = true;
   std::unordered_map<const Tensor*, Variables::Role> roles;
   for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;

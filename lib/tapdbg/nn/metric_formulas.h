@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tapdbg/config/catalog.h"
+#include "tapdbg/lang/syntax.h"
 #include "tapdbg/nn/metrics.h"
 
 // The built-in metrics, and what they share.
@@ -21,6 +22,8 @@ class MetricInputs {
   std::pair<Expr, Expr> matched() const;
   // A weight for each element of `values`: the sample's, or 1.
   Expr weights_for(Expr values) const;
+  // The value of `last`. Each name that is assigned before it can be watched as METRIC.NAME.
+  Expr evaluate(const std::vector<Expression>& assignments, const Expression& last) const;
 
   const ModelOutput& output() const { return output_; }
   Graph& graph() const { return step_.graph; }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tapdbg/graph/arrays.h"
+#include "tapdbg/lang/compile.h"
 #include "tapdbg/nn/metric_formulas.h"
 
 namespace tapdbg {
@@ -15,6 +16,17 @@ MetricInputs::MetricInputs(const Metric& metric, ModelOutput output, StepGraph& 
 
 Expr MetricInputs::y_true() const { return compared_tensor(step_, own("y_true"), metric_.setting.key()); }
 Expr MetricInputs::y_pred() const { return compared_tensor(step_, own("y_pred"), metric_.setting.key()); }
+
+Expr MetricInputs::evaluate(const std::vector<Expression>& assignments, const Expression& last) const {
+  Scope scope(&names_);
+  for (const Expression& line : assignments) {
+    const OriginScope code(graph(), line.code);
+    const Expr value = compile(line, scope, graph());
+    if (line.assigned.empty()) continue;
+    scope.define({line.assigned}, step_.assign(metric_.name + "." + line.assigned, value, line.where));
+  }
+  return compile(last, scope, graph());
+}
 
 std::pair<Expr, Expr> MetricInputs::matched() const {
   Expr predictions = y_pred();

@@ -37,14 +37,26 @@ Tally gathering_tally(const Expression& expression, const MetricInputs& inputs) 
 
 MetricFormula read_expression_metric(Options& options) {
   options.required("name", R"({"type":"string"})", R"("worst")");
-  const Setting text = options.required("expr", R"({"type":"string"})", R"json("max(loss.per_sample)")json");
-  const Expression expression = Expression::parse(text.text(), text.key());
-  if (options.optional_choice("over", {"batch", "epoch"}) == "epoch")
+  const Setting text = options.required("expr", R"({"type":["string","array"],"items":{"type":"string"}})",
+                                        R"json("max(loss.per_sample)")json");
+  const std::vector<Setting> lines = text.one_or_more();
+  if (lines.empty()) text.reject("an expression, or assignments that end in an expression");
+  std::vector<Expression> assignments;
+  for (const Setting& line : std::span(lines).first(lines.size() - 1))
+    assignments.push_back(Expression::parse_assignment(line.text(), line.key()));
+  const Expression expression = Expression::parse(lines.back().text(), lines.back().key());
+  const auto over = options.optional_choice("over", {"batch", "steps", "epoch"});
+  if (over == "epoch" && !assignments.empty()) text.reject(R"(one expression, since "over" is "epoch")");
+  if (over == "epoch")
     return {.tally = [expression](const MetricInputs& inputs) { return gathering_tally(expression, inputs); },
             .higher_is_better = std::nullopt};
-  return {.values =
-              [expression](const MetricInputs& inputs) { return compile(expression, inputs.names(), inputs.graph()); },
-          .higher_is_better = std::nullopt};
+  const auto values = [=](const MetricInputs& inputs) { return inputs.evaluate(assignments, expression); };
+  if (over != "steps") return {.values = values, .higher_is_better = std::nullopt};
+  const auto tally = [values](const MetricInputs& inputs) {
+    const Expr value = mean(to_float(values(inputs)));
+    return mean_tally(value, inputs.weights_for(value));
+  };
+  return {.tally = tally, .higher_is_better = std::nullopt};
 }
 
 MetricFormula loss_as_metric(const Loss& loss) {

@@ -82,6 +82,7 @@ class LossBuilder {
   void assign(const Expression& assignment) {
     const std::string& own = assignment.assigned;
     const std::string name = own.empty() ? "print" : spec_.output.empty() ? own : name_ + "." + own;
+    const OriginScope line(step_.graph, assignment.code);
     const OriginScope origin(step_.graph, Pass::forward, name);
     const Expr value = compile(assignment, scope_, step_.graph);
     if (!own.empty()) scope_.define({own}, step_.assign(name, value, assignment.where));

@@ -8,17 +8,14 @@ import linecache
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .naming import Names, plain
-from .numbers import numbers_of, of_batch_size, with_numbers
 from .places import Place, shown_path
-from .steps import walk
-from .trace import OPERAND, Trace
-from .values import Kind, Owner, Refusal, Source, Value, Variable, literal
+from .trace import OPERAND
+from .values import Kind, Owner, Value, literal
 
 Statement = Any  # Text, or an object.
 _LONGEST_FOLDED = 140
@@ -150,63 +147,3 @@ class Folder:
 def refusals(values: Iterable[Value]) -> str:
     """One line for each operation and place."""
     return "\n".join(dict.fromkeys(f"  {x.place}: {x.text}" if x.place else f"  {x.text}" for x in values))
-
-
-@dataclass
-class Block:
-    lines: list[Statement]
-    variables: dict[str, Variable]
-    constants: dict[str, np.ndarray]
-    code: dict[str, dict[str, str]]
-    aliases: dict[str, str]
-
-
-def block_lines(
-    trace: Trace, inputs: Mapping[str, Value], outputs: Mapping[str, Value], batch_size: int | None = None
-) -> Block:
-    """The statements of one traced function, which assign each of `outputs`. Python's variables keep their own names.
-
-    Multiples of `batch_size` follow the batch, so trace with a size that nothing else has, such as 251.
-    """
-    given = set(inputs.values())
-
-    def is_computed(value: Value) -> bool:
-        return value not in given and value.kind is not Kind.OUTSIDE
-
-    def is_sound(value: Value) -> bool:
-        return all(x.kind is not Kind.REFUSED for x in walk([value], is_computed))
-
-    values = walk([*outputs.values(), *filter(is_sound, trace.named)], is_computed)
-    if refused := [value for value in values if value.kind is Kind.REFUSED]:
-        raise Refusal(f"these operations have no translation:\n{refusals(refused)}")
-    variables = {plain(x.variable.name): x.variable for x in values if x.variable is not None}
-    names = Names([*inputs, *outputs, *variables])
-    leaves = {value: name for name, value in inputs.items()}
-    leaves.update({x: plain(x.variable.name) for x in values if x.variable is not None})
-    constants = {}
-    for value in values:
-        if value.kind is Kind.OUTSIDE and value not in given:
-            array = trace.to_array(value.data)
-            leaves[value] = written_out(array) if is_small(array) else names.fresh("constant")
-            if not is_small(array):
-                constants[leaves[value]] = array
-    labels = [(x, name, time) for x in values if x not in given for name, time in x.names.items()]
-    for value, label, _ in sorted(labels, key=lambda entry: -entry[2]):
-        if label.source is Source.MODULE and label.owner is not None:
-            names.of[value].insert(0, names.fresh(plain(label.owner.name) + label.text))
-        elif value.kind is not Kind.VARIABLE:
-            names.give(value, plain(label.text))
-
-    def template(value: Value) -> str:
-        size = batch_size or 0
-        following = {i: n for i, n in enumerate(numbers_of(value.text)) if size and n > 0 and n % size == 0}
-        return with_numbers(value.text, {index: of_batch_size(int(n) // size) for index, n in following.items()})
-
-    folder = Folder(values, names, leaves, template, [x for x in outputs.values() if x in names.of and names.of[x]])
-    for value in values:
-        folder.add(value)
-    for alias, name in folder.aliases.items():
-        folder.write(f"{alias} = {name}", None)
-    for name, value in outputs.items():
-        folder.write(f"{name} = {folder.text[value]}", value.place)
-    return Block(folder.statements, variables, constants, dict(folder.code), folder.aliases)

@@ -14,7 +14,7 @@ from .files import CONFIG_FILE
 from .places import Place
 from .program import Instance
 from .trace import sample_stride
-from .values import Kind, Value, Variable
+from .values import Kind, Value
 from .writer import Writer
 
 CHECKED_STEPS = 3
@@ -37,7 +37,7 @@ class Comparison:
     place: Place | None
     theirs: np.ndarray
     stride: int
-    weight: Variable | None = None
+    weight: object = None
     floor: float = 0  # A difference of this size in each element is rounding.
 
     @property
@@ -68,13 +68,12 @@ def check(writer: Writer, tapdbg: str, folder: Path, half_precision: bool, to_th
     wanted = {step: list(_comparisons(writer, step)) for step in steps}
     watches = list(dict.fromkeys(x.watch for comparisons in wanted.values() for x in comparisons))
     results = run_tapdbg(tapdbg, folder, watches or ["step"], steps[-1].number)
-    judge = _Judge(30 if half_precision else 1)
+    judge = Judge(30 if half_precision else 1)
     for index, step in enumerate(steps):
         for comparison in wanted[step]:
             judge.compare(comparison, results[step.number, comparison.watch], step.number, index)
     span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
-    agreement = ", ".join(f"{_plural(kind)} within {error:.0e}" for kind, error in judge.worst.items() if error)
-    return f"{judge.count} tensors of {span} agree with the script's: {agreement or 'exactly'}{judge.remark}"
+    return f"{judge.count} tensors of {span} agree with the script's: {judge.agreement()}"
 
 
 def _plural(kind: str) -> str:
@@ -84,7 +83,7 @@ def _plural(kind: str) -> str:
 def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
     """In the order in which the step computes them."""
     last_gradients = {x.variable: x for x in writer.values if x.kind is Kind.GRADIENT}
-    largest = max((_size(step.seen[x]) for x in last_gradients.values() if x in step.seen), default=0)
+    largest = max((root_mean_square(step.seen[x]) for x in last_gradients.values() if x in step.seen), default=0)
 
     def stride(value: Value) -> int:
         return sample_stride(int(np.prod(step.shape(value))))
@@ -106,23 +105,29 @@ def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
             if changes.count(weight) == 1 and start in step.data and writer.is_first(start):
                 before = np.asarray(writer.program.to_array(step.data[start])).reshape(-1)[:: stride(start)]
                 name, change = f"{writer.variables[weight]}.update", after.astype(np.float64) - before
-                yield Comparison("update", name, event.place, change, stride(start), weight, 3e-7 * _size(before))
+                yield Comparison(
+                    "update", name, event.place, change, stride(start), weight, 3e-7 * root_mean_square(before)
+                )
 
 
-def _size(array: np.ndarray) -> float:
-    """The root of the mean square of the finite elements."""
+def root_mean_square(array: np.ndarray) -> float:
+    """Of the finite elements."""
     finite = array[np.isfinite(array)].astype(np.float64)
     return float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
 
 
-class _Judge:
+class Judge:
     def __init__(self, slack: float) -> None:
         self.count = 0
         self.worst: dict[str, float] = {}
         self.remark = ""
         self._slack = slack
-        self._noisy: dict[Variable | None, np.ndarray] = {}  # Where a gradient is nothing but rounding.
+        self._noisy: dict[object, np.ndarray] = {}  # Where a gradient is nothing but rounding.
         self._drifted = False  # Adam has blown such rounding up to a whole update.
+
+    def agreement(self) -> str:
+        errors = ", ".join(f"{_plural(kind)} within {error:.0e}" for kind, error in self.worst.items() if error)
+        return (errors or "exactly") + self.remark
 
     def compare(self, comparison: Comparison, ours: np.ndarray, number: int, index: int) -> None:
         theirs, kind = comparison.theirs.astype(np.float64), comparison.kind
@@ -141,13 +146,13 @@ class _Judge:
             self._noisy[comparison.weight] = self._noisy.get(comparison.weight, False) | (apart > 0.01 * np.abs(theirs))
         if kind == "update" and comparison.weight in self._noisy:
             noisy = self._noisy[comparison.weight]
-            self._drifted |= _size(apart[noisy]) > 0.1 * _size(theirs)
+            self._drifted |= root_mean_square(apart[noisy]) > 0.1 * root_mean_square(theirs)
             counted &= ~noisy
         if kind == "output" and index and self._drifted:
             return
         tolerance = min(0.9, self._slack * (_LATER if index else _AT_FIRST)[kind])
-        difference, floor = _size(apart[counted]), comparison.floor * self._slack * (10 if index else 1)
-        error = difference / (_size(theirs[counted]) + floor / tolerance + 1e-30)
+        difference, floor = root_mean_square(apart[counted]), comparison.floor * self._slack * (10 if index else 1)
+        error = difference / (root_mean_square(theirs[counted]) + floor / tolerance + 1e-30)
         # Far from the start, only a jump is a mismatch: rounding grows by degrees.
         if error > tolerance and (index < CHECKED_STEPS or self.worst.get(kind, 0) < 1e-4 * tolerance * 50):
             at = int(np.argmax(np.where(counted, apart, 0)))

@@ -55,6 +55,11 @@ class Session:
         self._doubted: Value | None = None
         self._look_ahead(0)
 
+    @property
+    def may_take_whole_run(self) -> bool:
+        """Whether no flag asks for certain steps, and none has run."""
+        return not (self.request.steps or self.request.until_nonfinite or self._done or self._round.has_backward)
+
     def expect(self, optimizer: Optimizer) -> None:
         self._rounds.expected.add(optimizer)
 

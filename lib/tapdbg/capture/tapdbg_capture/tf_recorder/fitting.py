@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .. import keras_fit
 from ..values import Assign, Source, Tensor
 from .player import Player
 from .recorder import Recorder
@@ -44,6 +45,7 @@ def _play_names(names: Sequence[str], player: Player, tensors: Sequence[Tensor])
 
 
 def install(recorder: Recorder, keras: ModuleType) -> None:
+    keras_fit.note_places(keras)
     for name in ("evaluate", "predict", "test_on_batch", "predict_on_batch", "save", "export", "compute_metrics"):
         if hasattr(keras.Model, name):
             recorder.mute(keras.Model, name)
@@ -52,6 +54,9 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
     def fit(original: Callable[..., Any], model: Any, /, *given: Any, **options: Any) -> Any:
         bound = inspect.signature(original).bind(model, *given, **options)
         bound.apply_defaults()
+        if recorder.session.may_take_whole_run:
+            with recorder.muted():
+                keras_fit.capture(recorder, keras, original, model, bound.arguments)
         callbacks, marker = bound.arguments["callbacks"], _marker(recorder, keras)
         if isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks.callbacks.insert(0, marker)

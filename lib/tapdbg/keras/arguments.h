@@ -26,7 +26,7 @@ struct CallArgument {
   std::string key;  // Its keyword, or its key in a dictionary.
   std::optional<TensorSource> source;
   ConfigTensor operand;  // Of a tensor. The text is filled in when the model is laid out.
-  Json constant;
+  Json constant = Json::value_t::null;
   std::vector<CallArgument> items;  // A dictionary's are sorted by key, as Keras flattens them.
 
   bool is_none() const { return !source && items.empty() && constant.is_null(); }

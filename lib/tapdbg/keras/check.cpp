@@ -6,7 +6,6 @@
 
 #include "tapdbg/engine/trainer.h"
 #include "tapdbg/keras/losses.h"
-#include "tapdbg/nn/losses.h"
 
 namespace tapdbg {
 namespace {
@@ -90,13 +89,11 @@ void drop_logits_on_reshaping(Trainer* trainer, const ModelTranslation& model, J
   std::unique_ptr<StepGraph> step;
   for (const auto& [suffix, loss] : losses_in(config, model.outputs)) {
     Json typed = loss->is_object() ? *loss : Json{{"type", *loss}};
-    const Json type = typed.value("type", Json());
-    if ((type != "binary_crossentropy" && type != "binary_focal_crossentropy") || typed.contains("from_logits"))
-      continue;
+    if (typed.value("type", Json()) != "binary_crossentropy" || typed.contains("from_logits")) continue;
     if (trainer != nullptr && !step) step = trainer->build({Phase::probe, 1});
     if (step && step->names.find("y_pred" + suffix).rank() == 2) continue;
     typed.emplace("keep_logits", false);
-    if (!fault_in(typed, [](const Setting& it) { losses().read(it); })) *loss = typed;
+    *loss = typed;
   }
 }
 

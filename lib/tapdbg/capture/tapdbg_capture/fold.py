@@ -20,6 +20,7 @@ from .values import Kind, Owner, Value, literal
 Statement = Any  # Text, or an object.
 _LONGEST_FOLDED = 140
 _CALLS_GRAD = re.compile(r"(?<!\w)grad\(")
+_NEEDLESS_PARENTHESES = re.compile(r"(\[|, |\w=)\(([^(),]*)\)(?=[,\])])")
 _BRACKETS = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
 
 
@@ -38,7 +39,7 @@ def _filled(template: str, operands: Sequence[str]) -> str:
         is_argument = (before in "([," or template[match.start() - 1] == "=") and after in ",)]"
         return text if is_argument or _is_atom(text) else f"({text})"
 
-    return OPERAND.sub(fill, template)
+    return OPERAND.sub(fill, _NEEDLESS_PARENTHESES.sub(r"\1\2", template))
 
 
 def is_small(array: np.ndarray) -> bool:

@@ -131,7 +131,9 @@ class Program:
         known = [value.shape[value.batch_axis] for value in stored if value.batch_axis is not None]
         changing = [value for value in stored if not self.is_constant(value)] or stored
         fed = [value for value in changing if not any(name.source is Source.HINT for name in value.names)] or changing
-        sizes = known or [value.shape[0] for value in fed] or [1]
+        # A sequence may have its time first, and then only the second axis is common to all.
+        sizes = [*(x.shape[0] for x in fed), *(x.shape[1] for x in fed if x.ndim > 2 and x.shape[1] != x.shape[0])]
+        sizes = known or [size for size in sizes if size > 1] or [1]
         return [max(1, Counter(sizes).most_common(1)[0][0])] * len(self.instances)
 
     def _roots(self) -> list[Value]:

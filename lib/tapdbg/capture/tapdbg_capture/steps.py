@@ -69,7 +69,7 @@ def cut_out(events: list[Event], named: Iterable[Value], after: int, until: int)
         return value.kind not in _LEAVES and (value.time > after or value.data is None)
 
     live = walk((value for event in events for value in values_of(event)), is_computed)
-    extras = dict(_extras(live, named, after, is_computed))
+    extras = dict(_extras(live, [x for x in named if x.learned or x.time < until], after, is_computed))
     copies: dict[Value, Value] = {}
     for value in walk([*live, *extras.values()], is_computed) if extras else live:
         copy = copies[value] = object.__new__(Value)

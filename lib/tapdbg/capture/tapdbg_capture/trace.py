@@ -22,7 +22,9 @@ Tensors handed to the trace must not change afterwards. They are converted only 
 from __future__ import annotations
 
 import json
+import math
 import re
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -52,6 +54,7 @@ from .values import (
 OPERAND = re.compile(r"\$(\d+)")
 SAMPLE_SIZE = 2048
 _MOST_NAMED = 4096
+_FEWEST_HELD, _MOST_HELD, _MOST_HELD_BYTES = 16, 2**17, 2**30  # Since the last backward pass.
 _LARGEST_ALWAYS_COPIED = 2**14
 
 
@@ -74,6 +77,8 @@ class Trace:
         self.closed_at = 0  # Values from before this time belong to steps that have been cut off.
         self.listener: Callable[[Event], None] = lambda event: None
         self._intermediates: list[Value] = []
+        self._held: deque[tuple[weakref.ref[Value], int]] = deque()
+        self._held_bytes = 0
 
     def at(self, place: Place | None, owner: Owner | None = None) -> None:
         """Sets the line, and the layer or module, of what is reported next."""
@@ -192,6 +197,8 @@ class Trace:
         """
         event = Backward(next(clock), self.place, loss, {}, dict(added_to or {}))
         event.gradients = {weight: self._of_variable(Kind.GRADIENT, weight) for weight in weights}
+        self._held.clear()
+        self._held_bytes = 0
         self._add(event)
         return event.gradients
 
@@ -236,17 +243,24 @@ class Trace:
         value = Value(kind, text, operands, None if shape is None else tuple(shape), dtype)
         value.place, value.owner = self.place, self.owner
         value.learned = kind is not Kind.OUTSIDE and any(operand.learned for operand in operands)
-        # It may have to be stored if all that it learned was carried over, or if it may be part of the set-up.
+        # It may have to be stored if all that it learned was carried over from earlier steps.
         is_new = any(x.learned and (x.time > self.updated_at or x.variable is not None) for x in operands)
-        if not value.learned or not is_new or (not self.updated_at and self._is_set_apart(value)):
-            value.data = data
+        if data is not None and not (value.learned and is_new):
+            self._hold(value, data)
         return value
 
-    @staticmethod
-    def _is_set_apart(value: Value) -> bool:
-        """Whether no gradient passes through it."""
-        inputs = [x for x in value.operands if x.learned]
-        return value.text.startswith("stop_gradient(") or all(x.data is not None and not x.variable for x in inputs)
+    def _hold(self, value: Value, data: Tensor) -> None:
+        """An evaluation that keeps its results would keep every batch too, so what is far from any step is let go."""
+        value.data = data
+        self._held.append((weakref.ref(value), 4 * math.prod(value.known_shape or ())))
+        self._held_bytes += self._held[-1][1]
+        while self._held_bytes > _MOST_HELD_BYTES and len(self._held) > _FEWEST_HELD or len(self._held) > _MOST_HELD:
+            reference, size = self._held.popleft()
+            self._held_bytes -= size
+            if (old := reference()) is not None and old.variable is None:
+                old.data = None
+                if old.kind is Kind.OUTSIDE:
+                    old.kind, old.text = Kind.REFUSED, "data from long before the step"
 
 
 def _template(expression: str) -> tuple[str, list[Value]]:

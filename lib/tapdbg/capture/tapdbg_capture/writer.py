@@ -182,11 +182,11 @@ class Writer:
                     if weight not in reached and gradient is not None:
                         state[f"{self.variables[weight]}.kept_grad"] = gradient
                 reached.update(event.gradients)
-        for event in self.updates:
+        for event in {event.optimizer: event for event in reversed(self.updates)}.values():
             prefix = f"{self._optimizers[event.optimizer]}.optimizer".lstrip(".")
             for (owner, slot), tensor in event.state.items():
                 if owner is None or owner in event.gradients:
-                    state.setdefault(f"{self.variables[owner] if owner else prefix}.{slot}", tensor)
+                    state[f"{self.variables[owner] if owner else prefix}.{slot}"] = tensor
         return {name: np.asarray(self.program.to_array(tensor)) for name, tensor in state.items()}
 
 

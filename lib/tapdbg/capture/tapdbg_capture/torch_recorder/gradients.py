@@ -131,15 +131,13 @@ class Gradients:
                 self._report(loss, found, {}, list(nested_tensors(outputs)))
                 return results
             for tensor, result in found.items():
-                gradient = self._gradient_of(loss, tensor)
-                if not result.requires_grad:
-                    gradient = self._trace.compute(f"stop_gradient({gradient})", gradient.shape)
-                self._tensors.bind(result, gradient, result.requires_grad)
+                self._tensors.bind(result, self._gradient_of(loss, tensor, result.requires_grad), result.requires_grad)
         return results
 
-    def _gradient_of(self, loss: Value, tensor: torch.Tensor) -> Value:
+    def _gradient_of(self, loss: Value, tensor: torch.Tensor, differentiable: bool = False) -> Value:
         attached = self._tensors.is_attached(self._tensors.view_of(tensor), tensor)
-        return self._trace.compute(f"grad({loss}, {self._tensors.operand(tensor, attached)})", tuple(tensor.shape))
+        text = f"grad({loss}, {self._tensors.operand(tensor, attached)})"
+        return self._trace.compute(text if differentiable else f"stop_gradient({text})", tuple(tensor.shape))
 
     def _report(
         self,
@@ -166,7 +164,7 @@ class Gradients:
         assert isinstance(event, Backward)
         self._loose = {id(x): (x, self._gradient_of(loss, x), event) for x in found if id(x) not in self._weights}
         for leaf, gradient, _ in self._loose.values():
-            self._tensors.bind(found[leaf], gradient, differentiable=True)
+            self._tensors.bind(found[leaf], gradient)
         self._leaves.clear()
         self.check_finite(outputs if self._scales_loss else [*outputs, *local])
         if any(own is not found[weight] for weight, own in zip(weights, local)) and not self._scales_loss:

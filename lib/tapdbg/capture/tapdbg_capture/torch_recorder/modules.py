@@ -50,6 +50,8 @@ class Modules:
         return self._owners[id(item)][1]
 
     def _notice(self, name: str, item: object) -> None:
+        if isinstance(item, nn.Module):
+            self._owner_of(item)
         known = (
             id(item) in self._owners or id(item) in self.optimizers or id(item) in self._operations.tensors.variables
         )

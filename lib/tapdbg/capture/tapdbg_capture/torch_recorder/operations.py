@@ -142,8 +142,12 @@ class Operations(TorchDispatchMode):
         operands = {id(tensor): self.tensors.operand(tensor, attached) for tensor in inputs}
         wants_gradient = self.keeps_gradients or torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
         for tensor in inputs:
+            value = operands[id(tensor)]
             if wants_gradient and tensor.requires_grad and tensor.is_leaf:
                 self.on_leaf(tensor)
+            elif wants_gradient and not tensor.requires_grad and not self.trace.updated_at and not value.variable:
+                # It may come from the set-up, as features of a frozen network do. The second step will tell.
+                value.data = self.copy(tensor) if value.data is None else value.data
         spare = {id(x): x.detach().clone() for x in inputs} if schema.translation is None else {}
         result = func(*args, **kwargs)
         outputs = written or list(tensors_in([result]))

@@ -140,11 +140,9 @@ class Tensors:
             return value
         if view.stopped is None or view.stopped[0] is not value:
             view.stopped = value, self._trace.compute(f"stop_gradient({value})", value.known_shape, value.dtype)
-            view.stopped[1].data = value.data if value.time < self._trace.updated_at and not value.variable else None
+            view.stopped[1].data = None if value.variable else value.data
             if not tensor.requires_grad or tensor.is_leaf and tensor is not root.tensor:
                 view.stopped[1].place = self.storage(tensor).detached_at or self._trace.place
-            elif not self._trace.updated_at and not value.variable:
-                view.stopped[1].data = self.copy(tensor)
         return view.stopped[1]
 
     def is_attached(self, view: View, tensor: torch.Tensor) -> bool:
@@ -180,6 +178,9 @@ class Tensors:
             self._trace.assign(view.variable, whole)
             return
         self._drop_data(storage, view)
+        for other in storage.views.values():
+            if other.made_from is view.value and _are_other_parts(other, written):
+                other.made_from = whole
         view.value, view.is_zero = whole, False
         view.differentiable |= differentiable
         if written is not view:
@@ -242,3 +243,8 @@ class Tensors:
     def _drop_data(self, storage: Storage, root: View | None) -> None:
         """Other roots of the storage may overlap the one that is written."""
         storage.views = {key: x for key, x in storage.views.items() if x.root is root or self.is_learned(x)}
+
+
+def _are_other_parts(one: View, other: View) -> bool:
+    """Whether one split made both, so that they do not overlap."""
+    return one is not other and bool(one.recipe and other.recipe) and one.recipe.results is other.recipe.results

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from ..torch_ops import TABLE
-from ..torch_ops.call import Call, Result
+from ..torch_ops.call import Call, Expression, Result
 from ..trace import Trace
 from ..values import Kind, Refusal, Value, literal
 from .schemas import IGNORED_KEYWORDS, Schema, inverse, tensors_in
@@ -43,7 +44,7 @@ class Translator:
         operands: dict[int, Value],
         outputs: list[torch.Tensor],
         spare: dict[int, torch.Tensor],
-    ) -> list[tuple[torch.Tensor, Value]]:
+    ) -> Iterable[tuple[torch.Tensor, Value]]:
         """Each tensor that the operation made or changed, with its value. `spare` has copies of the operands."""
         options = {key: _replaced(item, operands) for key, item in kwargs.items() if key not in schema.outs}
         arguments, inputs = _replaced(args, operands), list(operands.values())
@@ -64,11 +65,12 @@ class Translator:
             return list(zip(outputs, parts))
         values, writes = self.translate(schema, arguments, options, results, inputs)
         by_value = {operands[id(x)]: x for x in tensors_in([*args, *kwargs.values()])} if writes else {}
-        return [*zip(outputs, values), *((by_value[argument], value) for argument, value in writes)]
+        changes = ((by_value[x], self.trace.compute(literal(text), x.shape, x.dtype)) for x, text in writes)
+        return itertools.chain(zip(outputs, values), changes)
 
     def translate(
         self, schema: Schema, arguments: Sequence[Any], options: dict[str, Any], results: list[Result], inputs: list
-    ) -> tuple[list[Value], list[tuple[Value, Value]]]:
+    ) -> tuple[list[Value], list[tuple[Value, Expression]]]:
         """The values of the results, and the new values of other arguments."""
         call = Call(self.trace, schema.name, schema.overload, results)
         options = {key: item for key, item in options.items() if key not in IGNORED_KEYWORDS}
@@ -97,7 +99,7 @@ class Translator:
             if value.data is not None:
                 value.data = self.tensors.copy(value.data)
             values.append(value)
-        return values, [(x, self.trace.compute(literal(text), x.shape, x.dtype)) for x, text in call.writes]
+        return values, call.writes
 
     def _decompose(
         self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], operands: dict[int, Value], spare: dict[int, Any]

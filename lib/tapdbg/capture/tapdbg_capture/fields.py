@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .batch_axes import BatchAxes
 from .fold import is_small, written_out
 from .naming import Names
-from .numbers import fit, guess_batch_sizes, numbers_of, of_batch_size, with_numbers
+from .numbers import fit, numbers_of, of_batch_size, with_numbers
 from .program import Program
 from .values import Refusal, Source, Value, literal
 
@@ -28,7 +29,7 @@ class Fields:
         self._keys = Names()
         self._batched: list[str] = []
         self._series: dict[tuple[float, ...], str] = {}
-        self._following: set[Value] = set()  # Values that are computed from a field.
+        self._axes = BatchAxes(self.sizes[0])
         stored = [value for value in program.values() if program.is_stored(value)]
         self._one_batch = not any(self._axis(x) is not None and not program.is_constant(x) for x in stored)
 
@@ -51,7 +52,7 @@ class Fields:
             self.arrays[key] = np.stack(arrays)
             return f"per_step.{key}"
         self._batched.append(key)
-        self._following.add(value)
+        self._axes.start(value, axis)
         before, after = value.shape[:axis], value.shape[axis + 1 :]
         each = value.shape[axis] // self.sizes[0]
         inner = (each,) * (each > 1)
@@ -65,14 +66,7 @@ class Fields:
     def template(self, value: Value) -> str:
         """A value's expression, with the numbers that differ between steps replaced."""
         texts = [step.texts.get(value, value.text) for step in self._program.instances]
-        replacements = {}
-        if len(set(self.sizes)) == 1 and self.sizes[0] > 1:
-            if any(operand in self._following for operand in value.operands):
-                self._following.add(value)
-            if value in self._following and any(size % self.sizes[0] == 0 for size in value.known_shape or [0]):
-                replacements = guess_batch_sizes(value.text, self.sizes[0])
-            else:
-                self._following.discard(value)
+        replacements = self._axes.sizes_in(value) if len(set(self.sizes)) == 1 and self.sizes[0] > 1 else {}
         if len(set(texts)) > 1:
             for index, numbers in enumerate(zip(*map(numbers_of, texts))):
                 if len(set(map(str, numbers))) > 1:

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 
 _DIGITS = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|inf\b|nan\b)"
 NUMBER = re.compile(rf"(?<![\w$.\])])(?:\(-{_DIGITS}\)|{_DIGITS})")
-_SHAPE = re.compile(
-    r"(?:\b(?:reshape|broadcast_to)\((?:[^()\[\]]|\([^()]*\))*, |\b(?:zeros|ones|full)\()\[([^\[\]]*)\]"
-)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -42,20 +39,3 @@ def of_batch_size(slope: int, offset: int = 0) -> str:
     if offset:
         text += f" {'+' if offset > 0 else '-'} {abs(offset)}"
     return text if text == "batch_size" else f"({text})"
-
-
-def guess_batch_sizes(text: str, batch_size: int) -> dict[int, str]:
-    """With one size of batch there is no telling which sizes follow it. This takes one size of each shape for such.
-
-    A wrong guess changes nothing at that size.
-    """
-    guesses = {}
-    for shape in _SHAPE.finditer(text):
-        first = len(NUMBER.findall(text[: shape.start(1)]))
-        sizes = numbers_of(shape[1])
-        if batch_size in sizes:
-            guesses[first + sizes.index(batch_size)] = "batch_size"
-        elif sizes and min(sizes) > 0:
-            for index in [index for index, size in enumerate(sizes) if size % batch_size == 0][:1]:
-                guesses[first + index] = of_batch_size(int(sizes[index]) // batch_size)
-    return guesses

@@ -41,6 +41,8 @@ class Writer:
         self.losses = list(dict.fromkeys(event.loss for event in program.events if isinstance(event, Backward)))
         self.names.choose(self.values, self.losses)
         self._optimizers = self._name_optimizers()
+        gradients = [x for x in self.values if x.kind is Kind.GRADIENT or re.search(r"\bgrad\(", x.text)]
+        self._last_gradient = max((value.time for value in gradients), default=0)
         self._fields = Fields(program, self.names)
         self.folder = self._fold()
 
@@ -95,7 +97,7 @@ class Writer:
                 if value not in leaves and (value in used or apart or value.place != event.place):
                     pinned.add(value)
                 used.add(value)
-        folder = Folder(self.values, self.names, leaves, self._fields.template, pinned, times)
+        folder = Folder(self.values, self.names, leaves, self._template, pinned, times)
         items: list[Value | Event] = [*self.values, *events]
         for item in sorted(items, key=lambda item: item.time):
             if isinstance(item, Value):
@@ -104,6 +106,12 @@ class Writer:
                 for statement in self._statements(item, folder.text):
                     folder.write(statement, item.place)
         return folder
+
+    def _template(self, value: Value) -> str:
+        """After the last gradient, there is none to stop."""
+        if value.text == "stop_gradient($0)" and value.time > self._last_gradient:
+            return "$0"
+        return self._fields.template(value)
 
     def _outdated(self) -> Iterable[Value]:
         """The variables and gradients that are still used after they have changed, and so need a copy."""

@@ -165,6 +165,7 @@ class Gradients:
         self._loose = {id(x): (x, self._gradient_of(loss, x), event) for x in found if id(x) not in self._weights}
         for leaf, gradient, _ in self._loose.values():
             self._tensors.bind(found[leaf], gradient)
+            self._tensors.view_of(leaf).root.differentiable = True  # As it will be once it is known for a weight.
         self._leaves.clear()
         self.check_finite(outputs if self._scales_loss else [*outputs, *local])
         if any(own is not found[weight] for weight, own in zip(weights, local)) and not self._scales_loss:

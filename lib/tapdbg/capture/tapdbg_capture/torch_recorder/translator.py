@@ -117,6 +117,8 @@ class Translator:
         except Exception:  # Many definitions are only for the compiler's tensors.
             return []
         values = [self.tensors.operand(tensor, with_gradient=True) for tensor in tensors_in([result])]
+        if any(x.learned for x in operands.values()) and not any(x.learned for x in values):
+            return []  # It gave only the shapes.
         pending = list(values)
         for value in pending:
             if value.time > start and value.kind is Kind.REFUSED and value.learned:

@@ -131,11 +131,11 @@ def test_what_has_no_translation_is_refused_with_every_line(capture):
         for _ in range(9):
             unused = torch.linalg.matrix_exp(model(torch.randn(1, 3)))
             guess = model(torch.linalg.matrix_exp(torch.randn(3, 3)))
-            spread = torch.linalg.eigvalsh(guess @ guess.T).sum()
+            spread = torch.special.zeta(3, guess.exp()).sum()
             train(spread + torch.linalg.matrix_exp(guess.T @ guess).sum())
         """)
     lines = re.findall(r"^  train.py:(\d+): (\w+)", capture(script, status=2).stderr, re.M)
-    assert lines == [(str(FIRST_LINE + 3), "_linalg_eigh"), (str(FIRST_LINE + 4), "linalg_matrix_exp")]
+    assert lines == [(str(FIRST_LINE + 3), "special_zeta"), (str(FIRST_LINE + 4), "linalg_matrix_exp")]
     assert os.listdir() == ["train.py"]
 
 

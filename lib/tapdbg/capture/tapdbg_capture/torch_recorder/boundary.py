@@ -121,6 +121,8 @@ def _hook_data(operations: Operations) -> None:
     def read(tensor: torch.Tensor) -> torch.Tensor:
         if operations.is_on:
             tensors.storage(tensor).detached_at = here()
+            if not torch.nn.parameter.is_lazy(tensor):
+                tensors.find(tensor)  # A parameter must be known before its alias is.
         with operations.paused():
             return data.__get__(tensor)
 

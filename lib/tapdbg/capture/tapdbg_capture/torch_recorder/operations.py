@@ -124,6 +124,9 @@ class Operations(TorchDispatchMode):
             self._look_at(args[0])
         if not schema.returns_tensors or schema.name in _ALIASES or schema.name in _UNFILLED:
             return self._pass(schema, func, args, kwargs)
+        if schema.is_composite and schema.translation is None:  # Autograd splits these, where it is at work.
+            with self._resumed():
+                return func.decompose(*args, **kwargs)
         inputs = list(tensors_in([*args, *kwargs.values()]))
         written = list(tensors_in(kwargs[key] if isinstance(key, str) else args[key] for key in schema.written))
         self.locate()
@@ -148,12 +151,17 @@ class Operations(TorchDispatchMode):
             elif wants_gradient and not tensor.requires_grad and not self.trace.updated_at and not value.variable:
                 # It may come from the set-up, as features of a frozen network do. The second step will tell.
                 value.data = self.copy(tensor) if value.data is None else value.data
+        # What is changed behind autograd's back keeps the gradient that it had.
+        hidden = [x for x in written if x.grad_fn is not None and not wants_gradient and x._base is None]
+        passing = {id(tensor): self.tensors.operand(tensor, with_gradient=True) for tensor in hidden}
         spare = {id(x): x.detach().clone() for x in inputs} if schema.translation is None else {}
         result = func(*args, **kwargs)
         outputs = written or list(tensors_in([result]))
         for tensor, value in self._translator.values(schema, func, args, kwargs, operands, outputs, spare):
             if tensor.dtype in _HALF_TYPES:
                 self.session.half_precision(_HALF_TYPES[tensor.dtype])
+            if (old := passing.get(id(tensor))) is not None:
+                value = self.trace.compute(f"{value} + ({old} - stop_gradient({old}))", value.shape)
             if id(tensor) in operands:
                 self.tensors.write(tensor, value, wants_gradient and tensor.is_floating_point())
                 self.tensors.view_of(tensor).is_zero = schema.name == "zero"
@@ -171,6 +179,8 @@ class Operations(TorchDispatchMode):
 
     def _pass(self, schema: Schema, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """For operations that compute no tensor."""
+        if schema.name in _ALIASES:
+            self.tensors.find(args[0])  # A parameter must be known before its alias is.
         result = func(*args, **kwargs)
         if schema.name in ("detach", "lift_fresh"):
             frames = user_frames()

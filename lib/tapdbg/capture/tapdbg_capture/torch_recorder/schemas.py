@@ -13,6 +13,7 @@ from ..torch_ops.call import Result, Translation
 from ..values import Refusal, Value
 
 IGNORED_KEYWORDS = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking", "generator", "dtype"))
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _RESHAPES = frozenset(("view", "_unsafe_view", "_reshape_alias", "reshape", "squeeze", "unsqueeze", "flatten"))
 _SPLITS = frozenset(("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes", "chunk"))
 
@@ -31,6 +32,7 @@ class Schema:
         self.overload = schema.overload_name
         self.translation: Translation | None = TABLE.get(f"{self.name}.{self.overload}") or TABLE.get(self.name)
         self.is_random = torch.Tag.nondeterministic_seeded in func.tags
+        self.is_composite = space == "aten" and func.has_kernel_for_dispatch_key(_COMPOSITE)
         self.is_collective = space in ("c10d", "_c10d_functional")
         self.changes_layout = torch.Tag.inplace_view in func.tags
         aliased = [(index, x) for index, x in enumerate(schema.arguments) if x.alias_info is not None]

@@ -7,11 +7,12 @@ have become values (with `shape`, `ndim`, `size` and `dtype`), and numbers are a
 
 A translation returns an expression, or one for each tensor that the operation returns, with None for a result that it
 does not offer, such as a workspace. It may return an argument as it is. It raises `Refusal` for a case that it cannot
-express. Its gradient in tapdbg must be PyTorch's, at ties and bounds too. Its form should not depend on the batch's size.
+express. Its gradient in tapdbg must be PyTorch's, at ties and bounds too. Its form should not depend on the size of the
+batch. Each entry needs a program in tests/frameworks/torch_programs.
 
 The recorder sees to the rest:
 
-- `add_`, `add.out` and `_foreach_add_` all use the entry "add". `copy_`, `fill_` and `zero_` use "copy", "fill", "zero".
+- `add_`, `add.out` and `_foreach_add_` all use the entry "add". Likewise, `copy_` uses "copy".
 - A write through a view is carried to its base with the entries "view", "permute", "slice_scatter", "select_scatter"
   and "diagonal_scatter".
 - It stops gradients for `detach` and under `no_grad`.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..values import Value, literal
+from ..values import Refusal, Value, literal
 from .call import Call, Expression, Translation
 from .notation import formula, only, scaled
 
@@ -24,6 +24,20 @@ def hardtanh(call: Call, x: Value, low: float = -1, high: float = 1) -> str:
 
 def leaky_relu(call: Call, x: Value, slope: float = 0.01) -> str:
     return f"leaky_relu({x}, negative_slope={slope})" if slope >= 0 else f"where({x} > 0, {x}, {slope} * {x})"
+
+
+def rrelu(
+    call: Call,
+    x: Value,
+    noise: Value,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: object = None,
+) -> str:
+    if training:
+        raise Refusal("rrelu in training")
+    return leaky_relu(call, x, (lower + upper) / 2)
 
 
 def softplus(call: Call, x: Value, beta: float = 1, threshold: float = 20) -> str:
@@ -63,6 +77,7 @@ TABLE: dict[str, Translation] = {
     "mish": formula("mish({0})"),
     "native_dropout": native_dropout,
     "relu": formula("relu({0})"),
+    "rrelu_with_noise": rrelu,
     "sigmoid": formula("sigmoid({0})"),
     "silu": formula("silu({0})"),
     "softplus": softplus,

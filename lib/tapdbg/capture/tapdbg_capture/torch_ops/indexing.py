@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..steps import walk
 from ..values import Refusal, Value, literal
 from .call import Call, Expression, Translation
@@ -59,9 +61,10 @@ def index(call: Call, x: Value, indices: Indices) -> str:
 
 
 def masked_select(call: Call, x: Value, mask: Value) -> str:
-    if x.shape != mask.shape:
-        x, mask = call.let(f"where({mask}, {x}, {x})"), call.let(f"{mask} and ones_like({x})")
-    return f"take({x}, {_chosen(mask, call.shape[0])})"
+    if x.shape == mask.shape:
+        return f"take({x}, {_chosen(mask, call.shape[0])})"
+    shape = literal(np.broadcast_shapes(x.shape, mask.shape))
+    return f"take(broadcast_to({x}, {shape}), {_chosen(call.let(f'broadcast_to({mask}, {shape})'), call.shape[0])})"
 
 
 def _put(call: Call, x: Expression, places: str, new: Operand | str, reduction: str | None = None) -> str:
@@ -92,7 +95,7 @@ def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> str:
 
 
 def scatter(call: Call, x: Value, dim: int, index: Value, source: Operand, reduce: str | None = None) -> str:
-    new = _cut(source, index.shape) if isinstance(source, Value) else source
+    new: Operand | str = _cut(source, index.shape) if isinstance(source, Value) else source
     return _put(call, x, gather(call, positions(call, x), dim, index), new, "mul" if reduce == "multiply" else reduce)
 
 

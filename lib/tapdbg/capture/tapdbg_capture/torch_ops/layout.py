@@ -123,6 +123,7 @@ def border_pad(call: Call, x: Value, widths: Sequence[int]) -> str:
 
 
 TABLE: dict[str, Translation] = {
+    "_reshape_alias": lambda call, x, size, stride: view(call, x, size),
     "_unsafe_view": view,
     "arange": arange,
     "as_strided": as_strided,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..values import Value
 from .call import Call, Expression, Translation
 from .notation import at, only
@@ -88,7 +90,32 @@ def multi_margin_loss(
     return _reduced(terms, reduction if call.shape else reduction or _SUM)
 
 
+def ctc_loss(
+    call: Call,
+    x: Value,
+    targets: Value,
+    input_lengths: Value | Sequence[int],
+    target_lengths: Value | Sequence[int],
+    blank: int = 0,
+    zero_infinity: bool = False,
+) -> list[Expression | None]:
+    """PyTorch takes `x` for logarithms of probabilities, even if they do not add up to 1, and tapdbg for logits."""
+    durations, lengths = (y if isinstance(y, Value) else call.constant(y) for y in (input_lengths, target_lengths))
+    labels = str(targets)
+    if targets.ndim == 1:  # They are joined.
+        places = f"(cumsum({lengths}) - {lengths})[:, None] + arange({targets.size})[None]"
+        labels = f"take({targets}, minimum({places}, {targets.size - 1}))"
+    loss = call.let(f"ctc_loss({labels}, swapaxes({x}, 0, 1), {lengths}, {durations}, {blank})")
+    counted = call.let(f"arange({x.shape[0]})[:, None] < {durations}[None]", dtype="bool")
+    mass = call.let(f"sum(where({counted}, sum(exp({x}), axis=2), 0), axis=0)")
+    logs = f"sum(where({counted}, logsumexp({x}, axis=2), 0), axis=0)"
+    text = f"{loss} - {logs} + ({mass} - stop_gradient({mass}))"
+    # A target that is too long for its input has a gradient of NaN.
+    return only(call, text if zero_infinity else f"{text} + where(isinf({loss}), inf, 0) * (1 + 0 * {mass})")
+
+
 TABLE: dict[str, Translation] = {
+    "_ctc_loss": ctc_loss,
     "binary_cross_entropy": binary_cross_entropy,
     "binary_cross_entropy_with_logits": binary_cross_entropy_with_logits,
     "huber_loss": huber_loss,

@@ -103,6 +103,25 @@ def median(call: Call, x: Value) -> str:
     return f"{middle} + sum(where({x} == {middle}, {x} - {middle}, 0)) / sum({x} == {middle})"
 
 
+def _so_far(x: Value, dim: int, filler: str) -> str:
+    """For each entry along an axis, a new last axis with those up to it."""
+    return f"where(tri({x.shape[dim]}), moveaxis({x}, {dim}, -1)[..., None, :], {filler})"
+
+
+def logcumsumexp(call: Call, x: Value, dim: int) -> Expression:
+    return f"moveaxis(logsumexp({_so_far(x, dim, '-inf')}, axis=-1), -1, {dim})" if x.ndim else x
+
+
+def running_extreme(call: Call, x: Value, dim: int) -> list[Expression]:
+    """The last of equals counts."""
+    if not x.ndim:
+        return [x, "0"]
+    entries = _so_far(x, dim, "-inf" if call.name == "cummax" else "inf")
+    best = call.let(f"{call.name[3:]}({entries}, axis=-1, keepdims=true)")
+    is_best = f"({entries} == {best} or isnan({entries})) and tri({x.shape[dim]})"
+    return _picked(call, x, dim, f"moveaxis(max(({is_best}) * arange({x.shape[dim]}), axis=-1), -1, {dim})")
+
+
 TABLE: dict[str, Translation] = {
     "all": reduction("all"),
     "amax": reduction("max"),
@@ -112,10 +131,13 @@ TABLE: dict[str, Translation] = {
     "argmax": reduction("argmax"),
     "argmin": reduction("argmin"),
     "count_nonzero": reduction("count_nonzero"),
+    "cummax": running_extreme,
+    "cummin": running_extreme,
     "cumprod": cumulative("cumprod"),
     "cumsum": cumulative("cumsum"),
     "kthvalue": kthvalue,
     "linalg_vector_norm": norm,
+    "logcumsumexp": logcumsumexp,
     "logsumexp": reduction("logsumexp"),
     "max": reduction("max"),
     "max.dim": extreme_along,

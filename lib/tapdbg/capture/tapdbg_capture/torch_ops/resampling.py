@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..values import Value, literal
+from ..values import Refusal, Value, literal
 from .call import Call, Translation
 from .notation import widened
 from .windows import CHANNELS_FIRST
@@ -18,9 +18,16 @@ def _axes(call: Call, x: Value, scales: Sequence[float | None]) -> list[tuple[in
     return [(axis, old, new, np.float32(1 / scale if scale else old / new)) for axis, old, new, scale in axes]
 
 
+def _check_step(old: int, new: int, step: np.float32) -> None:
+    """Some of PyTorch's kernels ignore the factor at these sizes and others do not, so no formula fits them all."""
+    if new in (old, 2 * old) and step != old / new:
+        raise Refusal(f"interpolation from {old} to {new} pixels by a scale_factor of {1 / step:.4g} (give the size)")
+
+
 def nearest(call: Call, x: Value, size: Sequence[int], *scales: float | None) -> str:
     text, offset = str(x), np.float32(0.5 if "exact" in call.name else 0)
     for axis, old, new, step in _axes(call, x, scales):
+        _check_step(old, new, step)
         pixels = np.minimum(((np.arange(new, dtype=np.float32) + offset) * step).astype(np.int64), old - 1)
         if new % old == 0 and (pixels == np.arange(new) // (new // old)).all():
             text = f"repeat({text}, {new // old}, axis={axis})"
@@ -47,9 +54,9 @@ def _taps(centres: np.ndarray, old: int, is_cubic: bool) -> tuple[np.ndarray, np
     return np.clip(pixels, 0, old - 1), _cubic(distances, -0.75) if is_cubic else _triangle(distances)
 
 
-def _smooth_taps(centres: np.ndarray, old: int, is_cubic: bool, step: float) -> tuple[np.ndarray, np.ndarray]:
+def _smooth_taps(centres: np.ndarray, old: int, is_cubic: bool, step: np.float32) -> tuple[np.ndarray, np.ndarray]:
     """With antialiasing, the filter widens as the image shrinks, and what lies beyond the border is left out."""
-    width = max(step, 1)
+    width = max(float(step), 1)
     reach = int(np.ceil(width * (2 if is_cubic else 1)))
     pixels = np.floor(centres)[:, None] + np.arange(1 - reach, 1 + reach)
     distances = np.abs(pixels - centres[:, None]) / width
@@ -62,10 +69,14 @@ def interpolate(call: Call, x: Value, size: Sequence[int], align_corners: bool, 
     fits = all(step == np.float32(old / new) for _, old, new, step in axes)
     if call.name == "upsample_bilinear2d" and fits and not align_corners:
         return f"resize({x}, {literal(size)}, 'bilinear', {CHANNELS_FIRST})"
+    if antialias and call.shape[-1] == 1 < call.shape[-2]:
+        raise Refusal("antialiasing to a width of 1")  # PyTorch repeats one pixel there.
     text = str(x)
     for axis, old, new, step in axes:
         if align_corners:
             step = np.float32((old - 1) / (new - 1) if new > 1 else 0)
+        elif old == new and (antialias or is_cubic):
+            _check_step(old, new, step)
         half = np.float32(0 if align_corners and not antialias else 0.5)
         centres = (np.arange(new, dtype=np.float32) + half) * step - half
         if old == new and (antialias or not is_cubic):

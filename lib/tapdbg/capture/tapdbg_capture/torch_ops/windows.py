@@ -98,7 +98,7 @@ def _pixels(space: Shape, windows: tuple[tuple[range, ...], ...]) -> np.ndarray:
 def _largest(call: Call, x: Value, windows: Sequence[Sequence[range]]) -> list[str]:
     """The maximum of each window, and its flat position in its channel."""
     rank = len(windows)
-    pixels = call.constant(_pixels(x.shape[-rank:], tuple(map(tuple, windows))), "windows")
+    pixels = call.constant(_pixels(x.shape[-rank:], tuple(tuple(spans) for spans in windows)), "windows")
     channels = call.let(f"reshape({x}, [-1, {math.prod(x.shape[-rank:])}])")
     taps = f"argmax(take({channels}, {pixels}, axis=1), axis=-1, keepdims=true)"
     places = call.let(f"take_along_axis({pixels}[None], {taps}, axis=-1)[..., 0]", dtype="int")

@@ -7,6 +7,7 @@
   all of it, or the beginning and then `...`. Run this file to bring them up to date.
 - `no-run` after the language marks a block that cannot run here, as it needs the reader's own files or changes the
   machine. Its commands and flags must still exist.
+- `script` marks a block that needs a framework, and the `python FILE` block before it. tests/frameworks runs those.
 """
 
 import os
@@ -64,7 +65,8 @@ def commands_of(page):
         if block["language"] not in SHELLS:
             continue
         heading = re.findall(r"^#+ (.*)", FENCE.sub("", text[: block.start()]), re.MULTILINE)[-1]
-        console, runs, first = block["language"] == "console", "no-run" not in block["marks"], len(commands)
+        runs = not {"no-run", "script"} & set(block["marks"].split())
+        console, first = block["language"] == "console", len(commands)
         for line in block["body"].splitlines():
             if len(commands) > first and not commands[-1].shown and not is_whole(commands[-1].text):
                 commands[-1].text += "\n" + line

@@ -64,7 +64,7 @@ class JsonPass {
   ondemand::document document;
 
  private:
-  static inline thread_local ondemand::parser parser_;
+  static inline thread_local ondemand::parser parser_{simdjson::SIMDJSON_MAXSIZE_BYTES};
   static inline thread_local std::string copy_;
   std::string_view json_;
 };

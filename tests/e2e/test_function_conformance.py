@@ -52,15 +52,21 @@ def test_values_and_gradients(tapdbg, prefix):
         ("bincount(floor(uniform([3])))", "give minlength"),
         ("1 if [1, 0] else 2", "use where"),
         ("split(ones(100000), 100000)[0]", "the limit is 10000"),
+        ("scatter([[5]], [1], [3])", "out of range"),
         ("arange(1e9)", "too large"),
         ("rfft(ones(5000))[0]", "1 to 4096"),
         ("inv(ones([3000, 3000]))", "the limit is 2048"),
         ("grad(" * 12 + "tanh(z * sin(z))" + ", z)" * 12, "above order 3 the limit is 20000"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_mistakes(tapdbg, expression, message):
     assert message in tapdbg("eval", "--let", "z=0.5", expression, status=2).stderr
+
+
+def test_a_write_that_turns_out_to_be_out_of_range_gives_nan(tapdbg):
+    result = tapdbg("eval", "s=segment_sum([1], floor(uniform([1], 2, 3)), 2)")
+    assert result.values("s") == [["NaN", "NaN"]]
 
 
 def test_a_small_derivative_may_have_any_order(tapdbg):
@@ -80,13 +86,14 @@ def test_a_host_function_hides_only_the_plain_name(tapdbg):
     assert result.values("r") == [[[-3, -1, -2], [1, 2, 3], [2, 2, 2]]]
 
 
-def test_models_and_layers_may_have_the_names_of_functions(tapdbg):
+@pytest.mark.parametrize("model", ["normalize", "ema"])
+def test_models_and_layers_may_have_the_names_of_functions(tapdbg, model):
     np.save("x.npy", np.ones((2, 3), "float32"))
     layer = dense(1, name="size", kernel_initializer="ones")
     step = [
-        "mean = normalize(x)",
+        f"mean = {model}(x)",
         "cost = ops.mean(mean)",
-        {"minimize": "cost", "model": "normalize", "optimizer": "sgd"},
+        {"minimize": "cost", "model": model, "optimizer": "sgd"},
     ]
-    tapdbg.config(data={"train": {"x": "x.npy"}}, models={"normalize": [layer]}, step=step, epochs=1)
-    assert tapdbg("train", "--watch", "cost").values("cost") == [3]
+    tapdbg.config(data={"train": {"x": "x.npy"}}, models={model: [layer]}, step=step, epochs=1)
+    assert tapdbg("train", "--watch", f"both=cost + sum({model}(x))").values("both") == [9]

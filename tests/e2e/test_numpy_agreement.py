@@ -83,6 +83,7 @@ np.searchsorted([0, 1, 1, 2, 8], odd); np.searchsorted([0, 1, 1, 2, 8], odd, 'ri
 np.digitize(ids, [2, 1, 0]); np.bincount(ids, minlength=5); np.histogram(t, 4)[0]; np.histogram(t, 3, (0, 1))[1]
 np.histogram(ids, [0, 1, 2])[0]; np.nanargmax(holes, 1); np.nanargmin(holes); np.nancumsum(holes, 1); np.nancumprod(holes)
 np.median(holes, 0); np.nanquantile(holes, [0.3, 1], 1); np.nanpercentile(holes, 40); np.nanmax(holes[:2], 0)
+np.take(v, np.argpartition(v, 1))[1]
 np.bartlett(5); np.hamming(4); np.hanning(1); np.blackman(6); np.kaiser(5, 4); np.linalg.slogdet(n)[0]
 np.linalg.matrix_rank(np.outer(ids, ids)); np.linalg.matrix_rank(t); np.linalg.qr(a.T, 'complete')[0]
 abs(np.linalg.svd(a)[2]); np.linalg.pinv(np.outer(ids, ids)); np.linalg.det(np.ones((2, 2))); np.pi * np.e

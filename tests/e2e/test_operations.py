@@ -192,7 +192,7 @@ def test_stop_gradient(tapdbg):
     ("expression", "message"),
     [
         ("[1, 2] + [1, 2, 3]", "the shapes [2] and [3] do not broadcast\n  [1, 2] + [1, 2, 3]\n         ^"),
-        ("sqr(2)", "did you mean 'sqrt'"),
+        ("sqr(2)", "did you mean 'qr' or 'sqrt'"),
         ("sum([1], axes=0)", "no 'axes' in sum(x, axis, keepdims)"),
         ("[1, 2][2]", "out of range"),
         ("[[1, 2], [3]]", "[2] and [1]"),

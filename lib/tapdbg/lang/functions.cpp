@@ -47,13 +47,15 @@ void check_growth(Graph& graph, size_t size_before) {
   constexpr int kFreeOrder = 3;
   constexpr size_t kMostOperations = 20'000;
   if (graph.size() - size_before <= kMostOperations) return;
+  int highest = 0;
   for (size_t id = size_before; id < graph.size(); ++id) {
     int order = 0;
     for (Expr node = graph[id]->differentiated; node; node = node->differentiated) ++order;
-    if (order > kFreeOrder)
-      throw InputError("this derivative of order {} takes {} operations; above order {} the limit is {}", order,
-                       graph.size() - size_before, kFreeOrder, kMostOperations);
+    highest = std::max(highest, order);
   }
+  if (highest > kFreeOrder)
+    throw InputError("this derivative of order {} takes {} operations; above order {} the limit is {}", highest,
+                     graph.size() - size_before, kFreeOrder, kMostOperations);
 }
 
 Expr gradient_call(const Call& call) {

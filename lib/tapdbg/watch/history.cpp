@@ -28,25 +28,27 @@ double share_of_present(const HistoryCall& call, int64_t earlier) {
 }  // namespace
 
 void define_history_functions(Scope& scope, std::vector<HistoryCall>& calls) {
-  scope.define_function(
-      "prev", {{"a", "n"}, [&calls](const Call& call) {
-                 const int64_t distance = call.integer("n", 1);
-                 if (distance < 1 || distance > kMaxElements)
-                   throw InputError("found n={}, expected a number of steps of 1 or more", distance);
-                 require_memory(
-                     std::min<uint64_t>(distance * static_cast<uint64_t>(call.tensor("a").size()), uint64_t{1} << 60) *
-                         sizeof(float),
-                     "prev");
-                 return add_history(calls, {.distance = distance}, call.tensor("a"));
-               }});
-  scope.define_function("running_mean",
-                        {{"a"}, [&calls](const Call& call) { return add_history(calls, {}, call.tensor("a")); }});
-  scope.define_function("ema", {{"a", "decay"}, [&calls](const Call& call) {
-                                  const double decay = call.number("decay");
-                                  if (!(decay >= 0 && decay <= 1))
-                                    throw InputError("found decay={}, expected a number from 0 to 1", decay);
-                                  return add_history(calls, {.decay = decay}, call.tensor("a"));
-                                }});
+  // A model or a host function of the same name wins.
+  const auto define = [&](const std::string& name, Function function) {
+    if (scope.find_function(name) == nullptr) scope.define_function(name, std::move(function));
+  };
+  define("prev", {{"a", "n"}, [&calls](const Call& call) {
+                    const int64_t distance = call.integer("n", 1);
+                    if (distance < 1 || distance > kMaxElements)
+                      throw InputError("found n={}, expected a number of steps of 1 or more", distance);
+                    require_memory(std::min<uint64_t>(distance * static_cast<uint64_t>(call.tensor("a").size()),
+                                                      uint64_t{1} << 60) *
+                                       sizeof(float),
+                                   "prev");
+                    return add_history(calls, {.distance = distance}, call.tensor("a"));
+                  }});
+  define("running_mean", {{"a"}, [&calls](const Call& call) { return add_history(calls, {}, call.tensor("a")); }});
+  define("ema", {{"a", "decay"}, [&calls](const Call& call) {
+                   const double decay = call.number("decay");
+                   if (!(decay >= 0 && decay <= 1))
+                     throw InputError("found decay={}, expected a number from 0 to 1", decay);
+                   return add_history(calls, {.decay = decay}, call.tensor("a"));
+                 }});
 }
 
 bool History::recall(const HistoryCall& call) const {

@@ -149,6 +149,19 @@ def test_the_self_check_refuses_another_model(capture):
     assert os.listdir() == ["train.py"]
 
 
+def test_an_evaluation_in_training_mode_is_left_out_with_a_warning(tapdbg, capture):
+    script = write_script("""
+        normalize = nn.BatchNorm1d(3, affine=False)
+        for epoch in range(2):
+            for _ in range(2):
+                train(model(normalize(torch.randn(4, 3))).pow(2).mean())
+            score = model(normalize(torch.randn(9, 3))).mean()
+        """)
+    captured = capture(script)
+    assert f"train.py:{FIRST_LINE + 4} runs in training mode between steps" in captured.stderr
+    assert_same_run(tapdbg, captured)
+
+
 def test_half_precision_becomes_float32_with_a_warning(tapdbg, capture):
     script = write_script("""
         for _ in range(3):

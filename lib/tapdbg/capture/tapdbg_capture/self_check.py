@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Comparison:
     weight: object = None
     floor: float = 0  # A difference of this size in each element is rounding.
 
+    is_late: bool = False  # It comes after an update of its own step.
+
     @property
     def watch(self) -> str:
         return f"reshape({self.name}, [-1])[::{self.stride}]"
@@ -70,10 +73,12 @@ def check(writer: Writer, tapdbg: str, folder: Path, half_precision: bool, to_th
     results = run_tapdbg(tapdbg, folder, watches or ["step"], steps[-1].number)
     judge = Judge(30 if half_precision else 1)
     for index, step in enumerate(steps):
+        judge.note_rounding({x: seen for x, seen in step.seen.items() if x.kind is Kind.GRADIENT})
         for comparison in wanted[step]:
             judge.compare(comparison, results[step.number, comparison.watch], step.number, index)
     span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
-    return f"{judge.count} tensors of {span} agree with the script's: {judge.agreement()}"
+    tensors = f"1 tensor of {span} agrees" if judge.count == 1 else f"{judge.count} tensors of {span} agree"
+    return f"{tensors} with the script's: {judge.agreement()}"
 
 
 def _plural(kind: str) -> str:
@@ -88,16 +93,20 @@ def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
     def stride(value: Value) -> int:
         return sample_stride(int(np.prod(step.shape(value))))
 
+    updated_at = min((event.time for event in writer.updates), default=math.inf)
     for value in writer.values:
+        is_late = value.time > updated_at
         if value not in step.seen or value.kind is Kind.VARIABLE:
             continue
         if value.kind is Kind.GRADIENT and value.variable is not None:
             if last_gradients[value.variable] is value:
                 name, floor = f"{writer.variables[value.variable]}.grad", 1e-5 * largest
-                yield Comparison("gradient", name, value.place, step.seen[value], stride(value), value.variable, floor)
+                seen = step.seen[value]
+                yield Comparison("gradient", name, value.place, seen, stride(value), value.variable, floor, is_late)
         elif writer.names.of[value] or value.kind is Kind.PART:
             kind = "loss" if value in writer.losses else "output"
-            yield Comparison(kind, writer.folder.text[value], value.place, step.seen[value], stride(value), None, 1e-6)
+            name = writer.folder.text[value]
+            yield Comparison(kind, name, value.place, step.seen[value], stride(value), None, 1e-6, is_late)
     changes = [weight for event in writer.updates for weight in event.gradients]
     for event, seen in zip(writer.updates, step.updates):
         for weight, after in seen.items():
@@ -105,9 +114,8 @@ def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
             if changes.count(weight) == 1 and start in step.data and writer.is_first(start):
                 before = np.asarray(writer.program.to_array(step.data[start])).reshape(-1)[:: stride(start)]
                 name, change = f"{writer.variables[weight]}.update", after.astype(np.float64) - before
-                yield Comparison(
-                    "update", name, event.place, change, stride(start), weight, 3e-7 * root_mean_square(before)
-                )
+                floor, is_late = 3e-7 * root_mean_square(before), event.time > updated_at
+                yield Comparison("update", name, event.place, change, stride(start), weight, floor, is_late)
 
 
 def root_mean_square(array: np.ndarray) -> float:
@@ -129,6 +137,13 @@ class Judge:
         errors = ", ".join(f"{_plural(kind)} within {error:.0e}" for kind, error in self.worst.items() if error)
         return (errors or "exactly") + self.remark
 
+    def note_rounding(self, gradients: dict[Value, np.ndarray]) -> None:
+        largest = max(map(root_mean_square, gradients.values()), default=0)
+        for gradient, seen in gradients.items():
+            tiny = np.abs(seen) < 1e-5 * largest
+            self._noisy[gradient.variable] = self._noisy.get(gradient.variable, False) | tiny
+            self._drifted |= bool(tiny.mean() > 0.25 and seen[tiny].any())
+
     def compare(self, comparison: Comparison, ours: np.ndarray, number: int, index: int) -> None:
         theirs, kind = comparison.theirs.astype(np.float64), comparison.kind
         where = f"{comparison.name}{f' ({comparison.place})' if comparison.place else ''} at step {number}"
@@ -148,13 +163,14 @@ class Judge:
             noisy = self._noisy[comparison.weight]
             self._drifted |= root_mean_square(apart[noisy]) > 0.1 * root_mean_square(theirs)
             counted &= ~noisy
-        if kind == "output" and index and self._drifted:
+        is_late = index > 0 or comparison.is_late
+        if kind == "output" and is_late and self._drifted:
             return
-        tolerance = min(0.9, self._slack * (_LATER if index else _AT_FIRST)[kind])
-        difference, floor = root_mean_square(apart[counted]), comparison.floor * self._slack * (10 if index else 1)
+        tolerance = min(0.9, self._slack * (_LATER if is_late else _AT_FIRST)[kind])
+        difference, floor = root_mean_square(apart[counted]), comparison.floor * self._slack * (10 if is_late else 1)
         error = difference / (root_mean_square(theirs[counted]) + floor / tolerance + 1e-30)
         # Far from the start, only a jump is a mismatch: rounding grows by degrees.
-        if error > tolerance and (index < CHECKED_STEPS or self.worst.get(kind, 0) < 1e-4 * tolerance * 50):
+        if error > tolerance and (index < CHECKED_STEPS or self.worst.get(kind, 0) < tolerance / 200):
             at = int(np.argmax(np.where(counted, apart, 0)))
             raise Mismatch(
                 f"{where} differs by {error:.1e} of its size: element {at * comparison.stride} is "

@@ -52,6 +52,7 @@ class Session:
         self._epochs = 0
         self._last_epoch: object = object()
         self._failed = False
+        self._has_warned_of_evaluation = False
         self._doubted: Value | None = None
         self._look_ahead(0)
 
@@ -200,6 +201,11 @@ class Session:
         ended.named = [value for value in trace.named if value.time < end]
         ended.updated_at = trace.updated_at
         trace.events = trace.events[len(ended.events) :]
+        for event in [event for event in ended.events if _is_of_evaluation(event, ended.updated_at)]:
+            ended.events.remove(event)
+            if not self._has_warned_of_evaluation:
+                self.warn(f"{event.place} runs in training mode between steps; its change to buffers is left out")
+            self._has_warned_of_evaluation = True
         later = [value for value in trace.named if value.time >= end]
         trace.named.clear()
         trace.named.extend(later)
@@ -219,3 +225,10 @@ class Session:
             self._keeper.remember(step, next((part for part in rounds if part.nonfinite), None))
         elif step.number >= self._first and (self._last or not self._failed):
             self._keeper.keep(step)
+
+
+def _is_of_evaluation(event: Event, updated_at: int) -> bool:
+    """Whether a model changed its running statistics after the update, in a call that no loss needs."""
+    if not isinstance(event, Assign) or event.variable.trained:
+        return False
+    return 0 < updated_at < event.value.began < event.value.time

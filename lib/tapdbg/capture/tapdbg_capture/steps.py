@@ -55,7 +55,7 @@ def start_of(loss: Value, after: int) -> int | None:
     """When the first variable was used for this loss, since the time `after`."""
     for value in walk([loss], lambda value: value.time > after):
         if value.time > after and (value.kind is Kind.LAYER or any(x.kind is Kind.VARIABLE for x in value.operands)):
-            return value.time
+            return max(value.began, after + 1)
     return None
 
 

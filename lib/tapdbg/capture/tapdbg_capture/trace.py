@@ -74,6 +74,7 @@ class Trace:
         self.place: Place | None = None
         self.owner: Owner | None = None
         self.updated_at = 0  # The time of the latest update of weights.
+        self.model_called_at = 0  # A recorder may set this at each call of an outermost module.
         self.closed_at = 0  # Values from before this time belong to steps that have been cut off.
         self.listener: Callable[[Event], None] = lambda event: None
         self._intermediates: list[Value] = []
@@ -242,6 +243,8 @@ class Trace:
     ) -> Value:
         value = Value(kind, text, operands, None if shape is None else tuple(shape), dtype)
         value.place, value.owner = self.place, self.owner
+        if self.owner is not None and self.model_called_at:
+            value.began = self.model_called_at
         value.learned = kind is not Kind.OUTSIDE and any(operand.learned for operand in operands)
         # It may have to be stored if all that it learned was carried over from earlier steps.
         is_new = any(x.learned and (x.time > self.updated_at or x.variable is not None) for x in operands)

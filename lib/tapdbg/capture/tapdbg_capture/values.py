@@ -86,6 +86,7 @@ class Value:
 
     def __init__(self, kind: Kind, text: str, operands: Sequence[Value], shape: Shape | None, dtype: str) -> None:
         self.time = next(clock)
+        self.began = self.time  # Or when the model was called in which it was made.
         self.kind = kind
         self.text = text
         self.operands = tuple(operands)
@@ -164,6 +165,7 @@ class Optimize:
     before: dict[Variable, Value]  # The weights until now.
     state: dict[tuple[Variable | None, str], Tensor]  # Before the update, if it is kept.
     seen: dict[Variable, np.ndarray] = field(default_factory=dict)  # Samples of the weights after it.
+    idle: list[Variable] = field(default_factory=list)  # The optimizer's weights that have no gradient.
 
 
 @dataclass(eq=False)

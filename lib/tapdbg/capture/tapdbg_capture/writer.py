@@ -138,7 +138,10 @@ class Writer:
                 if weights:
                     yield {"backward": text[event.loss], "weights": self._pattern(weights), "accumulate": adds}
         elif event.gradients:
-            statement: dict[str, Any] = {"optimize": self._pattern(list(event.gradients))}
+            # A weight that gets no gradient is listed all the same, to tell it from one that the optimizer lacks.
+            reached = {x for other in self.program.events if isinstance(other, Backward) for x in other.gradients}
+            idle = [x for x in event.idle if x.trained and x in self._starts and x not in reached]
+            statement: dict[str, Any] = {"optimize": self._pattern([*event.gradients, *idle])}
             if self._optimizers[event.optimizer]:
                 statement["optimizer"] = self._optimizers[event.optimizer]
             gradients = dict(event.gradients)
@@ -163,13 +166,15 @@ class Writer:
 
     def _name_optimizers(self) -> dict[Optimizer, str]:
         """A lone optimizer has no name."""
-        optimizers = list(dict.fromkeys(event.optimizer for event in self.updates))
+        optimizers = list(dict.fromkeys(event.optimizer for event in self.updates if event.gradients))
         taken = Names()
         return {x: taken.fresh(plain(x.name).replace(".", "_")) if len(optimizers) > 1 else "" for x in optimizers}
 
     def _optimizer_options(self) -> dict[str, dict[str, Any]]:
         sections: dict[str, dict[str, Any]] = {}
         for index, event in enumerate(self.updates):
+            if not event.gradients:
+                continue
             name, options = self._optimizers[event.optimizer], dict(event.options)
             for key in set(SCHEDULED).intersection(options):
                 numbers = [step.options[index][key] for step in self.program.instances]
@@ -190,7 +195,7 @@ class Writer:
                     if weight not in reached and gradient is not None:
                         state[f"{self.variables[weight]}.kept_grad"] = gradient
                 reached.update(event.gradients)
-        for event in {event.optimizer: event for event in reversed(self.updates)}.values():
+        for event in {event.optimizer: event for event in reversed(self.updates) if event.gradients}.values():
             prefix = f"{self._optimizers[event.optimizer]}.optimizer".lstrip(".")
             for (owner, slot), tensor in event.state.items():
                 if owner is None or owner in event.gradients:

@@ -119,15 +119,14 @@ def _hook_data(operations: Operations) -> None:
     tensors, data = operations.tensors, torch._C.TensorBase.data
 
     def read(tensor: torch.Tensor) -> torch.Tensor:
-        if operations.is_on:
+        if operations.is_on and not torch.nn.parameter.is_lazy(tensor):
             tensors.storage(tensor).detached_at = here()
-            if not torch.nn.parameter.is_lazy(tensor):
-                tensors.find(tensor)  # A parameter must be known before its alias is.
+            tensors.find(tensor)  # A parameter must be known before its alias is.
         with operations.paused():
             return data.__get__(tensor)
 
     def write(tensor: torch.Tensor, new: torch.Tensor) -> None:
-        was_on = operations.is_on
+        was_on = operations.is_on and not torch.nn.parameter.is_lazy(tensor)
         with operations.paused():
             if was_on and operations.has_trained:
                 operations.locate()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..values import Optimizer, Owner, Source
+from ..values import Optimizer, Owner, Source, clock
 from .boundary import wrap
 from .operations import Operations
 
@@ -67,7 +68,7 @@ class Modules:
         if module._parameters:
             self._called.add(id(module))
         buffers = {name: buffer for name, buffer in module._buffers.items() if buffer is not None}
-        for buffer in buffers.values():
+        for buffer in itertools.filterfalse(nn.parameter.is_lazy, buffers.values()):
             view = tensors.find(buffer)
             if (
                 view is None
@@ -75,6 +76,8 @@ class Modules:
                 and (not operations.has_trained or id(buffer) in tensors.variables)
             ):
                 tensors.make_variable(buffer, trained=False)
+        if not operations.owners:
+            operations.trace.model_called_at = next(clock)
         operations.owners.append(owner)
         try:
             output = original(module, *args, **kwargs)

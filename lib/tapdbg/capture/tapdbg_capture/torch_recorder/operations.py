@@ -148,9 +148,9 @@ class Operations(TorchDispatchMode):
             value = operands[id(tensor)]
             if wants_gradient and tensor.requires_grad and tensor.is_leaf:
                 self.on_leaf(tensor)
-            elif wants_gradient and not tensor.requires_grad and not self.trace.updated_at and not value.variable:
-                # It may come from the set-up, as features of a frozen network do. The second step will tell.
-                value.data = self.copy(tensor) if value.data is None else value.data
+            elif wants_gradient and not tensor.requires_grad and value.data is None and not value.variable:
+                # Later steps may show that it must be stored: features from the set-up, or an agent's past actions.
+                value.data = None if self.trace.updated_at and value.dtype == "float" else self.copy(tensor)
         # What is changed behind autograd's back keeps the gradient that it had.
         hidden = [x for x in written if x.grad_fn is not None and not wants_gradient and x._base is None]
         passing = {id(tensor): self.tensors.operand(tensor, with_gradient=True) for tensor in hidden}

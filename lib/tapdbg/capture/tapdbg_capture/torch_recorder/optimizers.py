@@ -109,6 +109,8 @@ class Optimizers:
             }
             state = self._state(optimizer, group, variables) if self._trace.keeping else {}
             self._events.append(self._trace.optimize(group, _options(kind, settings), gradients, state.copy))
+            idle = (self._tensors.variables.get(id(weight)) for weight in settings["params"] if weight.grad is None)
+            self._events[-1].idle = list(filter(None, idle))
             self._counts[group] = self._counts.get(group, 0) + 1
 
     def _state(self, optimizer: Any, group: Optimizer, variables: dict[torch.Tensor, Variable | None]) -> dict:

@@ -138,7 +138,7 @@ class Tensors:
             with_gradient = torch.is_grad_enabled() and self.is_attached(view, tensor)
         if with_gradient or not (root.differentiable or root.tensor is not None and root.tensor.requires_grad):
             return value
-        if view.stopped is None or view.stopped[0] is not value:
+        if view.stopped is None or view.stopped[0] is not value or value.variable is not None:
             view.stopped = value, self._trace.compute(f"stop_gradient({value})", value.known_shape, value.dtype)
             view.stopped[1].data = None if value.variable else value.data
             if not tensor.requires_grad or tensor.is_leaf and tensor is not root.tensor:

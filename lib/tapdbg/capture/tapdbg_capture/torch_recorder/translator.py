@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -83,10 +82,8 @@ class Translator:
             texts = schema.translation(call, *arguments, **options)
         except Refusal as refusal:
             what, texts = str(refusal), [None] * len(results)
-        except TypeError:
-            if _takes(schema.translation, arguments, options):
-                raise
-            what, texts = f"{what}.{schema.overload} with these arguments", [None] * len(results)
+        except Exception as error:  # It must not reach the script, whose step may not even need this operation.
+            what, texts = f"{what}.{schema.overload} with these arguments ({error!r})", [None] * len(results)
         values = []
         for text, entry in zip(texts if isinstance(texts, (list, tuple)) else [texts], results):
             if text is None:
@@ -131,11 +128,3 @@ def _replaced(item: Any, replacements: dict[int, Any]) -> Any:
     if isinstance(item, torch.Tensor):
         return replacements[id(item)]
     return [_replaced(part, replacements) for part in item] if isinstance(item, (list, tuple)) else item
-
-
-def _takes(translation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(translation).bind(None, *arguments, **options)
-    except TypeError:
-        return False
-    return True

@@ -118,8 +118,7 @@ def test_a_model_that_only_looks_built_in_is_a_mismatch(capture):
         """
         def relu(signal):
             return tf.abs(signal)
-        model = keras.Sequential([keras.layers.Dense(4, name="hidden"), keras.layers.Dense(1)])
-        model.layers[0].call = lambda signal: relu(signal @ model.layers[0].kernel)
+        model = keras.Sequential([keras.layers.Dense(4, relu, name="hidden"), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
         model.fit(rows, wanted)
         """,

@@ -1,18 +1,34 @@
-"""Built-in layers, class weights, a validation split, and callbacks that act."""
+"""Built-in layers, class weights, a validation split, a metric with a state, and callbacks that act."""
 
 import keras
 import numpy as np
-from keras import callbacks, layers
+from keras import callbacks, layers, ops
 
 keras.utils.set_random_seed(0)
 rows = np.random.randn(50, 4)
 kinds = (rows[:, 0] + np.random.randn(50) > 0).astype(int) + (rows[:, 1] > 1)
 
+
+class Missed(keras.metrics.Metric):
+    def __init__(self):
+        super().__init__(name="missed")
+        self.wrong = self.add_weight(name="wrong", initializer="zeros")
+        self.seen = self.add_weight(name="seen", initializer="zeros")
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        differs = ops.not_equal(ops.cast(y_true, "int32"), ops.argmax(y_pred, axis=-1))
+        self.wrong.assign_add(ops.sum(ops.cast(differs, "float32")))
+        self.seen.assign_add(ops.cast(ops.shape(y_true)[0], "float32"))
+
+    def result(self):
+        return ops.sqrt(self.wrong / self.seen)
+
+
 model = keras.Sequential()
 model.add(layers.Dense(8, activation="tanh", name="hidden"))
 model.add(layers.BatchNormalization(momentum=0.5))
 model.add(layers.Dense(3, activation="softmax"))
-model.compile(keras.optimizers.SGD(0.5), "sparse_categorical_crossentropy", metrics=["accuracy"])
+model.compile(keras.optimizers.SGD(0.5), "sparse_categorical_crossentropy", metrics=["accuracy", Missed()])
 history = model.fit(
     rows,
     kinds,

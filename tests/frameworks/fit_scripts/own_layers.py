@@ -17,7 +17,7 @@ class Gate(layers.Layer):
     def call(self, signal):
         opening = ops.sigmoid(signal * self.slope)
         self.add_loss(0.1 * ops.sum(opening) / ops.cast(ops.shape(signal)[0], "float32"))
-        return tf.reshape(signal * opening, [tf.shape(signal)[0], 2, -1])
+        return tf.reshape(signal * opening, [tf.shape(signal)[0], 2, 4])
 
 
 class Net(keras.Model):

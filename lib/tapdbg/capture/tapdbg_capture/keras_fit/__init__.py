@@ -1,7 +1,7 @@
 """Captures Keras's `fit` on arrays as a whole run: the model, the data, and the arguments and callbacks of `fit`.
 
 A model of built-in layers goes through `tapdbg import`. Any other is traced into a `step` and a `test_step`. Whatever
-neither form can hold is a Refusal, which leaves the model as it was, so that the script can go on and have its steps kept.
+neither form can hold is a Refusal. That leaves the model as it was, so the script can go on and have its steps kept.
 """
 
 from __future__ import annotations

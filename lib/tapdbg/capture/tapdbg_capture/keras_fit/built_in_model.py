@@ -70,7 +70,7 @@ def describe_built_in(fit: Fit) -> Draft:
 def _logits_of(config: Mapping[str, Any], key: str) -> str | None:
     outputs = config.get("outputs")
     name = outputs[key] if isinstance(outputs, dict) else key or config["model"][-1]["name"]
-    entry = next((x for x in config["model"] if x["name"] == name), {})
+    entry: Mapping[str, Any] = next((x for x in config["model"] if x["name"] == name), {})
     return f"{name}.pre" if entry.get("activation") in ("sigmoid", "softmax") else None
 
 

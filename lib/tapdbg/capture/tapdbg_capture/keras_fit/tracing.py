@@ -52,6 +52,7 @@ class Tracer:
     fit: Fit
     taken: Iterable[str]
     dotted: bool = True  # Whether statements may assign names that have dots.
+    follows_assignments: bool = False  # Whether a variable that has been assigned stands for what it was assigned.
     constants: dict[str, np.ndarray] = field(default_factory=dict)  # Those that are too large to write out.
 
     def lines(self, prepare: Prepare) -> Lines:
@@ -104,6 +105,8 @@ class Tracer:
             raise Refusal(f"Python reads the contents of a tensor at {places[0]}")
 
     def _fold(self, trace: Trace, leaves: dict[Value, str], outputs: Mapping[str, Value]) -> Lines:
+        if self.follows_assignments:
+            _follow_assignments(trace, outputs.values())
         effects = [event.value for event in trace.events if isinstance(event, Effect)]
         named = [x for x in trace.named if not any(map(_is_untranslated, walk([x]))) and x.known_shape is not None]
         values = walk([*outputs.values(), *effects, *named])
@@ -152,6 +155,14 @@ class Tracer:
         name = next(same, f"_constant_{len(self.constants) + 1}")
         self.constants[name] = array
         return f'cast({name}, "bool")' if array.dtype == bool else name
+
+
+def _follow_assignments(trace: Trace, results: Iterable[Value]) -> None:
+    assignments = [event for event in trace.events if isinstance(event, Assign)]
+    for value in walk([*results, *trace.named, *(event.value for event in assignments)]):
+        earlier = [event.value for event in assignments if event.variable is value.variable and event.time < value.time]
+        if earlier:
+            value.kind, value.text, value.operands, value.variable = Kind.EXPRESSION, "$0", (earlier[-1],), None
 
 
 def _is_untranslated(value: Value) -> bool:

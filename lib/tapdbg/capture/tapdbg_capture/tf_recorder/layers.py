@@ -7,6 +7,7 @@ import functools
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -151,7 +152,16 @@ def _play_output(owner: Owner, player: Player, outputs: Sequence[Tensor]) -> Non
         player.name(tensor, Source.MODULE, f".{index}" if len(outputs) > 1 else "", owner)
 
 
+def _sign_bit(original: Callable[..., Any], x: Any) -> Any:
+    """Keras's own, which its argmax calls, looks at the bits."""
+    x = tf.cast(x, tf.float32)
+    return tf.logical_or(x < 0, 1 / x < 0)
+
+
 def install(recorder: Recorder, keras: ModuleType) -> None:
+    functions = sys.modules.get(f"{keras.__name__}.src.backend.tensorflow.numpy")
+    if hasattr(functions, "signbit"):
+        recorder.hook(functions, "signbit")(_sign_bit)
     recorder.mute(keras.layers.Layer, "_maybe_build")
 
     @recorder.hook(keras.layers.Layer, "__call__")

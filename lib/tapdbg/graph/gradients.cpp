@@ -83,10 +83,11 @@ void Gradients::prepare(std::span<const Expr> wanted) {
 Expr Gradients::summed(std::span<const Use> uses) const {
   std::vector<Expr> products;
   std::vector<Expr> their_gradients;
-  for (auto use = uses.rbegin(); use != uses.rend(); ++use) {
-    if (!takes_common_factor(use->consumer, use->input)) continue;
-    products.push_back(use->consumer);
-    their_gradients.push_back(entries_.at(use->consumer->id).gradient);
+  for (size_t i = uses.size(); i-- > 0;) {
+    const Use& use = uses[i];
+    if (!takes_common_factor(use.consumer, use.input)) continue;
+    products.push_back(use.consumer);
+    their_gradients.push_back(entries_.at(use.consumer->id).gradient);
   }
   Expr total = products.empty() ? Expr() : common_factor_gradient(products, their_gradients);
   for (const auto& [consumer, input] : uses) {

@@ -12,8 +12,8 @@ constexpr int64_t kLargestWindowOption = int64_t{1} << 24;
 int64_t extent_of(const WindowAxis& axis) { return (axis.taps - 1) * axis.dilation + 1; }
 
 // One number for each axis of space, each at least `least`.
-Shape per_axis(std::string_view name, const Shape& numbers, const Shape& images, int64_t least = 1) {
-  if (numbers.empty()) return Shape(images.size() - 2, least);
+Shape per_axis(std::string_view name, Shape numbers, const Shape& images, int64_t least = 1) {
+  if (numbers.empty()) numbers.resize(images.size() - 2, least);
   if (numbers.size() != images.size() - 2)
     throw InputError("the {} {} does not fit images of the shape {}; expected {} numbers, one for each axis of space",
                      name, to_string(numbers), to_string(images), images.size() - 2);

@@ -9,14 +9,15 @@ namespace tapdbg {
 namespace {
 
 // It grows during a thread's first steps only.
+thread_local Buffer band_memory;
+thread_local int64_t band_capacity = 0;
+
 float* thread_band(int64_t floats) {
-  thread_local Buffer band;
-  thread_local int64_t capacity = 0;
-  if (floats > capacity) {
-    capacity = floats + floats / 4;
-    band = Buffer(capacity * sizeof(float));
+  if (floats > band_capacity) {
+    band_capacity = floats + floats / 4;
+    band_memory = Buffer(band_capacity * sizeof(float));
   }
-  return reinterpret_cast<float*>(band.data());
+  return reinterpret_cast<float*>(band_memory.data());
 }
 
 }  // namespace

@@ -13,9 +13,9 @@ constexpr std::string_view kSizesSchema = R"({"type":["integer","array"],"items"
 
 Shape sizes_in(const Setting& setting, int64_t rank, int64_t least) {
   constexpr int64_t kLargest = int64_t{1} << 24;
-  if (!setting.is_list()) return Shape(rank, setting.integer(least, kLargest));  // NOLINT(*-braced-init-list)
   Shape sizes;
-  for (const Setting& size : setting.items()) sizes.push_back(size.integer(least, kLargest));
+  for (const Setting& size : setting.one_or_more()) sizes.push_back(size.integer(least, kLargest));
+  if (!setting.is_list()) sizes.resize(rank, int64_t{sizes[0]});
   if (std::ssize(sizes) != rank) setting.reject(fmt::format("a whole number, or a list of {}", rank));
   return sizes;
 }

@@ -38,6 +38,7 @@ class Keeper:
         self.program: Program | None = None
         self.before_writing: list[Callable[[], None]] = []
         self.half_precision = False
+        self.script_has_ended = False
         self._request, self._channel, self._trace = request, channel, trace
         self._last = request.steps[1] if request.steps else None
         self._step_bytes = 0
@@ -59,10 +60,12 @@ class Keeper:
             self._step_bytes = self.program.bytes_per_step()
         if step.number == self._last:
             self.finish("")
+        if self._last is not None or self.script_has_ended:
+            return
         more = f"--steps {step.number + 1}: would capture the next ones"
-        if count == MOST_STEPS and self._last is None:
+        if count == MOST_STEPS:
             self.finish(f"the script was stopped after {MOST_STEPS:,} steps; {more}")
-        if (count + 1) * self._step_bytes > MOST_BYTES and self._last is None:
+        if (count + 1) * self._step_bytes > MOST_BYTES:
             self.finish(f"the script was stopped at 1 GiB of batches; {more}")
 
     def remember(self, step: Step, failed: Round | None) -> None:

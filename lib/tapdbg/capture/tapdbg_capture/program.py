@@ -16,12 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from .numbers import fit, form_of, numbers_of
+from .numbers import fit, form_of, numbers_of, with_numbers
 from .places import Place
 from .steps import Step, values_of, walk
 from .values import Assign, Backward, Event, Kind, Optimize, Shape, Source, Tensor, Value, Variable
 
 SCHEDULED = ("learning_rate", "momentum", "beta_1")  # The options of an optimizer that may change.
+_RESHAPES = re.compile(r"(reshape|broadcast_to)\(\$0, \[[^\[\]]*\]\)")
 _SELECTS = re.compile(r"take\(\$0|\$0\[")
 
 
@@ -222,9 +223,11 @@ class Program:
         pending: list[tuple[Value, Value, Value | None]] = [(ours, theirs, None)]
         while pending:
             ours, theirs, holder = pending.pop()
+            stored = self.is_stored(ours)
+            if not stored and not _alike(ours, theirs):
+                theirs = _with_idle_reshape(ours, theirs, pairs.get(ours))
             if pairs.get(ours) is theirs:
                 continue
-            stored = self.is_stored(ours)
             at_hand = theirs.data is not None and theirs.kind is not Kind.VARIABLE
             if at_hand and ours.kind is not Kind.VARIABLE and not stored and self._can_store(ours):
                 holder = ours
@@ -266,6 +269,17 @@ def _alike(ours: Value, theirs: Value) -> bool:
     if ours.kind is Kind.EXPRESSION:
         return ours.text == theirs.text or form_of(ours.text) == form_of(theirs.text)
     return ours.text == theirs.text and (ours.kind is not Kind.LAYER or ours.owner is theirs.owner)
+
+
+def _with_idle_reshape(ours: Value, theirs: Value, paired: Value | None) -> Value:
+    """With a batch of one, a reshape or a broadcast may change nothing, and so be missing. This puts it back."""
+    if paired is not None:
+        return paired if paired.operands == (theirs,) and _RESHAPES.fullmatch(ours.text) else theirs
+    sizes = numbers_of(ours.text)
+    if not _RESHAPES.fullmatch(ours.text) or theirs.known_shape is None or len(sizes) != theirs.ndim:
+        return theirs
+    text = with_numbers(ours.text, {index: str(size) for index, size in enumerate(theirs.shape) if sizes[index] > 0})
+    return Value(Kind.EXPRESSION, text, [theirs], theirs.shape, theirs.dtype)
 
 
 def _outline(event: Event) -> object:

@@ -108,8 +108,8 @@ def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
             name = writer.folder.text[value]
             yield Comparison(kind, name, value.place, step.seen[value], stride(value), None, 1e-6, is_late)
     changes = [weight for event in writer.updates for weight in event.gradients]
-    for event, seen in zip(writer.updates, step.updates):
-        for weight, after in seen.items():
+    for event, samples in zip(writer.updates, step.updates):
+        for weight, after in samples.items():
             start = event.before[weight]
             if changes.count(weight) == 1 and start in step.data and writer.is_first(start):
                 before = np.asarray(writer.program.to_array(step.data[start])).reshape(-1)[:: stride(start)]

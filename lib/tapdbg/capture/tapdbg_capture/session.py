@@ -106,7 +106,7 @@ class Session:
         self._collect_names()
         if self._round.key is not None or self._round.nonfinite:
             self._end_round(next(clock))
-        self._failed = bool(failure)
+        self._failed, self._keeper.script_has_ended = bool(failure), True
         while rounds := self._rounds.take_step(at_end=True):
             if not failure or self.request.until_nonfinite or self._rounds.is_whole(rounds):
                 self._end_step(rounds)

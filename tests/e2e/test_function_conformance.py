@@ -93,7 +93,7 @@ def test_models_and_layers_may_have_the_names_of_functions(tapdbg, model):
     step = [
         f"mean = {model}(x)",
         "cost = ops.mean(mean)",
-        {"minimize": "cost", "model": model, "optimizer": "sgd"},
+        {"minimize": "cost", "model": model, "optimizer": {"type": "sgd", "learning_rate": 0}},
     ]
     tapdbg.config(data={"train": {"x": "x.npy"}}, models={model: [layer]}, step=step, epochs=1)
     assert tapdbg("train", "--watch", f"both=cost + sum({model}(x))").values("both") == [9]

@@ -46,16 +46,16 @@ np.meshgrid(v, w)[0]; np.meshgrid(v, w, v, indexing='ij')[1]; np.broadcast_to(v,
 np.fliplr(t); np.flipud(t); np.rot90(a); np.rot90(t, 2); np.rot90(t, -1, (2, 0)); np.ravel(t); np.squeeze(q)
 np.squeeze(q, -2); np.expand_dims(a, (0, -1)); np.tril(t, -1); np.triu(a, 1); np.tril(v); np.diag(v, -1); np.diag(a, 1)
 np.diagflat(a[:2, :2], 2); np.trace(t, 1, 1, 2); np.vander(v); np.vander(v, 3, True); np.linspace(v, 2 * v, 3, axis=1)
-np.linspace(w[0], 2, 4, False); np.logspace(0, v / 3, 3); np.geomspace(1, 2 + v * v, 3, axis=-1); np.repeat(a, [2, 0, 1], 0)
-np.average(a, 1, abs(v)); np.average(t, 1, abs(w)); np.average(a, weights=abs(b)); np.corrcoef(a); np.diff(t, 2)
-np.var(a, ddof=1); np.std(t, axis=(0, 2), ddof=1, keepdims=True); np.max(a, 1, initial=0.7); np.prod(a - a[1, 1], 1)
-np.cumprod(a - a[1, 1], 1); np.bincount([2, 0, 2, 5], v); np.percentile(a, [10, 75], 1)
-np.matmul(t, v); np.dot(a, v); np.dot(n, t); np.dot(v, 2); np.inner(t, a); np.vdot(a, b); np.outer(a, w); np.kron(a, v)
-np.kron(m, t); np.cross(m, w); np.cross(a, b, axis=0); np.tensordot(t, a); np.tensordot(t, a, (1, 0))
-np.tensordot(v, w, 0); np.tensordot(t, q, ([2, 0], [-1, 0])); np.einsum('ii', m); np.einsum('...ii->...i', n)
-np.einsum('...ij,...jk', n, a); np.einsum('ba', a); np.einsum('i,ij,j', w, a, v); np.einsum('abcd,bc->dac', q, a)
-np.correlate(v, w); np.correlate(w, v); np.correlate(v, w[:2], 'same'); np.correlate(w[:2], v, 'same')
-np.correlate(v, w, 'full'); np.correlate(w, v, 'same')
+np.linspace(w[0], 2, 4, False); np.logspace(0, v / 3, 3); np.geomspace(1, 2 + v * v, 3, axis=-1)
+np.repeat(a, [2, 0, 1], 0); np.average(a, 1, abs(v)); np.average(t, 1, abs(w)); np.average(a, weights=abs(b))
+np.corrcoef(a); np.diff(t, 2); np.var(a, ddof=1); np.std(t, axis=(0, 2), ddof=1, keepdims=True)
+np.max(a, 1, initial=0.7); np.prod(a - a[1, 1], 1); np.cumprod(a - a[1, 1], 1); np.bincount([2, 0, 2, 5], v)
+np.percentile(a, [10, 75], 1); np.matmul(t, v); np.dot(a, v); np.dot(n, t); np.dot(v, 2); np.inner(t, a); np.vdot(a, b)
+np.outer(a, w); np.kron(a, v); np.kron(m, t); np.cross(m, w); np.cross(a, b, axis=0); np.tensordot(t, a)
+np.tensordot(t, a, (1, 0)); np.tensordot(v, w, 0); np.tensordot(t, q, ([2, 0], [-1, 0])); np.einsum('ii', m)
+np.einsum('...ii->...i', n); np.einsum('...ij,...jk', n, a); np.einsum('ba', a); np.einsum('i,ij,j', w, a, v)
+np.einsum('abcd,bc->dac', q, a); np.correlate(v, w); np.correlate(w, v); np.correlate(v, w[:2], 'same')
+np.correlate(w[:2], v, 'same'); np.correlate(v, w, 'full'); np.correlate(w, v, 'same')
 np.linalg.det(n); np.linalg.inv(n); np.linalg.solve(m, w); np.linalg.solve(n, t); np.linalg.slogdet(n)[1]
 np.linalg.cholesky(a @ a.T); np.linalg.eigvalsh(n); abs(np.linalg.eigh(n)[1]); np.linalg.qr(a.T)[0]; np.linalg.qr(t)[0]
 np.linalg.qr(t)[1]; np.linalg.qr(a.T, 'complete')[1]; np.linalg.svd(t)[1]; abs(np.linalg.svd(a.T, False)[0])
@@ -69,21 +69,22 @@ a if t.ndim == 3 else a[9]; a if v[0] > 0 else b; a[(0, 1)]; a[(0, 1),]; t[0, :,
 EXACT = listed("""
 np.ceil(odd); np.trunc(odd); np.rint(odd); np.round(odd); np.round(a, 2); np.round(100 * a, -1); np.signbit(odd[:-1])
 np.isposinf(odd); np.isneginf(odd); np.nan_to_num(odd, posinf=9, neginf=-9, nan=3); np.heaviside(odd, 0.25)
-np.floor(np.log2(odd)); np.floor(np.log10([1, 10, 100, 1000, 1e4, 1e5, 999])); np.arcsinh(odd); np.arctan(odd); np.cbrt(odd)
-np.hypot(odd, 3); np.logaddexp(odd, odd); np.logaddexp(odd, 0); np.fmax(odd, 0.7); np.fmin(0.7, odd); np.angle(a); np.imag(a)
-np.isclose(odd, odd); np.isclose(odd, odd + 1e-6, equal_nan=True); np.allclose(a, b); np.isreal(a); odd // 0.25; 1 // 0.1
-np.floor_divide(whole, -4); np.gcd(whole, whole[0]); np.lcm(whole, 6); np.bitwise_and(whole, whole[1])
-np.bitwise_or(whole, 6); np.bitwise_xor(whole, whole[0]); np.bitwise_not(whole); np.left_shift(whole, ids)
-np.right_shift(whole, ids); np.equal(ids, 2); np.not_equal(ids, 2); np.less(a, v); np.less_equal(ids, 1); np.greater(a, v)
-np.greater_equal(ids, 1); np.logical_and(ids, v); np.logical_or(ids, 0); np.logical_xor(ids, 1); np.logical_not(ids)
-(3 * a).astype('int32'); ids.astype(bool); np.shape(t); np.ndim(t); np.size(t); len(t); np.zeros((2, 1)); np.ones(3)
-np.full_like(a, 2); np.eye(3, 4, 1); np.identity(2); np.tri(3, 4, -1); np.arange(4); np.arange(1, 0, -0.1); np.arange(3, 1)
-np.linspace(0, 1, 1); np.linspace(0, 1, 5, retstep=True)[1]; np.unravel_index([7, 23], (2, 3, 4))[1]; np.isin(whole, [0, 3])
+np.floor(np.log2(odd)); np.floor(np.log10([1, 10, 100, 1000, 1e4, 1e5, 999])); np.arcsinh(odd); np.arctan(odd)
+np.cbrt(odd); np.hypot(odd, 3); np.logaddexp(odd, odd); np.logaddexp(odd, 0); np.fmax(odd, 0.7); np.fmin(0.7, odd)
+np.angle(a); np.imag(a); np.isclose(odd, odd); np.isclose(odd, odd + 1e-6, equal_nan=True); np.allclose(a, b)
+np.isreal(a); odd // 0.25; 1 // 0.1; np.floor_divide(whole, -4); np.gcd(whole, whole[0]); np.lcm(whole, 6)
+np.bitwise_and(whole, whole[1]); np.bitwise_or(whole, 6); np.bitwise_xor(whole, whole[0]); np.bitwise_not(whole)
+np.left_shift(whole, ids); np.right_shift(whole, ids); np.equal(ids, 2); np.not_equal(ids, 2); np.less(a, v)
+np.less_equal(ids, 1); np.greater(a, v); np.greater_equal(ids, 1); np.logical_and(ids, v); np.logical_or(ids, 0)
+np.logical_xor(ids, 1); np.logical_not(ids); (3 * a).astype('int32'); ids.astype(bool); np.shape(t); np.ndim(t)
+np.size(t); len(t); np.zeros((2, 1)); np.ones(3); np.full_like(a, 2); np.eye(3, 4, 1); np.identity(2); np.tri(3, 4, -1)
+np.arange(4); np.arange(1, 0, -0.1); np.arange(3, 1); np.linspace(0, 1, 1); np.linspace(0, 1, 5, retstep=True)[1]
+np.unravel_index([7, 23], (2, 3, 4))[1]; np.isin(whole, [0, 3])
 np.searchsorted([0, 1, 1, 2, 8], odd); np.searchsorted([0, 1, 1, 2, 8], odd, 'right'); np.digitize(a, [-1, 0, 1])
 np.digitize(ids, [2, 1, 0]); np.bincount(ids, minlength=5); np.histogram(t, 4)[0]; np.histogram(t, 3, (0, 1))[1]
-np.histogram(ids, [0, 1, 2])[0]; np.nanargmax(holes, 1); np.nanargmin(holes); np.nancumsum(holes, 1); np.nancumprod(holes)
-np.median(holes, 0); np.nanquantile(holes, [0.3, 1], 1); np.nanpercentile(holes, 40); np.nanmax(holes[:2], 0)
-np.take(v, np.argpartition(v, 1))[1]
+np.histogram(ids, [0, 1, 2])[0]; np.nanargmax(holes, 1); np.nanargmin(holes); np.nancumsum(holes, 1)
+np.nancumprod(holes); np.median(holes, 0); np.nanquantile(holes, [0.3, 1], 1); np.nanpercentile(holes, 40)
+np.nanmax(holes[:2], 0); np.take(v, np.argpartition(v, 1))[1]
 np.bartlett(5); np.hamming(4); np.hanning(1); np.blackman(6); np.kaiser(5, 4); np.linalg.slogdet(n)[0]
 np.linalg.matrix_rank(np.outer(ids, ids)); np.linalg.matrix_rank(t); np.linalg.qr(a.T, 'complete')[0]
 abs(np.linalg.svd(a)[2]); np.linalg.pinv(np.outer(ids, ids)); np.linalg.det(np.ones((2, 2))); np.pi * np.e
@@ -103,19 +104,32 @@ def random_calls(draw):
         return f"keepdims={draw.random() < 0.5}"
 
     for _ in range(3):
-        for name in "sum mean max min amax amin prod ptp median any all count_nonzero".split():
+        for name in [
+            "sum",
+            "mean",
+            "max",
+            "min",
+            "amax",
+            "amin",
+            "prod",
+            "ptp",
+            "median",
+            "any",
+            "all",
+            "count_nonzero",
+        ]:
             x, rank = tensor()
             yield f"np.{name}({x}, axis={axes(rank)}, {keep()})"
-        for name in "nansum nanprod nanmean nanvar nanstd nanmax nanmin nanmedian".split():
+        for name in ["nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin", "nanmedian"]:
             yield f"np.{name}(holes, axis={axes(2)}, {keep()})"
-        for name in "argmax argmin cumsum cumprod sort argsort".split():
+        for name in ["argmax", "argmin", "cumsum", "cumprod", "sort", "argsort"]:
             x, rank = tensor()
             yield f"np.{name}({x}, axis={axes(rank, False)}{', ' + keep() if 'argm' in name else ''})"
-        for method in "linear lower higher nearest midpoint".split():
+        for method in ["linear", "lower", "higher", "nearest", "midpoint"]:
             x, rank = tensor()
             q = draw.choice([0, 0.37, 1, [0.21, 0.83]])
             yield f"np.quantile({x}, {q}, axis={axes(rank)}, method='{method}', {keep()})"
-        for mode in "constant reflect symmetric edge wrap".split():
+        for mode in ["constant", "reflect", "symmetric", "edge", "wrap"]:
             widths = draw.choice([1, (2, 0), [(draw.randint(0, 5), draw.randint(0, 3)) for _ in range(2)]])
             yield f"np.pad(a, {widths}, '{mode}'{', constant_values=2' * (mode == 'constant')})"
         x, rank = tensor()

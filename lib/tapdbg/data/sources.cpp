@@ -120,8 +120,8 @@ Split Sources::scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory
   return split;
 }
 
-Split Sources::scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool lenient) const {
-  const auto files = std::make_shared<TableFiles>(paths, spec_, schema_, lenient);
+Split Sources::scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool for_probe) const {
+  const auto files = std::make_shared<TableFiles>(paths, spec_, schema_, for_probe);
   Split split = scan(files, memory);
   split.encoding = table_encoding_;
   split.encoding.keep_first(files->format().fields.size());
@@ -166,7 +166,7 @@ Split Sources::scan_validation(const Split& training) const {
   const Scan& held = *training.scan;
   const uint64_t memory =
       held.stored() != nullptr ? spec_.memory - held.rows() * bytes_per_row(held.files().format()) : spec_.memory / 2;
-  Split split = schema_ ? scan_tables(expand_globs(files.files, files.key), memory, /*lenient=*/false)
+  Split split = schema_ ? scan_tables(expand_globs(files.files, files.key), memory, /*for_probe=*/false)
                         : scan_arrays(arrays, memory);
   if (spec_.window) make_windows(split, *spec_.window);
   require_same_samples(split, training, FieldKind::target, files.key);
@@ -193,7 +193,7 @@ Split Sources::scan_to_probe(const std::string& pattern, const Split& training) 
       if (shape.empty() && element_count(fields[i].shape) == 1) shape = fields[i].shape;
     }
   } else if (schema_) {
-    split = scan_tables(paths, spec_.memory / 2, /*lenient=*/true);
+    split = scan_tables(paths, spec_.memory / 2, /*for_probe=*/true);
   } else {  // A table stands in for arrays, and all its columns are the input.
     split = scan(std::make_shared<TableFiles>(paths, spec_, nullptr, true), spec_.memory / 2);
     const int64_t width = split.scan->files().format().fields[0].width;

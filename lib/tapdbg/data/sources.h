@@ -23,7 +23,7 @@ class Sources {
  private:
   Split scan(std::shared_ptr<RowFiles> files, uint64_t memory) const;
   Split scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory) const;
-  Split scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool lenient) const;
+  Split scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool for_probe) const;
 
   DataSpec spec_;
   uint64_t seed_;

@@ -131,9 +131,9 @@ CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::
 }
 
 // A later file's header is known by the first one's names.
-std::vector<std::string> header_names(const TableSchema& schema, bool lenient) {
+std::vector<std::string> header_names(const TableSchema& schema, bool for_probe) {
   std::vector<std::string> names;
-  for (size_t i = 0; i < schema.features + (lenient ? 0 : schema.targets) && !schema.layout.names.empty(); ++i)
+  for (size_t i = 0; i < schema.features + (for_probe ? 0 : schema.targets) && !schema.layout.names.empty(); ++i)
     names.push_back(schema.layout.names[schema.columns[i].position]);
   return names;
 }
@@ -162,14 +162,14 @@ std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths
 }  // namespace
 
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
-                       bool lenient)
+                       bool for_probe)
     : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
   bool warned = false;  // Files of one glob are mostly alike.
   for (const std::string& path : paths) {
-    CsvSurvey survey = survey_with_names(path, spec, schema_ ? header_names(*schema_, lenient) : names_in(spec));
+    CsvSurvey survey = survey_with_names(path, spec, schema_ ? header_names(*schema_, for_probe) : names_in(spec));
     if (survey.warning && !std::exchange(warned, true)) log_warning(*survey.warning);
     if (!schema_) schema_ = settle_schema(paths, spec, survey);
-    std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), lenient);
+    std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), for_probe);
     const NumberStyle style = number_style(survey, positions, spec.decimal);
     const TableFile earlier = files_.empty() ? TableFile() : files_.back();
     if (earlier.positions && earlier.positions->size() != positions.size())

@@ -21,9 +21,9 @@ struct TableFile {
 // Rows from CSV and TSV files. Reading them fills the schema's vocabularies, until those are closed.
 class TableFiles final : public RowFiles {
  public:
-  // Without a schema, the first file settles it. For `lenient`, see TableSchema::positions_in.
+  // Without a schema, the first file settles it. For `for_probe`, see TableSchema::positions_in.
   TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
-             bool lenient);
+             bool for_probe);
 
   const std::shared_ptr<TableSchema>& schema() const { return schema_; }
   const std::vector<TableFile>& files() const { return files_; }

@@ -175,13 +175,13 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
 }
 
 std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std::string& other_file,
-                                              bool lenient) const {
+                                              bool for_probe) const {
   std::vector<size_t> positions;
   positions.reserve(columns.size());
   if (other.names.empty() || layout.names.empty() || other.names == layout.names) {
     for (const Column& column : columns) positions.push_back(column.position);
     if (other.columns == layout.columns) return positions;
-    if (!lenient || other.columns != features)
+    if (!for_probe || other.columns != features)
       throw InputError("{}:{}: found {} columns, and {} has {}; without a header in both, they must be the same",
                        other_file, other.first_line, other.columns, file, layout.columns);
     positions.resize(features);
@@ -194,7 +194,7 @@ std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std:
   for (const Column& column : columns) {
     const std::string& name = layout.names[column.position];
     const auto position = index.find(name);
-    if (!position && positions.size() >= features + (lenient ? 0 : targets)) {
+    if (!position && positions.size() >= features + (for_probe ? 0 : targets)) {
       positions.resize(positions.size() >= features + targets ? features + targets : features);
       break;
     }
@@ -205,7 +205,7 @@ std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std:
     unclaimed[*position] = false;
   }
   const size_t spare = std::find(unclaimed.begin(), unclaimed.end(), true) - unclaimed.begin();
-  if (spare < other.columns && takes_every_column && !lenient)
+  if (spare < other.columns && takes_every_column && !for_probe)
     throw InputError("{}: is not in {}; list the columns to use in data.features",
                      place_in_table(other_file, other.first_line - 1, other.name_of(spare)), file);
   return positions;

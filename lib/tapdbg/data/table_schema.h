@@ -29,9 +29,9 @@ struct TableSchema {
 
   TableSchema(const DataSpec& spec, const CsvSurvey& first, std::string first_file);
 
-  // Where another file has the columns. It may lack the sample weights. Rows that are only looked at (`lenient`) may
+  // Where another file has the columns. It may lack the sample weights. Rows for a probe may
   // come without the targets too, and with columns to spare.
-  std::vector<size_t> positions_in(const CsvLayout& other, const std::string& other_file, bool lenient) const;
+  std::vector<size_t> positions_in(const CsvLayout& other, const std::string& other_file, bool for_probe) const;
 
   std::string file;
   CsvLayout layout;

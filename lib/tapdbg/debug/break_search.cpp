@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tapdbg/debug/gauge.h"
+#include "tapdbg/debug/query_reader.h"
 
 namespace tapdbg {
 namespace {

@@ -19,14 +19,14 @@ void Console::answer(std::string_view lines) { closed_ = closed_ || !file_.write
 
 void Console::remark(std::string_view line) { for_people_ ? answer(screen().safe(line) + "\n") : log_note(line); }
 
-size_t Console::show(const Gauge& gauge, Trainer& trainer, const Moment& moment) {
+size_t Console::show(const QueryReader& reader, Trainer& trainer, const Moment& moment) {
   size_t shown = 0;
-  for (size_t i = 0; i < gauge.queries().size(); ++i) {
-    const TensorView* value = gauge.value(i);
+  for (size_t i = 0; i < reader.queries().size(); ++i) {
+    const TensorView* value = reader.value(i);
     if (value == nullptr) continue;
-    TensorEvent event{moment, gauge.queries()[i].label, *value, parts_, compute_stats(*value, &trainer.pool())};
-    if (for_people_ && may_hold_class_ids(gauge.queries()[i]))
-      event.class_names = class_names_of(gauge.queries()[i], trainer, *build_at(trainer, moment));
+    TensorEvent event{moment, reader.queries()[i].label, *value, parts_, compute_stats(*value, &trainer.pool())};
+    if (for_people_ && may_hold_class_ids(reader.queries()[i]))
+      event.class_names = class_names_of(reader.queries()[i], trainer, *build_at(trainer, moment));
     sink_->write(event);
     ++shown;
   }

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "tapdbg/base/file.h"
-#include "tapdbg/debug/gauge.h"
+#include "tapdbg/debug/query_reader.h"
 #include "tapdbg/terminal/screen.h"
 
 namespace tapdbg {
@@ -24,8 +24,8 @@ class Console {
   void answer(std::string_view lines);
   // One line that is no record. It goes to standard error unless the answers are for people.
   void remark(std::string_view line);
-  // Each value that the gauge has. Returns how many that is.
-  size_t show(const Gauge& gauge, Trainer& trainer, const Moment& moment);
+  // Prints each value that the reader has, and returns their number.
+  size_t show(const QueryReader& reader, Trainer& trainer, const Moment& moment);
   void show(const Stop& stop);
 
  private:

@@ -12,7 +12,7 @@
 namespace tapdbg {
 namespace {
 
-// Fingers that know the shell put quotes around a pattern.
+// Users put quotes around a pattern out of habit from the shell.
 std::string unquoted(std::string_view text) {
   const bool quoted =
       text.size() > 1 && (text[0] == '\'' || text[0] == '"') && text.find(text[0], 1) == text.size() - 1;

@@ -120,13 +120,13 @@ void Session::fork(std::string_view assignment) {
   arrive(now_.step);
 }
 
-std::unique_ptr<Gauge> Session::read(const std::string& text, const std::string& where) const {
-  auto gauge = std::make_unique<Gauge>(run(), Query::resolve(text, where, *build_at(run().trainer(), now_)));
-  gauge->read(now_);
-  return gauge;
+std::unique_ptr<QueryReader> Session::read(const std::string& text, const std::string& where) const {
+  auto reader = std::make_unique<QueryReader>(run(), Query::resolve(text, where, *build_at(run().trainer(), now_)));
+  reader->read(now_);
+  return reader;
 }
 
-const Gauge* Session::read_watches() {
+const QueryReader* Session::read_watches() {
   if (!watches_ || &watches_->run() != &run()) {
     const std::vector<std::string> texts = texts_of(Mark::Kind::watch);
     if (texts.empty()) return nullptr;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tapdbg/debug/break_search.h"
-#include "tapdbg/debug/gauge.h"
+#include "tapdbg/debug/query_reader.h"
 
 namespace tapdbg {
 
@@ -39,8 +39,8 @@ class Session {
   void fork(std::string_view assignment);
 
   // A name, an expression or a pattern, read at the current moment.
-  std::unique_ptr<Gauge> read(const std::string& text, const std::string& where) const;
-  const Gauge* read_watches();  // Null if there are none.
+  std::unique_ptr<QueryReader> read(const std::string& text, const std::string& where) const;
+  const QueryReader* read_watches();  // Null if there are none.
 
   const std::vector<Mark>& marks() const { return marks_; }
   // Refuses a mark that would fail at some step.
@@ -61,7 +61,7 @@ class Session {
   std::vector<Mark> marks_;
   int64_t marks_made_ = 0;
   std::optional<BreakSearch> search_;  // These two are kept for the sake of their history.
-  std::optional<Gauge> watches_;
+  std::optional<QueryReader> watches_;
 };
 
 }  // namespace tapdbg

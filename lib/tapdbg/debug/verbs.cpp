@@ -28,7 +28,7 @@ std::string place_text(const Session& session) {
 }
 
 void show_watches(Debugger& debugger) {
-  if (const Gauge* watches = debugger.session.read_watches())
+  if (const QueryReader* watches = debugger.session.read_watches())
     debugger.console.show(*watches, debugger.session.run().trainer(), debugger.session.now());
 }
 
@@ -156,10 +156,10 @@ void do_save(Debugger& debugger, const std::string& argument) {
   refuse_overwriting(path, debugger.inputs);
   refuse_overwriting(path, debugger.session.run().files());
   require_writable(path);
-  const std::unique_ptr<Gauge> gauge = debugger.session.read(text, "save");
-  const size_t count = gauge->queries().size();
+  const std::unique_ptr<QueryReader> reader = debugger.session.read(text, "save");
+  const size_t count = reader->queries().size();
   if (count > 1 && may_be_pattern(text)) throw InputError("'{}' fits {} names, and a file holds one", text, count);
-  const TensorView* value = gauge->value(count - 1);
+  const TensorView* value = reader->value(count - 1);
   if (value == nullptr) refuse_means(debugger.session, text);
   replace_file(path, encode_npy(*value));
   debugger.console.remark(fmt::format("saved {} {} to {}", to_string(value->dtype), to_string(value->shape), path));

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "tapdbg/base/interrupt.h"
-#include "tapdbg/debug/gauge.h"
 #include "tapdbg/debug/node_names.h"
+#include "tapdbg/debug/query_reader.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/watch/sample_finder.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tapdbg/doctor/proof.h"
 #include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/significance.h"
 
 namespace tapdbg {
 namespace {
@@ -26,28 +26,28 @@ const Trial* check(const Config& config, const Remedy& remedy, TrialRunner& runn
 // Leaves each remedy out in turn, the least likely first. A cause that helped by itself stays, even if a later remedy
 // makes up for it.
 Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& runner) {
-  std::ranges::stable_sort(cure.treatments, std::greater(), [](const Treatment& one) { return one.cause.weight; });
+  std::ranges::stable_sort(cure.remedies, std::greater(), [](const TriedRemedy& one) { return one.cause.weight; });
   const double best = merit(*cure.trial);
   const double missed = std::max(kLeastGain, standard_error(*cure.trial));
-  for (auto i = std::ssize(cure.treatments) - 1; i >= 0 && !cure.treatments[i].cause.is_definite(); --i) {
+  for (auto i = std::ssize(cure.remedies) - 1; i >= 0 && !cure.remedies[i].cause.is_definite(); --i) {
     Cure rest = cure;
-    rest.treatments.erase(rest.treatments.begin() + i);
+    rest.remedies.erase(rest.remedies.begin() + i);
     rest.trial = check(config, rest.remedy(), runner);
     if (rest.trial == nullptr) continue;
-    Treatment& treatment = cure.treatments[i];
+    TriedRemedy& attempt = cure.remedies[i];
     const double loss = best - merit(*rest.trial);
-    const bool helped = treatment.cause.weight >= kCause && treatment.gain >= kWorthReporting;
+    const bool helped = attempt.cause.weight >= kCause && attempt.gain >= kGainWorthReporting;
     if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
-      treatment.gain = std::max(treatment.gain, loss);
+      attempt.gain = std::max(attempt.gain, loss);
     else
       cure = std::move(rest);
   }
   return cure;
 }
 
-// Among treatments that did much, the more specific cause is the likelier.
-double likelihood(const Treatment& treatment) {
-  return treatment.cause.is_definite() ? kDefiniteFault : treatment.cause.weight * std::min(treatment.gain, 0.3);
+// Among remedies that did much, the more specific cause is the likelier.
+double likelihood(const TriedRemedy& attempt) {
+  return attempt.cause.is_definite() ? kDefiniteFault : attempt.cause.weight * std::min(attempt.gain, 0.3);
 }
 
 // The evidence as that trial shows it, if it does.
@@ -57,21 +57,21 @@ Hypothesis seen_in(const Trial& trial, const Hypothesis& cause) {
   return cause;
 }
 
-// Tries the treatments again in the order in which they are told, so that each starts where the one before ended.
-std::vector<Finding> findings_of(std::vector<Treatment> treatments, const Trial& first, TrialRunner& runner) {
-  std::ranges::stable_sort(treatments, std::greater(), likelihood);
+// Tries the remedies again in the order in which they are told, so that each starts where the one before ended.
+std::vector<Finding> findings_of(std::vector<TriedRemedy> remedies, const Trial& first, TrialRunner& runner) {
+  std::ranges::stable_sort(remedies, std::greater(), likelihood);
   std::vector<Finding> findings;
   Remedy so_far;
   const Trial* before = &first;
-  for (Treatment& treatment : treatments) {
-    so_far = joined(so_far, treatment.remedy);
+  for (TriedRemedy& attempt : remedies) {
+    so_far = joined(so_far, attempt.remedy);
     const Trial* after = check(first.spec.config, so_far, runner);
     if (before != nullptr && after != nullptr) {
-      treatment.before = before;
-      treatment.after = after;
+      attempt.before = before;
+      attempt.after = after;
     }
-    findings.push_back({seen_in(*treatment.before, treatment.cause), treatment.remedy, outcome_of(*treatment.before),
-                        outcome_of(*treatment.after)});
+    findings.push_back({seen_in(*attempt.before, attempt.cause), attempt.remedy, outcome_of(*attempt.before),
+                        outcome_of(*attempt.after)});
     before = after;
   }
   return findings;
@@ -92,10 +92,9 @@ std::optional<Hypothesis> uncured_fault(const Trial& trial) {
 Diagnosis diagnose(const Config& config, TrialRunner& runner) {
   const Trial& first = runner.run_first(config);
   const std::vector<Cure> stages = search_for_cure(first, runner);
-  const Cure& proven = last_proven(stages, runner);
+  const Cure& proven = last_significant_stage(stages, runner);
   const Cure cure = proven.trial->refusal ? stages[0] : without_unneeded_remedies(proven, config, runner);
-  Diagnosis diagnosis{with_remedy(config, cure.remedy()), outcome_of(first),
-                      findings_of(cure.treatments, first, runner)};
+  Diagnosis diagnosis{with_remedy(config, cure.remedy()), outcome_of(first), findings_of(cure.remedies, first, runner)};
   if (const std::optional<Hypothesis> left = uncured_fault(*cure.trial)) diagnosis.findings.push_back({*left});
   return diagnosis;
 }

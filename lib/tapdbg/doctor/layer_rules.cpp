@@ -197,7 +197,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   double share = 0.5;
   for (const UnitVitals& units : trial.vitals.units) {
     if (units.can_die != can_die || units.stuck.empty() || trial.vitals.steps < 4) continue;
-    // A sure answer saturates an output, and a memory a recurrent state.
+    // Saturation is normal in an output that is confident, and in a recurrent state that holds a value.
     if (const LayerOutline& layer = trial.outline.layers[units.layer]; !can_die && (!layer.hidden || layer.recurrent))
       continue;
     const double lasting = std::ranges::min(std::span(units.stuck).last(std::min(kWindows, units.stuck.size())));

@@ -174,9 +174,9 @@ void Outline::look_at_output(const RunSpec& spec, const Data& data, size_t numbe
     head_first_ = ends->first;
     head_size_ = ends->second + 1 - ends->first;
   }
-  for (const Score* score : spec.step.all<Score>()) {
-    const auto own = std::ranges::find(score->losses, output, &OutputLoss::output);
-    if (own == score->losses.end()) continue;
+  for (const TotalLoss* total_loss : spec.step.all<TotalLoss>()) {
+    const auto own = std::ranges::find(total_loss->losses, output, &OutputLoss::output);
+    if (own == total_loss->losses.end()) continue;
     loss_key = own->key;
     const Loss* builtin = std::get_if<Loss>(&own->terms);
     if (builtin == nullptr) continue;

@@ -29,7 +29,7 @@ Hypotheses misfit(const Trial& trial, double weight, const std::string& key, std
                                          : trial.outline.last_activation()->output,
            std::move(evidence),
            in_targets ? trial.outline.y_true : trial.outline.y_pred,
-           {fitted_output(trial, key)}}};
+           {switch_to_suitable_head(trial, key)}}};
 }
 
 std::string activation_key(const Outline& outline) { return outline.last_activation()->key + ".activation"; }
@@ -43,7 +43,7 @@ std::string describe_targets(const DataSurvey& survey) {
 
 Hypotheses output_width(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
   const int64_t units = outline.output_layer()->units;
-  const int64_t wanted = fitting_output(trial).units;
+  const int64_t wanted = suitable_head(trial).units;
   bool fits = units == wanted || (outline.loss.empty() && !trial.refusal);
   if (survey.goal == Goal::classes && !survey.one_hot)
     fits = fits || (wants_classes(outline) && units >= survey.class_count()) ||
@@ -72,7 +72,7 @@ Hypotheses label_range(const Trial& trial, const Outline& outline, const DataSur
 }
 
 Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
-  if (outline.loss.empty() || outline.loss == fitting_output(trial).loss) return {};
+  if (outline.loss.empty() || outline.loss == suitable_head(trial).loss) return {};
   const Spread& targets = survey.train.targets;
   const bool binary = outline.labels == Loss::Labels::binary;
   const bool ids_against_columns =
@@ -96,7 +96,7 @@ Hypotheses custom_loss(const Trial& trial, const Outline& outline, const DataSur
            fmt::format("the loss went from {:.3g} to {:.3g}, and {} is still {:.3g}", loss.first, loss.last(),
                        trial.vitals.train->metric, trial.vitals.train->value),
            "loss",
-           {{outline.loss_key + "=" + fitting_output(trial).loss}}}};
+           {{outline.loss_key + "=" + suitable_head(trial).loss}}}};
 }
 
 Hypotheses logits_as_probabilities(const Trial& trial, const Outline& outline, const DataSurvey&) {
@@ -165,14 +165,14 @@ Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSu
 
 Hypotheses output_activation(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
   const std::string& activation = outline.last_activation()->activation;
-  const FittingOutput fit = fitting_output(trial);
-  if (outline.loss.empty() || activation == fit.activation || (outline.from_logits && activation == "linear"))
+  const SuitableHead head = suitable_head(trial);
+  if (outline.loss.empty() || activation == head.activation || (outline.from_logits && activation == "linear"))
     return {};
   // A relu that starts below 0 stays there.
   const double weight = activation == "relu" ? kStrongCause : outline.uses_crossentropy() ? kCause : kLikely;
   return misfit(
       trial, weight, activation_key(outline),
-      fmt::format("the output is {}, but {} call for {}", activation, describe_targets(survey), fit.activation));
+      fmt::format("the output is {}, but {} call for {}", activation, describe_targets(survey), head.activation));
 }
 
 Hypotheses output_dropout(const Trial&, const Outline& outline, const DataSurvey&) {

@@ -83,7 +83,7 @@ Remedy standardized_targets(const Trial& trial) {
       trial, fmt::format("{0} = ({0} - {1}) / {2}", trial.outline.y_true, number_list(centres), number_list(widths)))};
 }
 
-FittingOutput fitting_output(const Trial& trial) {
+SuitableHead suitable_head(const Trial& trial) {
   const DataSurvey& survey = *trial.survey;
   const Outline& outline = trial.outline;
   int64_t columns = survey.train.y.shape.empty() ? 1 : survey.train.y.shape.back();
@@ -121,20 +121,20 @@ Remedy renumbered_labels(const Trial& trial) {
   return {preprocess_with(trial, name + " = " + join(passed, " + "))};
 }
 
-Remedy fitted_output(const Trial& trial, const std::string& first_key) {
+Remedy switch_to_suitable_head(const Trial& trial, const std::string& first_key) {
   const Outline& outline = trial.outline;
   if (outline.output_layer() == nullptr || trial.survey->goal == Goal::unknown) return {};
-  const FittingOutput fit = fitting_output(trial);
-  const bool keeps_loss = fit.loss == outline.loss || outline.loss.empty();
+  const SuitableHead head = suitable_head(trial);
+  const bool keeps_loss = head.loss == outline.loss || outline.loss.empty();
   Remedy remedy;
-  if (outline.output_layer()->units != fit.units)
-    remedy.push_back(fmt::format("{}={}", outline.output_layer()->width_key(), fit.units));
+  if (outline.output_layer()->units != head.units)
+    remedy.push_back(fmt::format("{}={}", outline.output_layer()->width_key(), head.units));
   for (const LayerOutline& layer : outline.head()) {
     const bool activates = &layer == outline.last_activation() && !(keeps_loss && outline.from_logits);
-    const std::string wanted = activates ? fit.activation : "linear";
+    const std::string wanted = activates ? head.activation : "linear";
     if (layer.activation != wanted) std::ranges::copy(with_activation(layer, wanted), std::back_inserter(remedy));
   }
-  if (!keeps_loss) remedy.push_back(outline.loss_key + "=" + fit.loss);
+  if (!keeps_loss) remedy.push_back(outline.loss_key + "=" + head.loss);
   if (const auto& forms = trial.spec.data->labels; !keeps_loss && forms.of(outline.target.key))
     remedy.push_back(keyed("data.labels", forms.all ? "" : outline.target.key) + "=null");
   return with_key_first(first_key, joined(remedy, renumbered_labels(trial)));

@@ -21,14 +21,14 @@ std::string normalized_input(const Trial& trial, std::string_view how);
 Remedy standardized_targets(const Trial& trial);
 
 // What the targets call for at the end of a plain model.
-struct FittingOutput {
+struct SuitableHead {
   int64_t units;
   std::string activation;
   std::string loss;
 };
-FittingOutput fitting_output(const Trial& trial);
-// All that it takes to get there, with the change to `first_key` in front.
-Remedy fitted_output(const Trial& trial, const std::string& first_key);
+SuitableHead suitable_head(const Trial& trial);
+// The changes that give the model that head, with the change to `first_key` in front.
+Remedy switch_to_suitable_head(const Trial& trial, const std::string& first_key);
 Remedy renumbered_labels(const Trial& trial);
 
 // Sets an option in each of the layers that `wanted` picks.

@@ -48,7 +48,7 @@ std::vector<DoctorRule> run_rules();
 // What every rule makes of a trial, the weightiest first.
 Hypotheses hypotheses_about(const Trial& trial);
 
-inline constexpr std::string_view kLeakRule = "target-leak";  // The only one that a good score does not clear.
+inline constexpr std::string_view kLeakRule = "target-leak";  // The only rule that applies to a run that scores well.
 
 // Levels of skill.
 inline constexpr double kUselessSkill = 0.1;

@@ -16,7 +16,7 @@ constexpr int kMostUnprovenRounds = 3;
 constexpr double kAssumedGain = 0.03;
 constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
 
-// An ordinary model counts even without a grade: its output just does not fit its targets.
+// A plain model whose output does not fit its targets has no grade, but is still judged as a predictor.
 bool makes_predictions(const Trial& trial) {
   return trial.skill() || (!trial.outline.loss.empty() && trial.survey->goal != Goal::unknown &&
                            trial.outline.output_layer() != nullptr);
@@ -33,9 +33,7 @@ double search_score(const Trial& trial) {
 }
 
 // Between two runs that are of no use, a gain is chance.
-bool helps(const Treatment& treatment) {
-  return treatment.gain >= kLeastGain && merit(*treatment.after) >= kUselessSkill;
-}
+bool helps(const TriedRemedy& attempt) { return attempt.gain >= kLeastGain && merit(*attempt.after) >= kUselessSkill; }
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -68,15 +66,15 @@ class CureSearch {
       Hypotheses suspects = hypotheses_about(*current_);
       for (const Hypothesis& suspect : suspects)
         log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
-      // Once something else was wrong, there is no false alarm to fear, and the bar is higher.
+      // A run that had one fault is known to be unhealthy, so the search goes on to a higher skill.
       const bool has_other_fault =
-          std::ranges::any_of(taken_, [](const Treatment& one) { return one.cause.rule != kLeakRule; });
+          std::ranges::any_of(taken_, [](const TriedRemedy& one) { return one.cause.rule != kLeakRule; });
       const double bar = has_other_fault ? kFullSkill : kGoodSkill;
       if (merit(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
             return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;
           }))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
-      std::optional<Treatment> next = fix_definite_fault(suspects);
+      std::optional<TriedRemedy> next = fix_definite_fault(suspects);
       if (!next && !current_->refusal)
         next = best_of(suspects, unproven < kMostUnprovenRounds && merit(*current_) < kGoodSkill);
       if (!next) break;
@@ -91,8 +89,8 @@ class CureSearch {
   static std::string site(const Hypothesis& suspect) { return fmt::format("{} {}", suspect.rule, suspect.key); }
 
   // Those that could be run.
-  std::vector<Treatment> try_out(std::span<const Hypothesis> suspects) {
-    std::vector<Treatment> tried;
+  std::vector<TriedRemedy> try_out(std::span<const Hypothesis> suspects) {
+    std::vector<TriedRemedy> tried;
     std::vector<Remedy> remedies;
     for (const Hypothesis& suspect : suspects)
       for (const Remedy& remedy : suspect.remedies) tried.push_back({suspect, remedies.emplace_back(remedy), current_});
@@ -103,20 +101,20 @@ class CureSearch {
       tried[i].gain = merit(*trials[i]) - merit(*current_);
       log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), merit(*trials[i])));
     }
-    std::erase_if(tried, [](const Treatment& treatment) { return treatment.after == nullptr; });
+    std::erase_if(tried, [](const TriedRemedy& attempt) { return attempt.after == nullptr; });
     return tried;
   }
 
   // A remedy for a definite fault need not raise the score; it must make the fault go away.
-  std::optional<Treatment> fix_definite_fault(const Hypotheses& suspects) {
+  std::optional<TriedRemedy> fix_definite_fault(const Hypotheses& suspects) {
     for (const Hypothesis& suspect : suspects) {
       if (!suspect.is_definite() || sites_.contains(site(suspect))) continue;
-      std::optional<Treatment> best;
-      for (const Treatment& treatment : try_out({&suspect, 1})) {
+      std::optional<TriedRemedy> best;
+      for (const TriedRemedy& attempt : try_out({&suspect, 1})) {
         const auto same = [&](const Hypothesis& left) { return left.is_definite() && site(left) == site(suspect); };
-        if (std::ranges::any_of(hypotheses_about(*treatment.after), same)) continue;
-        if (treatment.after->refusal && !current_->refusal) continue;
-        if (!best || search_score(*treatment.after) > search_score(*best->after) + kLeastGain) best = treatment;
+        if (std::ranges::any_of(hypotheses_about(*attempt.after), same)) continue;
+        if (attempt.after->refusal && !current_->refusal) continue;
+        if (!best || search_score(*attempt.after) > search_score(*best->after) + kLeastGain) best = attempt;
       }
       if (best) return best;
     }
@@ -124,8 +122,8 @@ class CureSearch {
   }
 
   // The weightiest go first, in waves, until the rest could hardly win.
-  std::optional<Treatment> best_of(std::span<const Hypothesis> suspects, bool may_be_unproven) {
-    std::optional<Treatment> best;
+  std::optional<TriedRemedy> best_of(std::span<const Hypothesis> suspects, bool may_be_unproven) {
+    std::optional<TriedRemedy> best;
     double best_score = 0;
     const double now = search_score(*current_);
     while (!suspects.empty() &&
@@ -133,12 +131,12 @@ class CureSearch {
       size_t count = 0;
       for (size_t trials = 0; count < suspects.size() && trials < kTrialsInWave; ++count)
         trials += suspects[count].remedies.size();
-      for (const Treatment& treatment : try_out(suspects.first(count))) {
-        if (treatment.cause.is_definite() || treatment.after == current_ || treatment.after->refusal) continue;
-        if (!helps(treatment) && (!may_be_unproven || sites_.contains(site(treatment.cause)))) continue;
-        const double score = treatment.cause.weight * (search_score(*treatment.after) - now + kAssumedGain);
+      for (const TriedRemedy& attempt : try_out(suspects.first(count))) {
+        if (attempt.cause.is_definite() || attempt.after == current_ || attempt.after->refusal) continue;
+        if (!helps(attempt) && (!may_be_unproven || sites_.contains(site(attempt.cause)))) continue;
+        const double score = attempt.cause.weight * (search_score(*attempt.after) - now + kAssumedGain);
         if (score <= best_score * 1.02) continue;
-        best = treatment;
+        best = attempt;
         best_score = score;
       }
       suspects = suspects.subspan(count);
@@ -146,8 +144,8 @@ class CureSearch {
     return best;
   }
 
-  // A second change to a key is more of the same treatment.
-  void take(Treatment next) {
+  // A remedy that touches a key of an earlier one is merged with that one.
+  void take(TriedRemedy next) {
     log_detail(fmt::format("taking {}", join(next.remedy, " ")));
     current_ = next.after;
     sites_.insert(site(next.cause));
@@ -165,7 +163,7 @@ class CureSearch {
 
   TrialRunner& runner_;
   const Trial* current_;
-  std::vector<Treatment> taken_;
+  std::vector<TriedRemedy> taken_;
   std::set<std::string> sites_;
 };
 
@@ -173,7 +171,7 @@ class CureSearch {
 
 Remedy Cure::remedy() const {
   Remedy all;
-  for (const Treatment& treatment : treatments) all = joined(all, treatment.remedy);
+  for (const TriedRemedy& attempt : remedies) all = joined(all, attempt.remedy);
   return all;
 }
 

@@ -6,8 +6,8 @@
 
 namespace tapdbg {
 
-// A remedy that the search took.
-struct Treatment {
+// A remedy, and the trials without it and with it.
+struct TriedRemedy {
   Hypothesis cause;
   Remedy remedy;
   const Trial* before;
@@ -15,21 +15,21 @@ struct Treatment {
   double gain = 0;  // In merit.
 };
 
-// Treatments, and the run with all of them. No two touch the same key, so they may be applied in any order.
+// Remedies, and the run with all of them. No two touch the same key, so they may be applied in any order.
 struct Cure {
-  std::vector<Treatment> treatments;
+  std::vector<TriedRemedy> remedies;
   const Trial* trial;
 
   Remedy remedy() const;
 };
 
-// From 0 for a run that is no use to 1 for a perfect one: its skill; or, if it has no predictions to grade, how free it
-// is of conclusive signs.
+// A trial's score, from 0 for a useless run to 1 for a perfect one. It is the skill of its predictions. A run that has
+// none to grade, such as a GAN's, scores 1 unless a rule finds conclusive evidence of a fault.
 double merit(const Trial& trial);
-inline constexpr double kLeastGain = 0.02;  // That counts as one.
+inline constexpr double kLeastGain = 0.02;  // A smaller gain in merit counts as none.
 
 // Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has
-// no treatment, and is the only one for a model that does its job.
+// no remedy, and is the only one for a model that does its job.
 std::vector<Cure> search_for_cure(const Trial& first, TrialRunner& runner);
 
 }  // namespace tapdbg

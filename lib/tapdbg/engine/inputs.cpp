@@ -74,7 +74,7 @@ void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
   // A constant column is divided by 1.
   const auto standard = [](const Spread& s) { return std::pair(s.mean, s.max > s.min ? std::sqrt(s.variance) : 1); };
   const auto minmax = [](const Spread& s) { return std::pair(s.min, s.max > s.min ? s.max - s.min : 1); };
-  step.fits.push_back({x, features, centre, width, kind == Normalization::standard ? +standard : +minmax});
+  step.adaptations.push_back({x, features, centre, width, kind == Normalization::standard ? +standard : +minmax});
   step.define(field_name(name), (x - centre) / width);
 }
 
@@ -125,10 +125,11 @@ void match_lone_fields(const StepSpec& spec, StepGraph& step) {
   if (spec.output_names.size() == 1) {
     for (const std::string stem : {"y_true", "sample_weight"})
       add_alias(step, stem, fmt::format("{}.{}", stem, spec.output_names[0]));
-  } else if (const std::vector<const Score*> scores = spec.all<Score>();
-             !scores.empty() && scores[0]->losses.size() == 1 && !scores[0]->losses[0].output.empty() &&
+  } else if (const std::vector<const TotalLoss*> total_losses = spec.all<TotalLoss>();
+             !total_losses.empty() && total_losses[0]->losses.size() == 1 &&
+             !total_losses[0]->losses[0].output.empty() &&
              std::ranges::count(step.fields, "y_true", &NamedExpr::name) > 0) {
-    add_alias(step, "y_true." + scores[0]->losses[0].output, "y_true");
+    add_alias(step, "y_true." + total_losses[0]->losses[0].output, "y_true");
   }
 }
 

@@ -14,7 +14,7 @@ std::string place_of(const Source& source, int64_t row) {
                      : fmt::format("{}: row {}", source.file, row);
 }
 
-// A misspelt label pushes the last class out, so the line that is named is seldom the one to mend.
+// A misspelt label is one class too many. The id out of range is then the last class's, and not the misspelt one's.
 std::string classes_line(std::span<const std::string> names) {
   constexpr size_t kMostShown = 20;
   if (names.empty()) return "";

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/engine/adaptation.h"
 #include "tapdbg/engine/broadcasts.h"
-#include "tapdbg/engine/fitting.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/engine/labels.h"
 #include "tapdbg/formats/safetensors.h"
@@ -75,7 +75,7 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
   require_whole_batches(*first, validation_calendar_, "validation");
   check_labels(*first, *data_);
   if (start != nullptr) return;
-  fit_to_rows(
+  adapt_to_rows(
       *first, data_->train(),
       [this](int64_t size) {
         return build({Phase::probe, size});
@@ -146,10 +146,10 @@ Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Ex
   return {std::move(step), Plan({.outputs = std::move(outputs), .fused = !options_.eager}), wanted};
 }
 
-Program& Trainer::plain(Variant variant) {
-  for (const std::unique_ptr<Program>& program : plain_programs_)
+Program& Trainer::unwatched_program(Variant variant) {
+  for (const std::unique_ptr<Program>& program : unwatched_programs_)
     if (program->step->variant == variant) return *program;
-  return *plain_programs_.emplace_back(std::make_unique<Program>(compile(build(variant), {})));
+  return *unwatched_programs_.emplace_back(std::make_unique<Program>(compile(build(variant), {})));
 }
 
 bool Trainer::run(Program& program, int64_t step, uint64_t draw_counter) {
@@ -212,7 +212,7 @@ void Trainer::run_callbacks() {
   if (callbacks_->need_validation()) {
     bool finite = true;
     for (int64_t batch = 1; batch <= validation_batches(); ++batch)
-      finite = run_validation_batch(plain(variant_of_validation(batch)), batch) && finite;
+      finite = run_validation_batch(unwatched_program(variant_of_validation(batch)), batch) && finite;
     validated_ = finite;
   }
   notes_ = callbacks_->end_epoch(calendar_.epoch_of(steps_done_), steps_done_);
@@ -237,7 +237,7 @@ bool Trainer::train(Program& program) {
       const int64_t last_good = steps_done_;
       load(*snapshot_);
       while (steps_done_ < last_good) {
-        Program& again = plain(variant_of_step(steps_done_ + 1));
+        Program& again = unwatched_program(variant_of_step(steps_done_ + 1));
         run_next_step(again);
         count_step(again);
       }

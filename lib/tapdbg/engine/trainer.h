@@ -40,7 +40,7 @@ struct State {
 struct Program {
   std::unique_ptr<StepGraph> step;
   Plan plan;
-  size_t wanted;  // The plan's first outputs. What the epoch's means need follows, unless the program only looks.
+  size_t wanted;  // The plan's first outputs. The rest feed the epoch's means, except from compile_to_look().
 
   std::span<const TensorView> outputs() const { return std::span(plan.outputs()).first(wanted); }
   std::span<const TensorView> epoch_parts() const { return std::span(plan.outputs()).subspan(wanted); }
@@ -83,17 +83,17 @@ class Trainer {
   std::unique_ptr<StepGraph> build(Variant variant, std::map<std::string, Tensor> overrides = {});
   // For train() or validate(), by the step's phase.
   Program compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const;
-  // For look() and look_at(): it computes the outputs and nothing else.
+  // For look() and look_at(), which change no state: it computes the outputs and nothing else.
   Program compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const;
 
   // Runs the next step. Returns false, with the step undone, if it is not finite and that should stop the run. If it
   // throws, the trainer is left at some earlier step.
   bool train(Program& program);
-  bool train() { return train(plain(variant_of_step(steps_done_ + 1))); }
+  bool train() { return train(unwatched_program(variant_of_step(steps_done_ + 1))); }
   // Runs one validation batch; they go in order from 1. Returns false as train() does. If train() has run them for the
   // callbacks, only a program that has outputs of its own runs again.
   bool validate(Program& program, int64_t batch);
-  bool validate(int64_t batch) { return validate(plain(variant_of_validation(batch)), batch); }
+  bool validate(int64_t batch) { return validate(unwatched_program(variant_of_validation(batch)), batch); }
   // Computes values of the next step, or of a validation batch, and changes nothing.
   void look(Program& program, int64_t batch = 0);
   // Computes values on any rows, from `first` on; or on none, if the outputs need none.
@@ -119,7 +119,7 @@ class Trainer {
   std::function<void(const Program&)> after_step;
 
  private:
-  Program& plain(Variant variant);
+  Program& unwatched_program(Variant variant);
   bool run(Program& program, int64_t step, uint64_t draw_counter);
   bool run_next_step(Program& program);
   void count_step(const Program& program);
@@ -149,7 +149,7 @@ class Trainer {
   bool validated_ = false;  // The callbacks have had this step's validation run, and it was finite.
   std::vector<std::string> notes_;
   int64_t noted_step_ = 0;
-  std::vector<std::unique_ptr<Program>> plain_programs_;
+  std::vector<std::unique_ptr<Program>> unwatched_programs_;
   CarriedStates carried_states_;
   std::unique_ptr<Program> carrying_program_;  // Computes the states that a validation batch leaves.
   int64_t steps_done_ = 0;

@@ -49,8 +49,9 @@ Gradients::Gradients(Expr result, Expr seed) : result_(result) {
 
 bool Gradients::reaches(Expr a) const {
   if (std::ranges::any_of(steps_of(a), [this](Expr step) { return reaches(step); })) return true;
-  return entries_.contains(a->id) || std::ranges::any_of(a.graph().bypasses, [&](const Bypass& bypass) {
-           return stands_for(bypass.probabilities, a) && entries_.contains(bypass.result->id);
+  return entries_.contains(a->id) ||
+         std::ranges::any_of(a.graph().logits_shortcuts, [&](const LogitsShortcut& shortcut) {
+           return stands_for(shortcut.probabilities, a) && entries_.contains(shortcut.result->id);
          });
 }
 
@@ -85,13 +86,13 @@ Expr Gradients::summed(std::span<const Use> uses) const {
   std::vector<Expr> their_gradients;
   for (size_t i = uses.size(); i-- > 0;) {
     const Use& use = uses[i];
-    if (!takes_common_factor(use.consumer, use.input)) continue;
+    if (!takes_reused_matrix(use.consumer, use.input)) continue;
     products.push_back(use.consumer);
     their_gradients.push_back(entries_.at(use.consumer->id).gradient);
   }
-  Expr total = products.empty() ? Expr() : common_factor_gradient(products, their_gradients);
+  Expr total = products.empty() ? Expr() : reused_matrix_gradient(products, their_gradients);
   for (const auto& [consumer, input] : uses) {
-    if (takes_common_factor(consumer, input)) continue;
+    if (takes_reused_matrix(consumer, input)) continue;
     const OriginScope scope(consumer);
     const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
     total = total ? total + part : part;
@@ -115,9 +116,9 @@ Expr Gradients::of(Expr a) {
   }
   prepare({&a, 1});
   Expr total = entries_.contains(a->id) ? entries_.at(a->id).gradient : Expr();
-  for (const Bypass& bypass : a.graph().bypasses) {
-    if (!stands_for(bypass.probabilities, a) || !entries_.contains(bypass.result->id)) continue;
-    Gradients aside(bypass.plain, of(bypass.result));
+  for (const LogitsShortcut& shortcut : a.graph().logits_shortcuts) {
+    if (!stands_for(shortcut.probabilities, a) || !entries_.contains(shortcut.result->id)) continue;
+    Gradients aside(shortcut.from_probabilities, of(shortcut.result));
     total = total ? total + aside.of(a) : aside.of(a);
   }
   return total ? total : full(a.graph(), a.shape(), 0);

@@ -70,10 +70,10 @@ inline Graph& Expr::graph() const { return *node_->graph; }
 bool depends_on(Expr a, std::span<const Expr> inputs);
 
 // A crossentropy that is computed from logits, and so has no gradient for the probabilities that it was given.
-struct Bypass {
+struct LogitsShortcut {
   Expr result;
   Expr probabilities;
-  Expr plain;  // The same loss, computed from the probabilities.
+  Expr from_probabilities;  // The same loss without the shortcut, which gives them a gradient to watch.
 };
 
 // Operations on tensors of fixed shapes. Nodes are only ever added, so asking for one more value cannot change another.
@@ -98,7 +98,7 @@ class Graph {
 
   Numerics numerics;
   std::shared_ptr<const CodeLines> code_lines;
-  std::vector<Bypass> bypasses;
+  std::vector<LogitsShortcut> logits_shortcuts;
 
  private:
   friend class OriginScope;

@@ -23,7 +23,7 @@ struct TimeSeries : Marker {
   std::vector<Expr> steps;
 };
 
-struct CommonFactor : Marker {
+struct ReusedMatrix : Marker {
   std::string describe() const override { return "common_factor"; }
 };
 
@@ -40,17 +40,17 @@ std::span<const Expr> steps_of(Expr node) {
   return {};
 }
 
-Expr common_factor(Expr matrix) {
-  return matrix.graph().add(std::make_shared<CommonFactor>(), {matrix}, matrix.shape());
+Expr reused_matrix(Expr matrix) {
+  return matrix.graph().add(std::make_shared<ReusedMatrix>(), {matrix}, matrix.shape());
 }
 
-bool takes_common_factor(Expr node, size_t input) {
-  if (input != 1 || dynamic_cast<const CommonFactor*>(node->inputs[1]->op.get()) == nullptr) return false;
+bool takes_reused_matrix(Expr node, size_t input) {
+  if (input != 1 || dynamic_cast<const ReusedMatrix*>(node->inputs[1]->op.get()) == nullptr) return false;
   // The products of a second derivative take it transposed.
   return node->op->attributes() == Attributes{0, 0};
 }
 
-Expr common_factor_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients) {
+Expr reused_matrix_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients) {
   const OriginScope scope(products[0]);
   if (products.size() == 1) return products[0]->op->gradient(products[0], gradients[0], 1);
   std::vector<Expr> rows;

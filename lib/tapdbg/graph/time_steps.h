@@ -16,10 +16,10 @@ std::span<const Expr> steps_of(Expr node);
 
 // A matrix that many products take as their right factor. Its gradient is one product over all of their rows, in the
 // order in which the products were made, rather than a sum of many.
-Expr common_factor(Expr matrix);
+Expr reused_matrix(Expr matrix);
 // Whether a node is such a product, and this input of it the factor.
-bool takes_common_factor(Expr node, size_t input);
+bool takes_reused_matrix(Expr node, size_t input);
 // `gradients` are those of the products.
-Expr common_factor_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients);
+Expr reused_matrix_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients);
 
 }  // namespace tapdbg

@@ -148,7 +148,7 @@ Activation read_gelu(Options& options) {
 Activation read_softmax(Options& options) {
   return {[axes = read_axes(options, -1)](Expr x) {
     if (axes.size() != 1) return exp(x - logsumexp(x, axes, true));
-    const Expr weights = exp(shifted_below_zero(x, axes[0]));
+    const Expr weights = exp(subtract_max(x, axes[0]));
     return from_logits(x, weights / sum(weights, axes, true));
   }};
 }
@@ -159,10 +159,10 @@ Activation read_log_softmax(Options& options) {
 
 }  // namespace
 
-Expr shifted_below_zero(Expr x, int64_t axis) { return x - stop_gradient(reduce(Reduction::max, x, {axis}, true)); }
+Expr subtract_max(Expr x, int64_t axis) { return x - stop_gradient(reduce(Reduction::max, x, {axis}, true)); }
 
 Expr log_softmax(Expr x, int64_t axis) {
-  const Expr shifted = shifted_below_zero(x, axis);
+  const Expr shifted = subtract_max(x, axis);
   return shifted - log(sum(exp(shifted), {axis}, true));
 }
 

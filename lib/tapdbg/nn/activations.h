@@ -15,7 +15,7 @@ struct Activation {
 const Catalog<Activation>& activations();
 
 // `x` less its largest along an axis, whose exponential cannot overflow.
-Expr shifted_below_zero(Expr x, int64_t axis);
+Expr subtract_max(Expr x, int64_t axis);
 Expr log_softmax(Expr x, int64_t axis);
 
 }  // namespace tapdbg

@@ -101,14 +101,14 @@ class StepBuilder {
     }
   }
 
-  void operator()(const Score& score) {
-    const Expr total = add_score(score, outputs_, step_);
+  void operator()(const TotalLoss& total_loss) {
+    const Expr total = add_total_loss(total_loss, outputs_, step_);
     const Loss* builtin = spec_.builtin_loss();
     const OriginScope origin(step_.graph, Pass::forward, "loss", builtin ? builtin->type : "mean");
     step_.assign("loss", calls_->with_penalties(total, {""}), "loss", Name::Role::loss);
   }
 
-  void operator()(const Minimize& statement) { minimizer_.minimize(statement, !spec_.all<Score>().empty()); }
+  void operator()(const Minimize& statement) { minimizer_.minimize(statement, !spec_.all<TotalLoss>().empty()); }
 
   // As in Keras, each output's own loss is averaged too, without its entry of `loss_weights`.
   void add_means() {
@@ -160,7 +160,7 @@ void add_test_losses(const StepSpec& spec, StepGraph& step) {
     if (!loss) throw InputError("test_step: does not assign '{}', which training minimizes", name);
     const OriginScope origin(step.graph, Pass::forward, name, "mean");
     step.means.push_back({name, mean(loss)});
-    step.suspects.push_back(step.checked.emplace_back(step.means.back().value));
+    step.blame_roots.push_back(step.checked.emplace_back(step.means.back().value));
   }
 }
 
@@ -198,10 +198,10 @@ void build_step(const StepSpec& spec, StepGraph& step) {
       std::visit(builder, statement);
     } catch (const InputError& error) {
       if (step.overrides.empty() || step.fields.empty()) throw;  // Without data, this is the config's only check.
-      if (!step.left_out) step.left_out = error;
+      if (!step.deferred_error) step.deferred_error = error;
     }
   }
-  if (is_test && !step.left_out) add_test_losses(spec, step);
+  if (is_test && !step.deferred_error) add_test_losses(spec, step);
   add_aliases(spec, step, false);  // Metrics may read aliases, and aliases may name what metrics assign.
   if (!builder.lacks_targets()) builder.add_means();
   add_aliases(spec, step, is_training && step.overrides.empty());
@@ -210,7 +210,7 @@ void build_step(const StepSpec& spec, StepGraph& step) {
   for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;
   for (const auto& [variable, value] : step.updates)
     if (roles[variable->op->storage()] == Variables::Role::weight)
-      step.suspects.push_back(step.checked.emplace_back(value));
+      step.blame_roots.push_back(step.checked.emplace_back(value));
 }
 
 }  // namespace tapdbg

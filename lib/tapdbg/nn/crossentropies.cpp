@@ -29,7 +29,7 @@ struct Crossentropy {
   Expr operator()(Expr y_pred, bool from_logits) const {
     if (!y_pred->logits) return from_logits ? of_logits(y_pred) : of_clipped(y_pred);
     const Expr result = of_logits(y_pred->logits);
-    y_pred.graph().bypasses.push_back({result, y_pred, of_probabilities(y_pred)});
+    y_pred.graph().logits_shortcuts.push_back({result, y_pred, of_probabilities(y_pred)});
     return result;
   }
 };
@@ -115,7 +115,7 @@ Loss read_categorical_focal_crossentropy(Options& options) {
   const int64_t axis = read_class_axis(options);
   return {[=](Expr y, Expr y_pred) {
             require_same_shape(y, y_pred);
-            const Expr shares = from_logits ? exp(shifted_below_zero(y_pred, axis)) : y_pred;
+            const Expr shares = from_logits ? exp(subtract_max(y_pred, axis)) : y_pred;
             const Expr p = clip_probability(shares / sum(shares, {axis}, true));
             const Expr alpha = tabulate(y.graph(), {std::ssize(alphas)}, [&](int64_t i) { return alphas[i]; });
             const Expr weights = pow(1 - p, gamma) * alpha;
@@ -135,7 +135,7 @@ Loss read_categorical_crossentropy(Options& options) {
             const auto plain = [&](Expr p) { return -sum(times_log(y, p), {axis}); };
             // As in TensorFlow, the gradient is softmax(z) - y even for labels that do not sum to 1.
             const auto of_logits = [&](Expr z) {
-              const Expr shifted = shifted_below_zero(z, axis);
+              const Expr shifted = subtract_max(z, axis);
               const Expr total = sum(exp(shifted), {axis}, true);
               const Expr picked = sum(y * shifted, {axis});
               const Expr normalizer = reshape(log(total), picked.shape());
@@ -167,7 +167,7 @@ Loss read_sparse_categorical_crossentropy(Options& options) {
               return lerp(pick(a), average, smoothing);
             };
             const auto of_logits = [&](Expr z) {
-              const Expr shifted = shifted_below_zero(z, axis);
+              const Expr shifted = subtract_max(z, axis);
               const Expr normalizer = reshape(log(sum(exp(shifted), {axis}, true)), ids.shape());
               return normalizer - target(shifted);
             };

@@ -70,7 +70,7 @@ class LayerCall {
   virtual Masked call_model(const Model& model) = 0;
 };
 
-// One that returns a plain Expr ends the mask, as a Keras layer does that does not support masking.
+// A layer that returns a plain Expr drops the mask, as a Keras layer does that does not support masking.
 using LayerFunction = std::function<Masked(LayerCall&)>;
 
 // One entry of a model.

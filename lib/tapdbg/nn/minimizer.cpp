@@ -64,7 +64,7 @@ Expr Minimizer::find_loss(const Objective& objective) const {
 
 Minimizer::WeightGradients Minimizer::differentiate(const Objective& objective, Expr loss,
                                                     std::vector<const Weight*> weights, bool active) {
-  step_.suspects.push_back(step_.checked.emplace_back(loss));
+  step_.blame_roots.push_back(step_.checked.emplace_back(loss));
   WeightGradients found{std::move(weights), {}, &step_.gradients.emplace_back(loss)};
   std::vector<Expr> versions;
   for (const Weight* weight : found.weights)
@@ -82,7 +82,7 @@ Minimizer::WeightGradients Minimizer::differentiate(const Objective& objective, 
   name_gradients(objective, found);
   for (const Weight* weight : found.weights)
     for (const Name& name : weight->names) trained_.insert(name.text);
-  if (active) step_.suspects.insert(step_.suspects.end(), found.values.rbegin(), found.values.rend());
+  if (active) step_.blame_roots.insert(step_.blame_roots.end(), found.values.rbegin(), found.values.rend());
   return found;
 }
 
@@ -148,7 +148,7 @@ void Minimizer::backward(const Backward& statement) {
       step_.define(gradient, pending.gradient);
     }
     // Any expression may stand between it and the update, and hide that it is not finite.
-    if (training()) step_.suspects.push_back(step_.checked.emplace_back(pending.gradient));
+    if (training()) step_.blame_roots.push_back(step_.checked.emplace_back(pending.gradient));
   }
 }
 

@@ -217,7 +217,7 @@ LayerFunction read_normalization(Options& options) {
     const Expr centre = call.statistic("mean", axes.stored, first_mean, Variables::Role::fitted);
     const Expr spread = call.statistic("variance", axes.stored, first_variance, Variables::Role::fitted);
     if (!given_mean)
-      call.step().fits.push_back(
+      call.step().adaptations.push_back(
           {x, axes.spread, centre, spread, [](const Spread& s) { return std::pair(s.mean, s.variance); }});
     const Expr scale = maximum(sqrt(reshape(spread, axes.spread)), 1e-7);
     const Expr offset = reshape(centre, axes.spread);

@@ -10,7 +10,7 @@ namespace tapdbg {
 namespace {
 
 // A slot that follows `value`, keeping the share `decay` of its past.
-Expr average(const Descent& d, const std::string& name, Expr value, double decay) {
+Expr average(const UpdateContext& d, const std::string& name, Expr value, double decay) {
   return d.slot(name, 0, [&](Expr past) { return lerp(past, value, 1 - decay); });
 }
 
@@ -29,7 +29,7 @@ struct Betas {
 UpdateRule read_sgd(Options& options) {
   const double momentum = options.number("momentum", 0, kZeroToOne);
   const bool nesterov = options.flag("nesterov", false);
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     const Expr descent = d.gradient * -d.learning_rate;
     if (momentum == 0) return descent;
     const Expr velocity = d.slot("momentum", 0, [&](Expr past) { return past * momentum + descent; });
@@ -37,7 +37,7 @@ UpdateRule read_sgd(Options& options) {
   };
 }
 
-Expr adam_update(const Descent& d, const Betas& beta, bool amsgrad) {
+Expr adam_update(const UpdateContext& d, const Betas& beta, bool amsgrad) {
   const Expr m_bias = 1 - pow(beta.first, d.iteration);
   const Expr v_bias = sqrt(1 - pow(beta.second, d.iteration));
   const Expr rate = -d.learning_rate * v_bias / m_bias;
@@ -50,11 +50,12 @@ Expr adam_update(const Descent& d, const Betas& beta, bool amsgrad) {
 
 UpdateRule read_adam(Options& options) {
   const Betas beta(options);
-  return [=, amsgrad = options.flag("amsgrad", false)](const Descent& d) { return adam_update(d, beta, amsgrad); };
+  return
+      [=, amsgrad = options.flag("amsgrad", false)](const UpdateContext& d) { return adam_update(d, beta, amsgrad); };
 }
 
 UpdateRule read_adamax(Options& options) {
-  return [beta = Betas(options)](const Descent& d) {
+  return [beta = Betas(options)](const UpdateContext& d) {
     const Expr m_bias = 1 - pow(beta.first, d.iteration);
     const Expr rate = -d.learning_rate / m_bias;
     const Expr m = average(d, "m", d.gradient, beta.first);
@@ -68,7 +69,7 @@ UpdateRule read_adamax(Options& options) {
 }
 
 UpdateRule read_nadam(Options& options) {
-  return [beta = Betas(options)](const Descent& d) {
+  return [beta = Betas(options)](const UpdateContext& d) {
     const auto momentum_at = [&](Expr iteration) { return beta.first * (1 - 0.5 * pow(0.96, iteration)); };
     const Expr now = momentum_at(d.iteration);
     const Expr next = momentum_at(d.iteration + 1);
@@ -92,7 +93,7 @@ UpdateRule read_rmsprop(Options& options) {
   const double momentum = options.number("momentum", 0, kZeroToOne);
   const double epsilon = read_epsilon(options);
   const bool centered = options.flag("centered", false);
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     Expr spread = average(d, "velocity", d.parts.sum_of(square), rho);
     if (centered) spread = spread - square(average(d, "average_gradient", d.gradient, rho));
     const Expr size = sqrt(spread + epsilon);
@@ -103,7 +104,7 @@ UpdateRule read_rmsprop(Options& options) {
 
 UpdateRule read_adagrad(Options& options) {
   const double initial = options.number("initial_accumulator_value", 0.1, kNonNegative);
-  return [=, epsilon = read_epsilon(options)](const Descent& d) {
+  return [=, epsilon = read_epsilon(options)](const UpdateContext& d) {
     const Expr rate = -d.learning_rate;
     const Expr total = d.slot("accumulator", initial, [&](Expr past) { return past + d.parts.sum_of(square); });
     const Expr size = sqrt(total + epsilon);
@@ -113,7 +114,7 @@ UpdateRule read_adagrad(Options& options) {
 
 UpdateRule read_adadelta(Options& options) {
   const double rho = options.number("rho", 0.95, kZeroToOne);
-  return [=, epsilon = read_epsilon(options)](const Descent& d) {
+  return [=, epsilon = read_epsilon(options)](const UpdateContext& d) {
     const Expr rate = -d.learning_rate;
     const Expr squares = d.parts.sum_of(square);
     const Expr gradient_size = sqrt(average(d, "accumulated_grad", squares, rho) + epsilon);
@@ -129,7 +130,7 @@ UpdateRule read_adadelta(Options& options) {
 UpdateRule read_lion(Options& options) {
   const double first = options.number("beta_1", 0.9, kZeroToOne);
   const double second = options.number("beta_2", 0.99, kZeroToOne);
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     Expr direction;
     d.slot("momentum", 0, [&](Expr past) {
       direction = sign(lerp(past, d.gradient, 1 - first));
@@ -143,7 +144,7 @@ Expr length_of(Expr a) { return sqrt(sum(square(a))); }
 
 // Adam's direction, at a length in proportion to the weight's.
 UpdateRule read_lamb(Options& options) {
-  return [beta = Betas(options)](const Descent& d) {
+  return [beta = Betas(options)](const UpdateContext& d) {
     const Expr m_bias = 1 - pow(beta.first, d.iteration);
     const Expr v_bias = 1 - pow(beta.second, d.iteration);
     const Expr m = average(d, "m", d.gradient, beta.first) / m_bias;
@@ -163,7 +164,7 @@ UpdateRule read_adafactor(Options& options) {
   const double least_size = options.number("epsilon_2", 1e-3, kNonNegative);
   const double threshold = options.number("clip_threshold", 1, kNonNegative);
   options.flag("relative_step", true);  // Keras caps the rate at 1 / sqrt(step) either way.
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     const Expr share = pow(d.iteration, decay);
     const Expr bare_squares = d.parts.sum_of(square);
     const Expr squares = bare_squares + least_square;
@@ -191,7 +192,7 @@ UpdateRule read_ftrl(Options& options) {
   const double l2 = options.number("l2_regularization_strength", 0, kNonNegative);
   const double shrinkage = options.number("l2_shrinkage_regularization_strength", 0, kNonNegative);
   const double beta = options.number("beta", 0);
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     const Expr weight = d.decayed_weight();
     Expr old_scale;
     const Expr total = d.slot("accumulator", initial, [&](Expr past) {
@@ -248,7 +249,7 @@ UpdateRule read_muon(Options& options) {
   if (options.flag("exclude_embeddings", true)) excluded.emplace_back("embedding");
   if (const auto layers = options.optional("exclude_layers", R"({"type":"array","items":{"type":"string"}})"))
     for (const Setting& layer : layers->items()) excluded.push_back(layer.text());
-  return [=](const Descent& d) {
+  return [=](const UpdateContext& d) {
     const auto is_named = [&](const std::string& part) { return d.weight_name.find(part) != std::string::npos; };
     if (d.weight.rank() != 2 || std::ranges::any_of(excluded, is_named)) {
       const Expr own_decay = d.learning_rate * adam_decay;
@@ -297,7 +298,7 @@ std::vector<Catalog<Optimizer>::Kind> all_optimizer_kinds() {
 
 }  // namespace
 
-Expr Descent::decayed_weight() const { return decay ? weight - weight * decay : weight; }
+Expr UpdateContext::decayed_weight() const { return decay ? weight - weight * decay : weight; }
 
 void Optimizer::clip_gradients(std::vector<WeightGradient>& gradients) const {
   const auto shrinking = [](Expr squares, double most) { return most / maximum(sqrt(squares), most); };

@@ -10,7 +10,7 @@
 namespace tapdbg {
 
 // What an optimizer's rule works from, for one weight.
-struct Descent {
+struct UpdateContext {
   // A slot is a tensor that the optimizer keeps between steps. These replace it by `next` of it, and return that.
   using Next = std::function<Expr(Expr)>;
   Expr slot(const std::string& name, double initial, const Next& next) const {
@@ -32,7 +32,7 @@ struct Descent {
 };
 
 // What to add to the weight.
-using UpdateRule = std::function<Expr(const Descent&)>;
+using UpdateRule = std::function<Expr(const UpdateContext&)>;
 
 struct Optimizer {
   UpdateRule rule;

@@ -21,7 +21,7 @@ class GateProduct {
  public:
   GateProduct(Expr kernel, std::vector<Expr> masks, double rate)
       : kernels_(split_gates(kernel, std::max<size_t>(1, masks.size()))), masks_(std::move(masks)), rate_(rate) {
-    for (Expr& part : kernels_) part = common_factor(part);
+    for (Expr& part : kernels_) part = reused_matrix(part);
   }
 
   Expr operator()(const LayerCall& call, Expr a) const {

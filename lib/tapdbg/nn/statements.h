@@ -9,7 +9,7 @@
 #include "tapdbg/lang/syntax.h"
 #include "tapdbg/nn/layer.h"
 #include "tapdbg/nn/optimizers.h"
-#include "tapdbg/nn/score.h"
+#include "tapdbg/nn/total_loss.h"
 
 // The statements of a step.
 namespace tapdbg {
@@ -57,7 +57,8 @@ struct Optimize {
 };
 
 // An Expression here is an assignment.
-using Statement = std::variant<Expression, ModuleOutput, Layer, Change, Predict, Score, Minimize, Backward, Optimize>;
+using Statement =
+    std::variant<Expression, ModuleOutput, Layer, Change, Predict, TotalLoss, Minimize, Backward, Optimize>;
 
 // What statements may refer to.
 struct StatementContext {

@@ -32,8 +32,8 @@ struct NamedExpr {
   Expr value;
 };
 
-// Two variables, with an element for each feature, to be fitted to the training rows before step 1.
-struct Fit {
+// As `adapt` in Keras: two variables, with an element for each feature, to set from the training rows before step 1.
+struct Adaptation {
   Expr source;
   Shape features;  // Broadcasts to the source's shape.
   Expr centre;
@@ -93,22 +93,22 @@ struct StepGraph {
   Expr rows;
   std::vector<Expr> epoch_inputs;
 
-  // What must be finite, in the order in which to look for a culprit. Some are only `suspects`: if they are not
-  // finite, neither is something that is `checked`.
-  std::vector<Expr> suspects;
+  // Every step tests the `checked` values for NaN and infinity. If one fails, blame starts from the first of
+  // `blame_roots` that is not finite. Those include values, such as gradients, whose fault would reach a checked one.
+  std::vector<Expr> blame_roots;
   std::vector<Expr> checked;
 
-  bool finished = false;  // What is added from here on only looks, and changes nothing even if it calls a model.
+  bool finished = false;  // Nodes added from here on are watches, which change no state even if they call a model.
   std::vector<Update> updates;
   std::vector<NamedExpr> means;  // Scalars to average over an epoch: minimized losses first, then metrics.
   std::vector<Tally> tallies;    // The metrics that are not such means.
   std::vector<NamedExpr> prints;
-  std::vector<Fit> fits;
+  std::vector<Adaptation> adaptations;
   std::vector<CarriedState> carried;
   std::vector<LabelRule> label_rules;
   std::vector<std::string> warnings;
-  // Why a statement was left out. Overrides need suit only the values that are asked for, so that is no error yet.
-  std::optional<InputError> left_out;
+  // The error of a statement that failed on the overrides. It is reported only if a value of that statement is wanted.
+  std::optional<InputError> deferred_error;
   std::deque<Gradients> gradients;
 
  private:

@@ -124,9 +124,9 @@ std::vector<std::string> StepSpec::loss_names() const {
 }
 
 const Loss* StepSpec::builtin_loss(const std::string& output) const {
-  for (const Score* score : all<Score>())
-    for (const OutputLoss& loss : score->losses)
-      if (loss.output == output || (score->losses.size() == 1 && (output.empty() || loss.output.empty())))
+  for (const TotalLoss* total_loss : all<TotalLoss>())
+    for (const OutputLoss& loss : total_loss->losses)
+      if (loss.output == output || (total_loss->losses.size() == 1 && (output.empty() || loss.output.empty())))
         return std::get_if<Loss>(&loss.terms);
   return nullptr;
 }
@@ -138,7 +138,7 @@ StepSpec read_step_spec(Options& config) {
   const auto outputs = config.optional(
       "outputs",
       R"({"type":["string","array","object"],"items":{"type":"string"},"additionalProperties":{"type":"string"}})");
-  const ScoreSettings score(config);
+  const LossSettings loss_settings(config);
   const auto optimizer = config.optional("optimizer", optimizers().reference());
   const CustomStep custom(config);
   const auto aliases = config.optional("aliases", object_of(R"({"type":"string"})"));
@@ -146,7 +146,8 @@ StepSpec read_step_spec(Options& config) {
   const MetricSettings metrics(config);
 
   StepSpec spec;
-  for (const auto& shorthand : {model, outputs, score.loss, score.loss_weights, score.class_weight})
+  for (const auto& shorthand :
+       {model, outputs, loss_settings.loss, loss_settings.loss_weights, loss_settings.class_weight})
     if (shorthand && custom.is_given())
       throw InputError("{}: cannot go with `models` and `step`, which replace it", shorthand->key());
   if (inputs) spec.inputs = read_inputs(*inputs);
@@ -164,8 +165,8 @@ StepSpec read_step_spec(Options& config) {
   if (!model) return spec.is_empty() ? StepSpec() : spec;
   Minimize minimize{
       "optimizer", "loss", {""}, optimizers().read(optimizer.value_or(Setting::parse("{}", "optimizer")), "rmsprop")};
-  if (!score.loss) return spec;
-  spec.statements.emplace_back(score.read(spec.output_names));
+  if (!loss_settings.loss) return spec;
+  spec.statements.emplace_back(loss_settings.read(spec.output_names));
   spec.statements.emplace_back(std::move(minimize));
   return spec;
 }

@@ -16,29 +16,31 @@ class Decay {
   }
 
   bool is_zero() const { return !expression_ && number_ == 0; }
-  Expr rate(const Descent& d) const { return expression_ ? d.evaluate(*expression_) : constant(graph(d), number_); }
-  Expr rest(const Descent& d) const { return expression_ ? 1 - rate(d) : constant(graph(d), 1 - number_); }
+  Expr rate(const UpdateContext& d) const {
+    return expression_ ? d.evaluate(*expression_) : constant(graph(d), number_);
+  }
+  Expr rest(const UpdateContext& d) const { return expression_ ? 1 - rate(d) : constant(graph(d), 1 - number_); }
   // 1 - rate ** iteration, which float32 could not give by subtracting.
-  Expr correction(const Descent& d) const { return -expm1(d.iteration * log1p(-rest(d))); }
-  Expr average(const Descent& d, const std::string& slot, Expr value) const {
+  Expr correction(const UpdateContext& d) const { return -expm1(d.iteration * log1p(-rest(d))); }
+  Expr average(const UpdateContext& d, const std::string& slot, Expr value) const {
     return d.slot(slot, 0, [&](Expr past) { return lerp(past, value, rest(d)); });
   }
 
  private:
-  static Graph& graph(const Descent& d) { return d.gradient.graph(); }
+  static Graph& graph(const UpdateContext& d) { return d.gradient.graph(); }
 
   double number_;
   std::optional<Expression> expression_;
 };
 
 // What to subtract from the weight, for a learning rate of 1.
-using Direction = std::function<Expr(const Descent&, Expr gradient)>;
+using Direction = std::function<Expr(const UpdateContext&, Expr gradient)>;
 
 Direction read_torch_sgd(Options& options) {
   const Decay momentum(options, "momentum", 0);
   const double dampening = options.number("dampening", 0, kZeroToOne);
   const bool nesterov = options.flag("nesterov", false);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     if (momentum.is_zero()) return gradient;
     const Expr rate = momentum.rate(d);
     const Expr added = dampening == 0 ? gradient : gradient * where(d.iteration > 1, 1 - dampening, 1);
@@ -60,7 +62,7 @@ struct TorchMoments {
 Direction read_torch_adam(Options& options) {
   const TorchMoments beta(options);
   const bool amsgrad = options.flag("amsgrad", false);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     const Expr mean_scale = 1 / beta.first.correction(d);
     const Expr size_scale = 1 / sqrt(beta.second.correction(d));
     const Expr m = beta.first.average(d, "exp_avg", gradient);
@@ -72,7 +74,7 @@ Direction read_torch_adam(Options& options) {
 }
 
 Direction read_torch_adamax(Options& options) {
-  return [beta = TorchMoments(options)](const Descent& d, Expr gradient) {
+  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient) {
     const Expr scale = 1 / beta.first.correction(d);
     const Expr m = beta.first.average(d, "exp_avg", gradient);
     const Expr size = abs(gradient) + beta.eps;
@@ -84,7 +86,7 @@ Direction read_torch_adamax(Options& options) {
 Direction read_torch_nadam(Options& options) {
   const TorchMoments beta(options);
   const double momentum_decay = options.number("momentum_decay", 4e-3, kNonNegative);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     const Expr rate = beta.first.rate(d);
     const auto momentum_at = [&](Expr step) { return rate * (1 - 0.5 * pow(0.96, step * momentum_decay)); };
     const Expr now = momentum_at(d.iteration);
@@ -102,7 +104,7 @@ Direction read_torch_nadam(Options& options) {
 }
 
 Direction read_torch_radam(Options& options) {
-  return [beta = TorchMoments(options)](const Descent& d, Expr gradient) {
+  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient) {
     const Expr correction = beta.second.correction(d);
     const Expr rest = beta.second.rest(d);
     const Expr longest = 2 / rest - 1;
@@ -137,7 +139,7 @@ Direction read_torch_rmsprop(Options& options) {
   const double eps = options.number("eps", 1e-8, kNonNegative);
   const Decay momentum(options, "momentum", 0);
   const bool centered = options.flag("centered", false);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     Expr spread = alpha.average(d, "square_avg", square(gradient));
     if (centered) spread = spread - square(alpha.average(d, "grad_avg", gradient));
     const Expr scaled = gradient / (sqrt(spread) + eps);
@@ -150,7 +152,7 @@ Direction read_torch_adagrad(Options& options) {
   const double lr_decay = options.number("lr_decay", 0, kNonNegative);
   const double initial = options.number("initial_accumulator_value", 0, kNonNegative);
   const double eps = options.number("eps", 1e-10, kNonNegative);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     const Expr slowing = 1 / ((d.iteration - 1) * lr_decay + 1);
     const Expr total = d.slot("sum", initial, [&](Expr past) { return past + square(gradient); });
     const Expr size = sqrt(total) + eps;
@@ -161,7 +163,7 @@ Direction read_torch_adagrad(Options& options) {
 Direction read_torch_adadelta(Options& options) {
   const Decay rho(options, "rho", 0.9);
   const double eps = options.number("eps", 1e-6, kNonNegative);
-  return [=](const Descent& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient) {
     const Expr size = sqrt(rho.average(d, "square_avg", square(gradient)) + eps);
     Expr delta;
     d.slot("acc_delta", 0, [&](Expr past) {
@@ -178,7 +180,7 @@ Optimizer torch_optimizer(Options& options, Direction (*read)(Options&), double 
   const double weight_decay = options.number("weight_decay", decoupled ? 0.01 : 0, kNonNegative);
   decoupled = options.flag("decoupled_weight_decay", decoupled);
   const bool maximize = options.flag("maximize", false);
-  const auto rule = [=](const Descent& d) {
+  const auto rule = [=](const UpdateContext& d) {
     Expr gradient = maximize ? -d.gradient : d.gradient;
     if (!decoupled && weight_decay > 0) gradient = gradient + d.weight * weight_decay;
     const Expr rate = -d.learning_rate;

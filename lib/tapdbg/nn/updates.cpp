@@ -30,7 +30,7 @@ void Updates::apply(const std::vector<const Weight*>& weights, std::vector<Weigh
   }
   for (size_t i = 0; i < weights.size(); ++i) {
     apply(*weights[i], gradients[i]);
-    if (active_) step_.suspects.push_back(step_.latest(weights[i]->variable));
+    if (active_) step_.blame_roots.push_back(step_.latest(weights[i]->variable));
   }
 }
 
@@ -41,7 +41,7 @@ void Updates::apply(const Weight& weight, const WeightGradient& parts) {
   // The slots of a second optimizer for one weight have that optimizer's name in front.
   const auto [first, is_first] = log_.first_owner.try_emplace(weight_name, owner_);
   const std::string prefix = first->second == owner_ ? "" : owner_.empty() ? "optimizer." : owner_;
-  const auto slot = [&](const std::string& name, const Shape& shape, double initial, const Descent::Next& next) {
+  const auto slot = [&](const std::string& name, const Shape& shape, double initial, const UpdateContext::Next& next) {
     std::vector<Name> names;
     for (const Name& each : weight.names) {
       Name& added = names.emplace_back(each.derived(name, Name::Role::slot));
@@ -50,7 +50,7 @@ void Updates::apply(const Weight& weight, const WeightGradient& parts) {
     }
     return advance(names, shape, initial, next);
   };
-  const auto shared_slot = [&](const std::string& name, double initial, const Descent::Next& next) {
+  const auto shared_slot = [&](const std::string& name, double initial, const UpdateContext::Next& next) {
     Expr& value = shared_[name];
     if (!value)
       value = advance({{fmt::format("{}optimizer.{}", owner_, name), "", Name::Role::slot}}, {}, initial, next);
@@ -82,7 +82,8 @@ Expr Updates::define(const Name& name, Expr value) {
   return step_.define(name, value);
 }
 
-Expr Updates::advance(const std::vector<Name>& names, const Shape& shape, double initial, const Descent::Next& next) {
+Expr Updates::advance(const std::vector<Name>& names, const Shape& shape, double initial,
+                      const UpdateContext::Next& next) {
   const auto filled = [shape, initial] {
     Tensor tensor(shape);
     std::ranges::fill(tensor.floats(), static_cast<float>(initial));

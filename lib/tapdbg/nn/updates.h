@@ -13,7 +13,7 @@ namespace tapdbg {
 // What the optimizers of one step have done so far.
 struct UpdateLog {
   std::set<std::string> derived;                   // Names of gradients, slots and updates, which get no gradient.
-  std::map<std::string, std::string> first_owner;  // By weight: of the optimizer that updated it first.
+  std::map<std::string, std::string> first_owner;  // By weight: the `owner` of the first optimizer to update it.
 };
 
 // One optimizer at work in one step.
@@ -30,7 +30,7 @@ class Updates {
   void apply(const Weight& weight, const WeightGradient& parts);
   Expr number(const Expression& option) const;
   Expr define(const Name& name, Expr value);
-  Expr advance(const std::vector<Name>& names, const Shape& shape, double initial, const Descent::Next& next);
+  Expr advance(const std::vector<Name>& names, const Shape& shape, double initial, const UpdateContext::Next& next);
 
   StepGraph& step_;
   UpdateLog& log_;

@@ -19,7 +19,7 @@ std::optional<const float*> first_tensor_read(const Schedule& schedule, std::spa
   return std::nullopt;
 }
 
-// Whether nothing looks at a value but the operations up to `reader`.
+// Whether a value is read only by the operations up to `reader`.
 bool is_dead_after(const Schedule::Value& value, size_t reader) {
   return value.storage == nullptr && !value.checked && value.last_reader <= reader;
 }

@@ -73,11 +73,11 @@ bool was_discarded(const Inspection& inspection, Element origin) {
 
 // The culprit comes last, after the elements that it spoiled.
 std::vector<Element> trail_to_culprit(const Inspection& inspection) {
-  for (const Expr suspect : inspection.step().suspects) {
-    const std::span<const float> values = inspection.values(suspect).floats();
+  for (const Expr root : inspection.step().blame_roots) {
+    const std::span<const float> values = inspection.values(root).floats();
     const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
     if (bad == values.end()) continue;
-    std::vector<Element> trail = trail_from(inspection, {suspect, bad - values.begin()});
+    std::vector<Element> trail = trail_from(inspection, {root, bad - values.begin()});
     // The forward pass was right to drop such a value. The fault is the gradient that brought it back.
     const auto gradient =
         std::find_if(trail.rbegin(), trail.rend(), [](Element e) { return e.node->origin->pass == Pass::backward; });
@@ -123,8 +123,8 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
   const int64_t number = trainer.steps_done() + (validation_batch > 0 ? 0 : 1);
   std::unique_ptr<StepGraph> step = trainer.build(validation_batch > 0 ? trainer.variant_of_validation(validation_batch)
                                                                        : trainer.variant_of_step(number));
-  const std::vector<Expr> suspects = step->suspects;
-  const Inspection inspection(trainer, std::move(step), suspects, validation_batch);
+  const std::vector<Expr> blame_roots = step->blame_roots;
+  const Inspection inspection(trainer, std::move(step), blame_roots, validation_batch);
   const std::vector<Element> trail = trail_to_culprit(inspection);
   const Element culprit = trail.back();
   const Origin& origin = *culprit.node->origin;

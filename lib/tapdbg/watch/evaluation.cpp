@@ -34,11 +34,11 @@ std::vector<Query> resolve_despite_lets(const std::string& text, StepGraph& step
   try {
     queries = Query::resolve(text, "eval", step);
   } catch (const InputError& error) {
-    if (!step.left_out) throw;
-    throw InputError("{}\n  (and so: {})", step.left_out->what(), error.message());
+    if (!step.deferred_error) throw;
+    throw InputError("{}\n  (and so: {})", step.deferred_error->what(), error.message());
   }
-  if (step.left_out && std::holds_alternative<std::string>(queries[0].what))
-    log_warning(fmt::format("'{}' leaves out what comes after this: {}", text, step.left_out->what()));
+  if (step.deferred_error && std::holds_alternative<std::string>(queries[0].what))
+    log_warning(fmt::format("'{}' leaves out what comes after this: {}", text, step.deferred_error->what()));
   return queries;
 }
 

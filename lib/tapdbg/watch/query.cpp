@@ -20,7 +20,7 @@ Query studied(Query query, StepGraph& step) {
   query.per_epoch = depends_on(query.add_to(step, history), step.epoch_inputs);
   for (const HistoryCall& call : history) {
     query.per_epoch = query.per_epoch || depends_on(call.source, step.epoch_inputs);
-    // A history of histories skips the steps at which a batch changed size, so its reach has no simple bound.
+    // Nested history skips the steps at which a batch changed size, so how far back it looks has no simple bound.
     const bool bounded = call.distance > 0 && std::ranges::all_of(call.inner, [&](size_t inner) {
                            return history[inner].source.rank() == 0;
                          });

@@ -23,15 +23,15 @@ struct OutputLoss {
 };
 
 // loss = the weighted sum of a config's losses.
-struct Score {
+struct TotalLoss {
   std::vector<OutputLoss> losses;
 };
 
 // The keys `loss`, `loss_weights` and `class_weight`.
-struct ScoreSettings {
-  explicit ScoreSettings(Options& config);
+struct LossSettings {
+  explicit LossSettings(Options& config);
   // `outputs` are the names of the model's outputs. There must be a `loss`.
-  Score read(const std::vector<std::string>& outputs) const;
+  TotalLoss read(const std::vector<std::string>& outputs) const;
 
   std::optional<Setting> loss;
   std::optional<Setting> loss_weights;
@@ -39,7 +39,7 @@ struct ScoreSettings {
 };
 
 // Adds the losses to the step and returns their sum. Each of `outputs` gets its built-in loss and its sample weights.
-Expr add_score(const Score& score, std::vector<ModelOutput>& outputs, StepGraph& step);
+Expr add_total_loss(const TotalLoss& total_loss, std::vector<ModelOutput>& outputs, StepGraph& step);
 
 // The sample weights that the data has for an output, if any. A `sample_weight` that the user assigns where the data
 // has none is an ordinary value.

@@ -1,4 +1,4 @@
-#include "tapdbg/nn/score.h"
+#include "tapdbg/nn/total_loss.h"
 
 #include <algorithm>
 
@@ -157,10 +157,10 @@ Expr sample_weight_of(const StepGraph& step, const std::string& output) {
   return own ? own : step.names.find("sample_weight");
 }
 
-Expr add_score(const Score& score, std::vector<ModelOutput>& outputs, StepGraph& step) {
+Expr add_total_loss(const TotalLoss& total_loss, std::vector<ModelOutput>& outputs, StepGraph& step) {
   for (ModelOutput& output : outputs) output.sample_weight = sample_weight_of(step, output.key);
   Expr total;
-  for (const OutputLoss& loss : score.losses) {
+  for (const OutputLoss& loss : total_loss.losses) {
     ModelOutput all{.sample_weight = sample_weight_of(step, "")};
     const auto own = std::ranges::find(outputs, loss.output, &ModelOutput::key);
     ModelOutput& output = own != outputs.end() ? *own : all;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/nn/score.h"
+#include "tapdbg/nn/total_loss.h"
 
 namespace tapdbg {
 namespace {
@@ -93,16 +93,16 @@ std::vector<OutputLoss> read_losses(const Setting& setting, const std::vector<st
   return read;
 }
 
-OutputLoss& loss_of(Score& score, const std::string& output, const Setting& wanting) {
-  const auto found = std::ranges::find(score.losses, output, &OutputLoss::output);
-  if (found == score.losses.end())
+OutputLoss& loss_of(TotalLoss& total_loss, const std::string& output, const Setting& wanting) {
+  const auto found = std::ranges::find(total_loss.losses, output, &OutputLoss::output);
+  if (found == total_loss.losses.end())
     throw InputError("{}: the output '{}' has no loss of its own; give it one in `loss`", wanting.key(), output);
   return *found;
 }
 
 }  // namespace
 
-ScoreSettings::ScoreSettings(Options& config) {
+LossSettings::LossSettings(Options& config) {
   // Unlike an optimizer, a loss has no default type.
   const std::string one = fmt::format(
       R"({{"anyOf":[{{"allOf":[{}],"required":["type"]}},{{"type":["string","array"],"items":{{"type":"string"}}}}]}})",
@@ -119,24 +119,24 @@ ScoreSettings::ScoreSettings(Options& config) {
       "class_weight", fmt::format(R"({{"anyOf":[{0},{{"type":"object","additionalProperties":{0}}}]}})", kClasses));
 }
 
-Score ScoreSettings::read(const std::vector<std::string>& outputs) const {
-  Score score{read_losses(*loss, outputs)};
+TotalLoss LossSettings::read(const std::vector<std::string>& outputs) const {
+  TotalLoss total_loss{read_losses(*loss, outputs)};
   if (loss_weights && loss_weights->is_number()) {
-    for (OutputLoss& each : score.losses) each.weight = loss_weights->number();
+    for (OutputLoss& each : total_loss.losses) each.weight = loss_weights->number();
   } else if (loss_weights) {
     for (const auto& [output, weight] : by_output(*loss_weights, outputs))
-      loss_of(score, output, weight).weight = weight.number();
+      loss_of(total_loss, output, weight).weight = weight.number();
   }
-  if (!class_weight || class_weight->members().empty()) return score;
+  if (!class_weight || class_weight->members().empty()) return total_loss;
   if (class_weight->members()[0].second.is_object()) {
     for (const auto& [output, weights] : by_output(*class_weight, outputs))
-      loss_of(score, output, weights).class_weight = read_class_weight(weights);
-  } else if (score.losses.size() == 1) {
-    score.losses[0].class_weight = read_class_weight(*class_weight);
+      loss_of(total_loss, output, weights).class_weight = read_class_weight(weights);
+  } else if (total_loss.losses.size() == 1) {
+    total_loss.losses[0].class_weight = read_class_weight(*class_weight);
   } else {
     class_weight->reject(fmt::format(R"(weights by output, as in {{"{}": {{"0": 1, "1": 9}}}})", outputs[0]));
   }
-  return score;
+  return total_loss;
 }
 
 }  // namespace tapdbg

@@ -20,9 +20,9 @@ void seek_to_look(Run& run, const Moment& moment);
 int64_t history_start(Run& run, std::span<const Query> queries, int64_t step);
 
 // Reads queries at any moment of a run, as a watch would have seen them. Going forward, it carries its history on.
-class Gauge {
+class QueryReader {
  public:
-  Gauge(Run& run, std::vector<Query> queries) : run_(run), queries_(std::move(queries)) {}
+  QueryReader(Run& run, std::vector<Query> queries) : run_(run), queries_(std::move(queries)) {}
 
   const Run& run() const { return run_; }
   const std::vector<Query>& queries() const { return queries_; }

@@ -1,4 +1,4 @@
-#include "tapdbg/engine/fitting.h"
+#include "tapdbg/engine/adaptation.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -13,12 +13,12 @@ namespace tapdbg {
 namespace {
 
 // Batches [first, last) of a calendar, which are all of the step's size.
-void measure(const StepGraph& step, const Fit& fit, Dataset& rows, const Calendar& calendar, int64_t first,
-             int64_t last, std::vector<SpreadMeter>& meters, ThreadPool& pool) {
-  Plan plan({.outputs = {fit.source}});
-  std::vector<SpreadMeter*> meter_of(fit.source.size() / std::max<int64_t>(1, fit.source.shape()[0]));
+void measure(const StepGraph& step, const Adaptation& adaptation, Dataset& rows, const Calendar& calendar,
+             int64_t first, int64_t last, std::vector<SpreadMeter>& meters, ThreadPool& pool) {
+  Plan plan({.outputs = {adaptation.source}});
+  std::vector<SpreadMeter*> meter_of(adaptation.source.size() / std::max<int64_t>(1, adaptation.source.shape()[0]));
   for (size_t i = 0; i < meter_of.size(); ++i)
-    meter_of[i] = &meters[broadcast_source(fit.features, fit.source.shape(), i)];
+    meter_of[i] = &meters[broadcast_source(adaptation.features, adaptation.source.shape(), i)];
   for (int64_t batch = first; batch < last; ++batch) {
     check_interrupt();
     read_batch(step, rows, {}, calendar.first_row(batch));
@@ -31,26 +31,26 @@ void measure(const StepGraph& step, const Fit& fit, Dataset& rows, const Calenda
 
 }  // namespace
 
-void fit_to_rows(const StepGraph& step, Dataset& rows, const std::function<std::unique_ptr<StepGraph>(int64_t)>& build,
-                 ThreadPool& pool) {
+void adapt_to_rows(const StepGraph& step, Dataset& rows,
+                   const std::function<std::unique_ptr<StepGraph>(int64_t)>& build, ThreadPool& pool) {
   std::unordered_set<const Tensor*> settled;
   for (const Variables::Variable& variable : step.variables.all())
     if (variable.given) settled.insert(variable.tensor.get());
   const Calendar calendar{rows.size(), step.variant.batch_size};
   const int64_t whole_batches = rows.size() / step.variant.batch_size;
-  for (size_t i = 0; i < step.fits.size(); ++i) {
-    Tensor& centre = *step.fits[i].centre->op->storage();
-    Tensor& width = *step.fits[i].width->op->storage();
+  for (size_t i = 0; i < step.adaptations.size(); ++i) {
+    Tensor& centre = *step.adaptations[i].centre->op->storage();
+    Tensor& width = *step.adaptations[i].width->op->storage();
     if (!settled.insert(&centre).second) continue;
     std::vector<SpreadMeter> meters(centre.size());
     for (const auto& [first, last] :
          {std::pair<int64_t, int64_t>(1, whole_batches + 1), {whole_batches + 1, calendar.steps_per_pass() + 1}}) {
       if (first == last) continue;
       const std::unique_ptr<StepGraph> sized = build(calendar.rows_in(first));
-      measure(*sized, sized->fits[i], rows, calendar, first, last, meters, pool);
+      measure(*sized, sized->adaptations[i], rows, calendar, first, last, meters, pool);
     }
     for (int64_t feature = 0; feature < centre.size(); ++feature) {
-      const auto [middle, extent] = step.fits[i].summarize(meters[feature].spread());
+      const auto [middle, extent] = step.adaptations[i].summarize(meters[feature].spread());
       centre.floats()[feature] = static_cast<float>(middle);
       width.floats()[feature] = static_cast<float>(extent);
     }

@@ -1,4 +1,4 @@
-#include "tapdbg/doctor/proof.h"
+#include "tapdbg/doctor/significance.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ struct HeldOut {
   double error = 0;
 };
 
-// A small table is split in several ways, to leave less to luck. Nothing if the budget has no room for even one.
+// A small table is split in several ways, to lower the variance. Nothing if the budget has no room for even one.
 std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRunner& runner) {
   constexpr int64_t kRowsWanted = 1000;
   const int64_t splits = std::clamp<int64_t>(kRowsWanted / stage.trial->survey->rows, 1, 4);
@@ -45,7 +45,7 @@ const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec
   for (size_t i = 1; i + 1 < stages.size(); ++i) all.push_back(held_out(stages[i], spec, runner).value_or(HeldOut()));
   all.push_back(*end);
   const HeldOut best = std::ranges::max(all, {}, &HeldOut::merit);
-  if (best.merit - start->merit < std::max(kWorthReporting, 1.5 * start->error)) return nullptr;
+  if (best.merit - start->merit < std::max(kGainWorthReporting, 1.5 * start->error)) return nullptr;
   size_t kept = stages.size() - 1;
   while (all[kept].merit < best.merit - best.error / 2) --kept;
   return &stages[kept];
@@ -60,21 +60,21 @@ double standard_error(const Trial& trial) {
   return trial.mean_over_outputs(error_of).value_or(0);
 }
 
-const Cure& last_proven(std::span<const Cure> stages, TrialRunner& runner) {
+const Cure& last_significant_stage(std::span<const Cure> stages, TrialRunner& runner) {
   const RunSpec& spec = stages[0].trial->spec;
   size_t mended = stages.size() - 1;
-  while (mended > 0 && !stages[mended].treatments.back().cause.is_definite()) --mended;
+  while (mended > 0 && !stages[mended].remedies.back().cause.is_definite()) --mended;
   stages = stages.subspan(mended);
   const Trial& start = *stages.front().trial;
   const Trial& end = *stages.back().trial;
   if (start.broken()) return end.broken() ? stages.front() : stages.back();
 
-  // After a definite fault there is no false alarm to fear.
-  const double least = mended > 0 ? kLeastGain : kWorthReporting;
+  // A run with a definite fault is known to be unhealthy, so a smaller gain is worth reporting.
+  const double least = mended > 0 ? kLeastGain : kGainWorthReporting;
   if (merit(end) - merit(start) < std::max(least, 2 * standard_error(start))) return stages.front();
   if (start.survey->validation || !start.skill() || start.survey->rows < kFewestRowsToSplit) return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
-  // Some tables, such as parity's, can only be learned by heart.
+  // Some tables, such as parity's, can only be memorized.
   return merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();
 }
 

@@ -1,4 +1,4 @@
-#include "tapdbg/debug/gauge.h"
+#include "tapdbg/debug/query_reader.h"
 
 #include <algorithm>
 #include <utility>
@@ -33,7 +33,7 @@ int64_t history_start(Run& run, std::span<const Query> queries, int64_t step) {
   return std::max(start, run.first_step());
 }
 
-void Gauge::read(const Moment& moment) {
+void QueryReader::read(const Moment& moment) {
   // An interrupt or an error leaves the history in doubt, so it counts only once this has come to its end.
   std::optional<int64_t> done = std::exchange(remembered_, std::nullopt);
   phase_ = moment.phase;
@@ -62,7 +62,7 @@ void Gauge::read(const Moment& moment) {
   remembered_ = run_.trainer().steps_done();
 }
 
-void Gauge::read_validation(const Moment& moment) {
+void QueryReader::read_validation(const Moment& moment) {
   for (const Query& query : queries_)
     if (query.memory > 0)
       throw InputError("{}: history is kept for training steps, and this is a validation batch", query.label);
@@ -70,7 +70,7 @@ void Gauge::read_validation(const Moment& moment) {
   tap_.emplace(run_.trainer(), queries_).look(moment.batch);
 }
 
-bool Gauge::finish_epoch() {
+bool QueryReader::finish_epoch() {
   for (int64_t batch = 1; batch <= run_.trainer().validation_batches(); ++batch) {
     check_interrupt();
     if (!run_.trainer().validate(batch)) return false;
@@ -79,7 +79,7 @@ bool Gauge::finish_epoch() {
   return true;
 }
 
-const TensorView* Gauge::value(size_t query) const {
+const TensorView* QueryReader::value(size_t query) const {
   return queries_[query].per_epoch && !has_means_ ? nullptr : &tap_->value(query, phase_);
 }
 

@@ -180,9 +180,12 @@ std::vector<const Weight*> Minimizer::optimize(const Optimize& statement, const 
   for (const Weight* weight : weights) {
     Pending& pending = pending_[weight];
     const OriginScope origin(step_.graph, Pass::update, weight->names[0].text, "scale");
-    if (scale) set_gradient(pending, pending.gradient * scale, nullptr);
     parts.push_back(pending.source != nullptr ? WeightGradient(pending.gradient, weight->versions, *pending.source)
                                               : WeightGradient(pending.gradient));
+    if (scale) {  // An embedding's gradient stays in parts, as tf.clip_by_global_norm leaves it.
+      parts.back().change([&](Expr part) { return part * scale; });
+      set_gradient(pending, parts.back().whole(), nullptr);
+    }
   }
   updates.apply(weights, std::move(parts), "gradients");
   return weights;

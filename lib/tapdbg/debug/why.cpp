@@ -41,6 +41,8 @@ class Tracer {
     return inputs;
   }
 
+  bool contributions_overlap() const { return contributions_overlap_; }
+
   Provenance::Value describe(Element element) {
     const Expr node = element.node;
     Provenance::Value value{.op = node->origin->op.empty() ? "constant" : node->origin->op,
@@ -74,8 +76,9 @@ class Tracer {
   using Key = std::pair<size_t, int64_t>;
   struct Found {
     Element element;
-    double contribution = 0;  // The sum of the terms that it is part of.
-    double influence = 0;     // The sizes of those terms, each times its share in it.
+    double contribution = 0;   // The sum of the terms that it is part of.
+    double influence = 0;      // The sizes of those terms, each times its share in it.
+    std::vector<Key> factors;  // The inputs of the first of them, if the sum is a plain one.
   };
   // An element within a term.
   struct Part {
@@ -158,10 +161,13 @@ class Tracer {
       }
     }
     terms_are_plain_ = terms_are_plain_ && inputs.size() <= 2;
+    std::vector<Key> factors = terms_are_plain_ ? inputs : std::vector<Key>();
+    std::ranges::sort(factors);
     for (const Key& key : inputs) {
       const Part& input = parts.at(key);
       const auto [place, is_new] = places_.try_emplace(key, found_.size());
-      if (is_new) found_.push_back({input.element});
+      if (is_new) found_.push_back({.element = input.element, .factors = factors});
+      contributions_overlap_ = contributions_overlap_ || found_[place->second].factors != factors;
       found_[place->second].contribution += term;
       // The smallest of sizes keeps the order of the shares in a term that is 0.
       if (input.share > 0) found_[place->second].influence += std::clamp(magnitude(term), 1e-100, 1e100) * input.share;
@@ -200,6 +206,7 @@ class Tracer {
   std::map<Key, size_t> places_;  // In `found_`, until that is sorted.
   std::set<Key> split_;
   int64_t terms_ = 0;
+  bool contributions_overlap_ = false;
   bool terms_are_plain_ = true;  // No term has more than two inputs. One that has says little about any of them.
 };
 
@@ -237,6 +244,7 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
                         tracer.describe(element),
                         tracer.inputs_of(element),
                         element.node->origin->code};
+  provenance.contributions_overlap = tracer.contributions_overlap();
   provenance.result.index = index;
   if (subject.kind == Syntax::Kind::name) provenance.result.name = subject.text;
   if (!provenance.result.name)

@@ -28,6 +28,7 @@ struct Provenance {
   Value result;
   std::vector<Value> inputs;  // Largest contributions first.
   std::shared_ptr<const Code> code;
+  bool contributions_overlap = false;  // Some input is a factor of several terms, so they add up to more than the sum.
 };
 
 // Follows one element, such as `layer2[0, 3]`, back to the nearest elements that have names.

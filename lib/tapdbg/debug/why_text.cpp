@@ -38,6 +38,12 @@ std::string operation_text(const Provenance& provenance) {
                      to_string(provenance.pass));
 }
 
+std::string inputs_heading(const Provenance& provenance) {
+  if (!provenance.inputs[0].contribution) return "its inputs are:";
+  return provenance.contributions_overlap ? "it is a sum, and each input has the total of the terms that it is in:"
+                                          : "it is the sum of these terms, largest first:";
+}
+
 // A line for each term, with the factors of a product side by side.
 std::vector<std::string> input_lines(const Provenance& provenance) {
   constexpr size_t kMostLines = 12;
@@ -75,8 +81,7 @@ std::string provenance_text(const Provenance& provenance, const Screen& screen) 
   if (!provenance.excerpt.empty())
     for (const std::string& line : split_at(provenance.excerpt, '\n')) say(line);
   if (provenance.code) say("at " + provenance.code->quoted());
-  if (!provenance.inputs.empty())
-    say(provenance.inputs[0].contribution ? "it is the sum of these terms, largest first:" : "its inputs are:");
+  if (!provenance.inputs.empty()) say(inputs_heading(provenance));
   for (const std::string& line : input_lines(provenance)) say("  " + line);
   if (provenance.result.row) say("the sample is " + sample_text(provenance.result.row, provenance.result.source));
   return text;

@@ -133,6 +133,16 @@ void match_lone_fields(const StepSpec& spec, StepGraph& step) {
   }
 }
 
+// A target with the key of a layer was meant for that layer, which learns nothing from it unless it is an output.
+void warn_of_unlisted_outputs(const StepSpec& spec, StepGraph& step) {
+  if (spec.output_names.size() != 1 || spec.builtin_loss() == nullptr || names_under(step, "y_true").size() < 2) return;
+  for (const Layer& layer : spec.models[0].layers) {
+    if (layer.name != spec.output_names[0] && step.names.knows("y_true." + layer.name))
+      step.warnings.push_back(
+          fmt::format("outputs: no loss reads y_true.{0}, since the layer {0} is not listed here", layer.name));
+  }
+}
+
 bool shape_fits(const Shape& wanted, std::span<const int64_t> found) {
   return std::ranges::equal(wanted, found, [](int64_t a, int64_t b) { return a < 0 || a == b; });
 }
@@ -195,6 +205,7 @@ void add_batch(const RunSpec& spec, const Data& data, StepGraph& step) {
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   data != nullptr ? add_batch(spec, *data, step) : add_placeholders(spec.step, step);
   match_lone_fields(spec.step, step);
+  warn_of_unlisted_outputs(spec.step, step);
   for (const NamedShape& declared : spec.step.inputs) conform(declared, step);
 }
 

@@ -37,6 +37,12 @@ bool is_method(std::string_view name) {
   return std::ranges::find(kMethods, name) != kMethods.end();
 }
 
+bool is_keras_class(std::string_view text) {
+  const std::optional<PrefixedName> prefixed = split_prefix(text);
+  return prefixed && prefixed->library == "keras" && !prefixed->name.empty() && prefixed->name[0] >= 'A' &&
+         prefixed->name[0] <= 'Z';
+}
+
 enum class Form : uint8_t { expression, assignment, dotted_assignment, either };
 
 class Parser {
@@ -257,8 +263,21 @@ class Parser {
       take();
       node.kind = SyntaxKind::call;
       parse_items(node, ")", [this] { return parse_argument(); });
+      if (is_keras_class(node.text)) parse_object_call(node);
     }
     return node;
+  }
+
+  // keras.losses.Huber(delta=2)(a, b) is one call, of keras.losses.Huber(a, b, delta=2).
+  void parse_object_call(Syntax& call) {
+    std::vector<Syntax> options = std::exchange(call.children, {});
+    if (!accept("(")) unexpected("a call of the object, as in (y_true, y_pred)");
+    parse_items(call, ")", [this] { return parse_argument(); });
+    if (call.children.size() != 2) expression_.fail(call, "expected a call with two arguments, y_true and y_pred");
+    for (Syntax& option : options) {
+      if (option.keyword.empty()) expression_.fail(option, "give this option by its name");
+      adopt(call, std::move(option));
+    }
   }
 
   Syntax parse_atom() {

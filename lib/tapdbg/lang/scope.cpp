@@ -5,6 +5,16 @@
 #include "tapdbg/base/text.h"
 
 namespace tapdbg {
+namespace {
+
+// As y_pred.kind has for y_pred, and bidirectional.forward.h for bidirectional.h.
+bool has_one_more_part(const std::string& longer, const std::string& name) {
+  for (size_t dot = longer.find('.'); dot != std::string::npos; dot = longer.find('.', dot + 1))
+    if (std::string(longer).erase(dot, longer.find('.', dot + 1) - dot) == name) return true;
+  return false;
+}
+
+}  // namespace
 
 void Scope::define(const Name& name, Expr value) {
   bindings_[name.text] = {name, nullptr, true, definitions_++, value};
@@ -59,7 +69,11 @@ std::vector<std::string> Scope::function_names() const {
 std::string Scope::suggestion(const std::string& name) const {
   std::vector<std::string> known;
   for (Name& other : names()) known.push_back(std::move(other.text));
-  return suggest(name, known);
+  constexpr size_t kMostLonger = 4;
+  std::vector<std::string> longer;
+  for (const std::string& other : known)
+    if (longer.size() < kMostLonger && has_one_more_part(other, name)) longer.push_back("'" + other + "'");
+  return longer.empty() ? suggest(name, known) : "did you mean " + join(longer, " or ") + "?";
 }
 
 }  // namespace tapdbg

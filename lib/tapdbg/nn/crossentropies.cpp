@@ -80,7 +80,7 @@ Loss read_binary_crossentropy(Options& options) {
                 binary_crossentropy_terms(reshape(smoothed_bits(y, smoothing), p.shape()), p, from_logits);
             return mean(reshape(terms, matched.shape()), {axis});
           },
-          Loss::Labels::binary};
+          Loss::Labels::binary, from_logits};
 }
 
 // Lin and others (2017): the better a prediction, the less it counts.
@@ -100,7 +100,7 @@ Loss read_binary_focal_crossentropy(Options& options) {
             const Expr terms = pow(lerp(p, 1 - p, y), gamma) * crossentropy;
             return mean(balanced ? lerp(1 - alpha, alpha, y) * terms : terms, {axis});
           },
-          Loss::Labels::binary};
+          Loss::Labels::binary, from_logits};
 }
 
 Loss read_categorical_focal_crossentropy(Options& options) {
@@ -122,7 +122,7 @@ Loss read_categorical_focal_crossentropy(Options& options) {
             const Expr targets = weights * smoothed_classes(y, smoothing);
             return -sum(targets * log(p), {axis});
           },
-          Loss::Labels::one_hot, axis};
+          Loss::Labels::one_hot, from_logits, axis};
 }
 
 Loss read_categorical_crossentropy(Options& options) {
@@ -147,7 +147,7 @@ Loss read_categorical_crossentropy(Options& options) {
                 of_logits, [&](Expr p) { return plain(clip_probability(p / sum(p, {axis}, true))); }, plain};
             return crossentropy(y_pred, from_logits);
           },
-          Loss::Labels::one_hot, axis};
+          Loss::Labels::one_hot, from_logits, axis};
 }
 
 Loss read_sparse_categorical_crossentropy(Options& options) {
@@ -179,7 +179,7 @@ Loss read_sparse_categorical_crossentropy(Options& options) {
             const Expr blanked = where(expand_dims(skipped, checked_axis(axis, y_pred.shape())), 0, y_pred);
             return where(skipped, 0, crossentropy(blanked, from_logits));
           },
-          Loss::Labels::ids, axis, ignored};
+          Loss::Labels::ids, from_logits, axis, ignored};
 }
 
 // Zhang and Sabuncu (2018): from the crossentropy, as q goes to 0, to the absolute error at 1.

@@ -50,6 +50,18 @@ LayerKinds all_layer_kinds() {
   return all;
 }
 
+// Keras has ReLU and LeakyReLU as layers, and the nearest name here, prelu, is something else.
+void refuse_bare_activation(const Setting& setting) {
+  if (!setting.is_object() || !setting.has("type")) return;
+  for (const auto& [name, type] : setting.members()) {
+    if (name != "type" || !type.is_text() || layers().find(type.text())) continue;
+    if (const std::optional<size_t> kind = activations().find(type.text()))
+      throw InputError(
+          R"({}: unknown layer '{}'; for the activation, write {{"type": "activation", "activation": "{}"}})",
+          type.key(), type.text(), activations().spellings()[*kind][0]);
+  }
+}
+
 }  // namespace
 
 const Catalog<Layer>& layers() {
@@ -58,6 +70,7 @@ const Catalog<Layer>& layers() {
 }
 
 Layer read_layer(const Setting& setting) {
+  refuse_bare_activation(setting);
   Layer layer = layers().read(setting);
   layer.setting = setting;
   return layer;

@@ -16,6 +16,7 @@ struct Loss {
 
   std::function<Expr(Expr y_true, Expr y_pred)> terms;  // Usually one for each sample.
   Labels labels = Labels::values;
+  bool from_logits = false;
   int64_t class_axis = -1;
   std::optional<double> ignored_class;
   Reduction reduction = Reduction::mean;

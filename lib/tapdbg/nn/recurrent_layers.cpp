@@ -40,7 +40,8 @@ struct Recurrence {
     const std::vector<Masked> given = given_states(call, initial_state, cell.states.size());
     const auto [x, mask] = call.inputs()[0];
     if (x.rank() != 3 || x.shape()[1] == 0)
-      throw InputError("needs an input of the shape [batch, time, features], not {}", to_string(x.shape()));
+      throw InputError("needs an input of the shape [batch, time, features], not {}{}", to_string(x.shape()),
+                       x.rank() == 2 ? R"(; a recurrent layer before it needs "return_sequences": true)" : "");
     const Shape shape{x.shape()[0], cell.units};
     std::vector<Expr> states;
     for (size_t i = 0; i < cell.states.size(); ++i) {

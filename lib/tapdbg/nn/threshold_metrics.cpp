@@ -55,6 +55,7 @@ struct Counting {
   std::optional<int64_t> top_k;
   std::optional<int64_t> class_id;
   bool from_logits = false;
+  bool takes_logits = false;  // The metric has that option.
   bool by_label = false;
   std::vector<float> label_weights;
 
@@ -75,6 +76,8 @@ struct Counting {
     auto [labels, scores] = inputs.matched();
     const int64_t classes = scores.shape().back();
     if (from_logits) scores = sigmoid(scores);
+    if (const Loss* loss = inputs.output().loss; takes_logits && !from_logits && loss != nullptr && loss->from_logits)
+      inputs.warn(R"(sees only scores from 0 to 1, but the loss takes logits; add "from_logits": true)");
     if (top_k) {
       if (*top_k > classes) throw InputError("top_k is {}, but y_pred has {} classes", *top_k, classes);
       scores = where(argsort(argsort(-scores, -1), -1) < static_cast<double>(*top_k), scores, kBelowAnyScore);
@@ -210,6 +213,7 @@ MetricFormula read_auc(Options& options) {
   counting.label_weights = read_numbers(options, "label_weights", kNonNegative);
   counting.from_logits = options.flag("from_logits", false);
   const std::vector<float> shares = counting.by_label ? counting.label_weights : std::vector<float>();
+  counting.takes_logits = true;
   return counting.formula([=](const Confusion& cells) {
     const Expr areas = sum(curve_areas(cells, curve, method), {0});
     if (shares.empty()) return mean(areas);

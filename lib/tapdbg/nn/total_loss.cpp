@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tapdbg/base/text.h"
+#include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
 
@@ -89,7 +91,30 @@ class LossBuilder {
   }
 
   Expr compared(const std::string& stem, const std::string& where) const {
-    return compared_tensor(step_, keyed(stem, spec_.output), where);
+    const std::string name = keyed(stem, spec_.output);
+    std::vector<std::string> others;
+    for (const NamedExpr& field : step_.fields)
+      if (field.name.starts_with(stem)) others.push_back(field.name);
+    if (!step_.names.knows(name) && !others.empty())
+      throw ExpressionError("{}: needs {}, but the data has {}; give each target the key of its output", where, name,
+                            join(others));
+    return compared_tensor(step_, name, where);
+  }
+
+  // Broadcasting aligns last axes, so between tensors of two ranks it pairs a sample's target with other samples.
+  void warn_of_misalignment(Expr y_true, Expr y_pred, size_t first_node) const {
+    if (y_true.rank() == y_pred.rank() || y_true.size() == 1 || y_pred.size() == 1) return;
+    for (size_t id = first_node; id < step_.graph.size(); ++id) {
+      const Expr node = step_.graph[id];
+      const auto reads_one_like = [&](Expr a) {
+        return std::ranges::any_of(node->inputs, [&](Expr operand) { return operand.shape() == a.shape(); });
+      };
+      if (!node->op->map() || !reads_one_like(y_true) || !reads_one_like(y_pred)) continue;
+      return step_.warnings.push_back(fmt::format(
+          "{}: broadcasting y_true {} against y_pred {} gives {}, which sets targets against other samples' "
+          "predictions; give them one shape",
+          spec_.key, to_string(y_true.shape()), to_string(y_pred.shape()), to_string(node.shape())));
+    }
   }
 
   Expr builtin_terms() {
@@ -102,7 +127,9 @@ class LossBuilder {
         step_.label_rules.push_back(
             {y_true, y_pred.shape()[checked_axis(builtin_->class_axis, y_pred.shape())], builtin_->ignored_class});
       }
+      const size_t first_node = step_.graph.size();
       const Expr terms = builtin_->terms(y_true, y_pred);
+      warn_of_misalignment(y_true, y_pred, first_node);
       if (builtin_->skips_zeros) unignored_ = to_float(terms > 0);
       if (!builtin_->ignored_class) return terms;
       if (reduction() == Loss::Reduction::sum) return terms;  // Those that are ignored are 0.

@@ -91,18 +91,19 @@ ANY = (
 ANY += " round sigmoid sign sin sinh softplus softsign square tan tanh log_sigmoid l2_normalize"
 TWO = "add atan2 divide divide_no_nan floordiv floormod maximum minimum multiply multiply_no_nan squared_difference"
 TWO += " subtract xdivy xlog1py xlogy"
+ACTIVATIONS = "elu gelu l2_loss log_softmax selu silu softmax"
+POSITIVE = "acosh log log1p reciprocal rsqrt sqrt"
+REDUCTIONS = "euclidean_norm logsumexp max mean min prod sum variance"
+COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 CASES = {
     **{name: of_any(getattr(tf.math, name)) for name in ANY.split()},
-    **{name: of_any(getattr(nn, name)) for name in "elu gelu l2_loss log_softmax selu silu softmax".split()},
-    **{name: of_positive(getattr(tf.math, name)) for name in "acosh log log1p reciprocal rsqrt sqrt".split()},
+    **{name: of_any(getattr(nn, name)) for name in ACTIVATIONS.split()},
+    **{name: of_positive(getattr(tf.math, name)) for name in POSITIVE.split()},
     **{name: of_two(getattr(tf.math, name)) for name in TWO.split()},
-    **{
-        name: reducing(getattr(tf.math, f"reduce_{name}"))
-        for name in "euclidean_norm logsumexp max mean min prod sum variance".split()
-    },
+    **{name: reducing(getattr(tf.math, f"reduce_{name}")) for name in REDUCTIONS.split()},
     **{
         name: lambda d, name=name: getattr(tf, name)(tf.round(2 * d.x()), tf.round(2 * d.x()))
-        for name in "equal not_equal less less_equal greater greater_equal".split()
+        for name in COMPARISONS.split()
     },
     "old_add": lambda d: raw.Add(x=d.x(), y=d.other()),
     "add_n": lambda d: tf.add_n([d.variable(), d.x(), d.x()]),
@@ -208,10 +209,11 @@ def step():
                 dice.name = name
                 _result = tf.cast(case(dice), tf.float32)
                 tf.print(f"of_{name}", _result, summarize=1)
-                terms.append(tf.reduce_sum(_result * dice.random.uniform(0.5, 1.5, _result.shape).astype("float32")))
+                factors = dice.random.uniform(0.5, 1.5, 4000).astype("float32")
+                terms.append(tf.reduce_sum(tf.reshape(_result, [-1]) * tf.constant(factors)[: tf.size(_result)]))
         loss = tf.add_n([tf.add_n(terms[start : start + 8]) for start in range(0, len(terms), 8)])
     weights = [variable for own in variables.values() for variable in own]
-    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
 
 
 ran = set()

@@ -34,6 +34,6 @@ for points in tf.data.Dataset.from_tensor_slices(tf.random.normal([22, 2])).shuf
         loss = tf.reduce_mean(error**2) + penalty / tf.cast(count.assign_add(1), tf.float32)
     gradients, size = tf.clip_by_global_norm(tape.gradient(loss, [hidden, out]), 1.0)
     print(f"loss = {loss}\npenalty = {penalty}\nsize = {size}\nsum(hidden) = {tf.reduce_sum(hidden)}")
-    for weight, speed, gradient in zip((hidden, out), speeds, gradients):
+    for weight, speed, gradient in zip((hidden, out), speeds, gradients, strict=True):
         speed.assign(0.9 * speed + gradient)
         weight.assign_sub(0.05 * speed)

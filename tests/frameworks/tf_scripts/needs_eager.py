@@ -25,9 +25,9 @@ class Ranked(keras.Model):
     def train_step(self, batch):
         rows, wanted = batch
         with tf.GradientTape() as tape:
-            errors = tf.reduce_sum(tf.square(settle(self(rows)) - wanted), axis=1)
+            errors = tf.reduce_sum(tf.square(self(rows) - wanted), axis=1)
             ranks = np.argsort(np.argsort(errors.numpy())).astype("float32")
-            loss = tf.reduce_mean(ranks * errors)
+            loss = tf.reduce_mean(ranks * settle(errors))
         self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
         print("loss =", loss.numpy())
         return {"loss": loss}

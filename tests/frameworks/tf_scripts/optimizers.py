@@ -28,7 +28,7 @@ def train_step(x):
         for weight in weights:
             x = x + tf.sin(x @ weight) / 4
         loss = tf.reduce_mean(x**2)
-    for optimizer, weight, gradient in zip(chosen, weights, tape.gradient(loss, weights)):
+    for optimizer, weight, gradient in zip(chosen, weights, tape.gradient(loss, weights), strict=True):
         optimizer.apply([gradient], [weight])
     return loss
 

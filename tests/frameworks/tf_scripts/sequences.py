@@ -35,7 +35,7 @@ def train_step(inputs, labels):
         chances = model(inputs, training=True)
         loss = criterion(labels, chances) + tf.add_n(model.losses)
     gradients, _ = tf.clip_by_global_norm(tape.gradient(loss, model.trainable_weights), 0.5)
-    optimizer.apply_gradients(zip(gradients, model.trainable_weights))
+    optimizer.apply_gradients(zip(gradients, model.trainable_weights, strict=True))
     accuracy.update_state(labels, chances)
     return loss
 

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import keras_fit
+from ..places import here
 from ..values import Assign, Source, Tensor
 from .player import Player
 from .recorder import Recorder
@@ -67,11 +68,11 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
             model._configure_steps_per_execution(1)
         else:
             model.steps_per_execution = 1
-        recorder.fitting = True
+        recorder.fitting, recorder.fit_place = True, here()
         try:
             return original(*bound.args, **bound.kwargs)
         finally:
-            recorder.fitting = False
+            recorder.fitting, recorder.fit_place = False, None
 
     @recorder.hook(keras.Model, "compute_loss")
     def compute_loss(original: Callable[..., Any], model: Any, /, *given: Any, **options: Any) -> Any:

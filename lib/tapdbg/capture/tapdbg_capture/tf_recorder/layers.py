@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..keras_fit.draft import made_at
 from ..values import Owner, Source, Tensor
 from .layer_kinds import RECURRENT, statement_of, weights_of
 from .player import Player
@@ -132,7 +133,7 @@ def _replaced(layer: Any, name: str, replacement: object) -> Iterator[None]:
 
 def _unrolled(layer: Any, arguments: Sequence[Any]) -> contextlib.AbstractContextManager[None]:
     """A graph's loop cannot be followed, and the unrolled one computes and draws the same."""
-    shape = getattr(arguments[0], "shape", ()) if arguments and hasattr(layer, "unroll") else ()
+    shape: Any = getattr(arguments[0], "shape", ()) if arguments and hasattr(layer, "unroll") else ()
     return _replaced(layer, "unroll", True) if len(shape) > 2 and shape[1] else contextlib.nullcontext()
 
 
@@ -171,6 +172,7 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
                 return original(layer, *arguments, **options)
         owners = recorder.scope.owners
         owner = recorder.registry.add_layer(layer, owners[-1] if owners else None)
+        recorder.made_at[owner] = made_at(layer)
         if "_tapdbg_statement" not in layer.__dict__ or not layer.built:
             with recorder.muted():
                 layer.__dict__["_tapdbg_statement"] = json.dumps(statement_of(layer))

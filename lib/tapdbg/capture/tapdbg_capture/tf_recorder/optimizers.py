@@ -65,7 +65,7 @@ class _Update(NamedTuple):
         (rate,), gradients, parts, before, state, after, total = groups
         weights = [player.variable(*pair) for pair in zip(self.weights, before)]
         values = {weight: self._gradient(player, *pair) for weight, *pair in zip(weights, gradients, parts)}
-        keys = [(found and player.variable(found), slot) for found, slot in self.slots]
+        keys = [(player.variable(found) if found else None, slot) for found, slot in self.slots]
         options = {"type": self.options["type"], "learning_rate": float(str(np.float32(rate))), **self.options}
         event = player.trace.optimize(self.optimizer, options, values, lambda: dict(zip(keys, state)))
         for pair in zip(self.weights, after):

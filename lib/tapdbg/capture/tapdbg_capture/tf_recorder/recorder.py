@@ -52,6 +52,8 @@ class Recorder:
         self.scope = Scope()
         self.built_in = True  # Whether known layers become layer statements.
         self.fitting = False
+        self.fit_place: Place | None = None
+        self.made_at: dict[Owner, Place | None] = {}
         self._thread = threading.get_ident()
 
     @property
@@ -95,7 +97,12 @@ class Recorder:
 
     def note(self, play: Callable[..., None], *groups: Sequence[Tensor]) -> None:
         frames, place = self.frames.running()
-        (self.player.names if self.scope.graph is None else self.scope.variables).visit(frames)
+        if self.scope.graph is None:
+            self.player.names.visit(frames)
+        else:
+            self.scope.variables.visit(frames)
+        if place == self.fit_place and self.scope.owners:  # The line that made the layer says more.
+            place = self.made_at[self.scope.owners[-1]] or place
         self.take([Note(play, groups, place, None, frozenset())])
 
     def take(self, notes: Sequence[Note]) -> None:

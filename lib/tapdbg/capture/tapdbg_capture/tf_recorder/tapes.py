@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import custom_gradient
 
@@ -66,7 +67,7 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
     """`labels` has None for a source that is a tensor. The `sources` of the others are their contents."""
     targets, factors, sources, gradients, sparse_values, total = groups
     objective, trace = _objective(player, targets, factors), player.trace
-    weights = [found and player.variable(found, contents) for found, contents in zip(labels, sources)]
+    weights = [player.variable(found, contents) if found else None for found, contents in zip(labels, sources)]
     of_weights = {}
     if player.session and any(weights):
         for weight in filter(None, weights):
@@ -75,9 +76,12 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
         of_weights = trace.backward(objective, [weight for weight in weights if weight and weight in reached])
         player.require_finite(total)
     for weight, source, gradient, values in zip(weights, sources, gradients, sparse_values):
-        if weight in of_weights:
+        if weight and weight in of_weights:
             value = of_weights[weight]
             trace.observe(value, gradient)
+        elif weight and player.session and np.any(gradient):
+            what = f"a gradient for {weight.name} through code that is not followed, such as a loaded function"
+            value = trace.refuse(what, [objective, trace.read(weight)], weight.shape, "float")
         elif weight and player.session:  # TensorFlow gives zeros, and an optimizer goes on with its momentum.
             value = trace.compute(f"zeros_like({trace.read(weight)})", weight.shape)
         else:
@@ -85,7 +89,7 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
             value = trace.compute(f"grad({objective}, {of})", of.known_shape, result=gradient)
         player.bind(gradient, value)
         if values is not None:
-            _play_parts(player, objective, weight and trace.read(weight), value, values)
+            _play_parts(player, objective, trace.read(weight) if weight else None, value, values)
 
 
 def _play_jacobian(tape: object, batch_axes: int, player: Player, tensors: Sequence[Tensor]) -> None:

@@ -52,9 +52,10 @@ def values_of(event: Event) -> list[Value]:
 
 
 def start_of(loss: Value, after: int) -> int | None:
-    """When the first variable was used for this loss, since the time `after`."""
+    """When a model or a variable was first used for this loss, since the time `after`."""
     for value in walk([loss], lambda value: value.time > after):
-        if value.time > after and (value.kind is Kind.LAYER or any(x.kind is Kind.VARIABLE for x in value.operands)):
+        is_of_model = value.kind is Kind.LAYER or value.kind is Kind.EXPRESSION and value.began < value.time
+        if value.time > after and (is_of_model or any(x.kind is Kind.VARIABLE for x in value.operands)):
             return max(value.began, after + 1)
     return None
 

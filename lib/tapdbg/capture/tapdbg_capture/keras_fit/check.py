@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 
-from ..files import WEIGHTS_FILE, write_config
+from ..files import CONFIG_FILE, WEIGHTS_FILE, write_config
 from ..self_check import Comparison, Judge, root_mean_square, run_tapdbg
 from ..tf_ops.draws import is_draw
 from ..trace import sample_stride
@@ -91,10 +92,14 @@ class Check:
             config["model"] = _without_noise(config["model"])
         data, arrays = self._draft.layout.data(self._train, self._validation, DATA_FILE)
         config.update(data={**data, "shuffle": False}, weights=str(fit.folder / WEIGHTS_FILE), epochs=1)
-        watches = {name: f"reshape({name}, [-1])[::{_stride(size)}]" for name, size in sizes.items()}
         with tempfile.TemporaryDirectory(dir=fit.folder) as folder:
             np.savez(Path(folder, DATA_FILE), **arrays)
             write_config(Path(folder), config)
+            command = [fit.tapdbg, "list", str(Path(folder, CONFIG_FILE)), "--quiet"]
+            listed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+            unreached = [name for name in self._draft.trained if json.dumps(f"{name}.grad") not in listed]
+            zeros = {f"{name}.{part}": f"{name} * 0" for name in unreached for part in ("grad", "update")}
+            watches = {x: f"reshape({zeros.get(x, x)}, [-1])[::{_stride(size)}]" for x, size in sizes.items()}
             results = run_tapdbg(fit.tapdbg, Path(folder), list(watches.values()), 1)
         return {name: results[1, watch] for name, watch in watches.items()}
 
@@ -118,7 +123,8 @@ class Check:
                 compare("output", name, calls[0], 1e-6)
         for name in ("loss", *draft.own_metrics):
             compare("loss" if name == "loss" else "output", name, logs[name], 1e-6)
-        for name, gradient in gradients.items():
+        for name in draft.trained:
+            gradient = gradients.get(name, np.zeros_like(before[name]))
             compare("gradient", f"{name}.grad", gradient, 1e-5 * largest, name)
         for name, weight in draft.trained.items():
             change = weight.numpy().astype(np.float64) - before[name]
@@ -151,7 +157,7 @@ class Check:
 
         if "model" in draft.config:
             for layer in fit.layers():
-                vars(layer).update({key: 0.0 for key in _NOISE if isinstance(vars(layer).get(key), float)})
+                vars(layer).update({key: 0.0 for key in _NOISE if isinstance(vars(layer).get(key), (int, float))})
         model.jit_compile, model.run_eagerly = False, True
         model.train_function = model.test_function = None
         schedulers = [

@@ -157,9 +157,11 @@ class Output:
 
         return call
 
-    def _batch(self, rows: int, start: int) -> tuple[Tensor, Tensor]:
+    def _batch(self, rows: int, start: int, is_loss: bool = False) -> tuple[Tensor, Tensor]:
         x, y, _ = self._fit.train.tensors(rows, start)
-        y_true = tf.cast(by_key(y, self._keys)[self._key], tf.float32)
+        y_true = by_key(y, self._keys)[self._key]
+        if is_loss or self._fit.is_keras2:
+            y_true = tf.cast(y_true, tf.float32)
         return y_true, by_key(self._fit.model(x, training=False), self._keys)[self._key]
 
     def _is_column(self, y_true: Tensor, y_pred: Tensor) -> bool:
@@ -168,7 +170,7 @@ class Output:
 
     def _lines(self, function: Callable[[Tensor, Tensor], Tensor], is_loss: bool, is_stateful: bool = False) -> Lines:
         def prepare(rows: int, start: int) -> tuple[dict[str, Tensor], Callable[[], dict[str, Tensor]]]:
-            y_true, y_pred = self._batch(rows, start)
+            y_true, y_pred = self._batch(rows, start, is_loss)
             inputs = {"y_true": y_true, "y_pred": y_pred}
             if (logits := getattr(y_pred, "_keras_logits", None)) is not None:
                 if self._logits or is_loss:

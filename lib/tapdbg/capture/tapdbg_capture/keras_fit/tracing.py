@@ -76,7 +76,8 @@ class Tracer:
                 value = trace.outside(None, shape_of(tensor), kind_of(tensor.dtype))
                 player.bind(tensor, value)
                 leaves[value] = f'cast({name}, "bool")' if tensor.dtype.is_bool else name
-            with self._refusing_reads(player, leaves):
+            # Without a tape around it, one that a layer opens would seem to be the only one.
+            with self._refusing_reads(player, leaves), tf.GradientTape():
                 results = call()
             outputs = {name: player.value(tf.convert_to_tensor(tensor)) for name, tensor in results.items()}
         return self._fold(trace, leaves, outputs)
@@ -120,6 +121,7 @@ class Tracer:
         names = Names([*self.taken, *leaves.values(), *outputs, *variables])
         names.choose(values)
         aliases = {name: text for x, text in leaves.items() for name in names.of.pop(x, ()) if "(" not in text}
+        names.outputs -= leaves.keys()
         made = {self.fit.recorder.registry.owner_of(layer): made_at(layer) for layer in self.fit.layers()}
         for value in values:
             own = names.of[value]
@@ -180,7 +182,7 @@ def _for_any_batch(first: Statement, second: Statement) -> Statement:
     one, other = json.dumps(first), json.dumps(second)
     pairs = zip(numbers_of(one), numbers_of(other))
     lines = {index: fit_line(_SIZES, pair) for index, pair in enumerate(pairs) if str(pair[0]) != str(pair[1])}
-    following = {index: of_batch_size(*line) for index, line in lines.items() if line and abs(line[1]) < _SIZES[0]}
+    following = {index: of_batch_size(*line) for index, line in lines.items() if line and abs(line[1]) <= 2}
     if form_of(one) != form_of(other) or len(following) < len(lines):
         place = first.rpartition("# ")[2] if isinstance(first, str) else first.get("code")
         raise Refusal(f"what is computed at {place} depends on the batch by way of Python or NumPy")

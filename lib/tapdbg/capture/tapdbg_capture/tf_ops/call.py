@@ -9,8 +9,9 @@ from typing import Any, Union
 import numpy as np
 
 from ..fold import written_out
+from ..steps import walk
 from ..trace import Trace
-from ..values import Refusal, Shape, Tensor, Value, literal
+from ..values import Kind, Refusal, Shape, Tensor, Value, literal
 
 
 @dataclass(eq=False)
@@ -38,6 +39,8 @@ class Operand:
         """Its contents as Python's numbers, for sizes and axes."""
         if self.traced is not None and self.traced.learned:
             raise Refusal("a size or position that depends on the weights")
+        if self.traced is not None and any(x.kind is Kind.OUTSIDE and x.data is None for x in walk([self.traced])):
+            raise Refusal("a size or position that depends on the batch")  # Of a function that is traced by itself.
         return np.asarray(self.tensor).tolist()
 
     def __str__(self) -> str:

@@ -66,6 +66,10 @@ def test_later_steps_of_fit_draw_what_a_plain_run_does(tapdbg, capture, tensorfl
     assert printed_by(captured)["loss"] == pytest.approx(printed_by(plain)["loss"][:7], rel=1e-4)
 
 
+def test_states_and_added_gradients(tapdbg, capture):
+    assert_same_run(tapdbg, capture(SCRIPTS / "stateful.py"))
+
+
 def test_optimizers_go_on_from_their_state(tapdbg, capture):
     assert_same_run(tapdbg, capture(SCRIPTS / "optimizers.py", "--steps", "4:"), slice(3, None))
 

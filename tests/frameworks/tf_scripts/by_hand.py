@@ -23,11 +23,12 @@ def network(x):
 for points in tf.data.Dataset.from_tensor_slices(tf.random.normal([22, 2])).shuffle(22).batch(6):
     target = 0.9 * network(points + 0.1)
     with tf.GradientTape() as tape:
+        moved = points + 0.1 * network(points) + target
         with tf.GradientTape(persistent=True) as inner_tape:
-            inner_tape.watch(points)
-            values = network(points)
-        slopes = inner_tape.gradient(values, points)
-        twist = inner_tape.batch_jacobian(values, points)[:, 0, 1]
+            inner_tape.watch(moved)
+            values = network(moved)
+        slopes = inner_tape.gradient(values, moved)
+        twist = inner_tape.batch_jacobian(values, moved)[:, 0, 1]
         penalty = tf.reduce_mean(tf.square(tf.norm(slopes, axis=1) - 1) + twist**2)
         from_numpy = np.median(values.numpy(), axis=0)
         error = tf.nn.dropout(rounded(values), 0.25) - target - from_numpy

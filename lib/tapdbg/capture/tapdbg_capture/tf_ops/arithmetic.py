@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..values import literal
+from ..values import Kind, literal
 from .call import Call, Operand, Translation, formula, same, with_numbers
 
 _SAME_NAME = "Abs Ceil Cos Cosh Erf Erfc Erfinv Exp Expm1 Floor Log Log1p Rint Sign Sin Sinh Sqrt Square Tan Tanh"
@@ -11,6 +11,16 @@ _SAME_NAME = "Abs Ceil Cos Cosh Erf Erfc Erfinv Exp Expm1 Floor Log Log1p Rint S
 def cast(call: Call, x: Operand) -> Operand | str:
     target = {"float": "float32", "int": "int32", "bool": "bool"}[call.dtype]
     return x if x.dtype == call.dtype else f"cast({x}, '{target}')"
+
+
+def unless_neutral(sign: str, neutral: str) -> Translation:
+    """TensorFlow scales and shifts every draw, by 1 and 0 if by nothing else."""
+
+    def translate(call: Call, x: Operand, y: Operand) -> Operand | str:
+        is_stored = x.traced is not None and x.traced.kind is Kind.OUTSIDE
+        return x if is_stored and not y.ndim and str(y) == neutral else f"{x} {sign} {y}"
+
+    return translate
 
 
 def divide(call: Call, x: Operand, y: Operand) -> str:
@@ -68,7 +78,7 @@ TABLE: dict[str, Translation] = {
     **{f"A{name}": formula(f"arc{name}({{}})") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "Add": formula("{} + {}"),
     "AddN": lambda call, inputs: " + ".join(map(str, inputs)),
-    "AddV2": formula("{} + {}"),
+    "AddV2": unless_neutral("+", "0.0"),
     "All": reduction("all"),
     "Any": reduction("any"),
     "ArgMax": with_numbers("argmax({}, axis={})", 1),
@@ -111,7 +121,7 @@ TABLE: dict[str, Translation] = {
     "Mean": reduction("mean"),
     "Min": reduction("min"),
     "Minimum": formula("minimum({}, {})"),
-    "Mul": formula("{} * {}"),
+    "Mul": unless_neutral("*", "1.0"),
     "MulNoNan": formula("tf.multiply_no_nan({}, {})"),
     "Neg": formula("-{}"),
     "NotEqual": formula("{} != {}"),

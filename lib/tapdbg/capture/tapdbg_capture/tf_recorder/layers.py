@@ -164,6 +164,8 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
     if hasattr(functions, "signbit"):
         recorder.hook(functions, "signbit")(_sign_bit)
     recorder.mute(keras.layers.Layer, "_maybe_build")
+    for name in ("adapt", "finalize_state"):
+        recorder.mute(keras.layers.Normalization, name)
 
     @recorder.hook(keras.layers.Layer, "__call__")
     def call_layer(original: Callable[..., Any], layer: Any, /, *arguments: Any, **options: Any) -> Any:

@@ -35,7 +35,7 @@ class Label:
 
 def backing(variable: Any) -> Any:
     """The `tf.Variable` of a variable, which may be Keras's."""
-    return getattr(variable, "_variable", variable) if isinstance(variable, tf.Variable) else variable.value
+    return getattr(variable, "_variable", variable) if isinstance(variable, tf.Variable) else variable._value
 
 
 def is_variable(item: object) -> bool:

@@ -63,7 +63,7 @@ def _play_parts(player: Player, objective: Value, table: Value | None, whole: Va
         player.bind(parts, player.trace.refuse(_SPARSE, [whole], shape, "float"))
 
 
-def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups: Sequence[Tensor]) -> None:
+def _play(labels: Sequence[Label | None], player: Player, *groups: Sequence[Tensor]) -> None:
     """`labels` has None for a source that is a tensor. The `sources` of the others are their contents."""
     targets, factors, sources, gradients, sparse_values, total = groups
     objective, trace = _objective(player, targets, factors), player.trace
@@ -85,17 +85,17 @@ def _play(tape: object, labels: Sequence[Label | None], player: Player, *groups:
         elif weight and player.session:  # TensorFlow gives zeros, and an optimizer goes on with its momentum.
             value = trace.compute(f"zeros_like({trace.read(weight)})", weight.shape)
         else:
-            of = trace.read(weight) if weight else player.traced(source, frozenset([tape])) or player.value(source)
+            of = trace.read(weight) if weight else player.made(source) or player.value(source)
             value = trace.compute(f"grad({objective}, {of})", of.known_shape, result=gradient)
         player.bind(gradient, value)
         if values is not None:
             _play_parts(player, objective, trace.read(weight) if weight else None, value, values)
 
 
-def _play_jacobian(tape: object, batch_axes: int, player: Player, tensors: Sequence[Tensor]) -> None:
+def _play_jacobian(batch_axes: int, player: Player, tensors: Sequence[Tensor]) -> None:
     """One gradient for each element of a sample's target."""
     target, source, result = tensors
-    y, x = player.made(target) or player.value(target), player.traced(source, frozenset([tape])) or player.value(source)
+    y, x = player.made(target) or player.value(target), player.made(source) or player.value(source)
     count, shape = math.prod(y.shape[batch_axes:]), tuple(result.shape)
     if count > _MOST_ROWS:
         value = player.trace.refuse(f"a Jacobian of more than {_MOST_ROWS} rows", [y, x], shape, "float", result)
@@ -159,6 +159,11 @@ def install(recorder: Recorder) -> None:
         original(tape)
         recorder.scope.tapes -= {token(tape)}
 
+    @recorder.hook(tf.GradientTape, "watch")
+    def watch(original: Callable[..., Any], tape: Any, tensor: Any) -> None:
+        original(tape, tensor)
+        recorder.note(Player.watch, [x for x in tf.nest.flatten(tensor) if isinstance(x, tf.Tensor)])
+
     @recorder.hook(tf.GradientTape, "gradient")
     def gradient(
         original: Callable[..., Any],
@@ -187,7 +192,7 @@ def install(recorder: Recorder) -> None:
             gradients = [dense(found) for _, found in pairs]
             total = total_for_check(recorder, [*targets, *gradients])
         sparse_values = [found.values if isinstance(found, tf.IndexedSlices) else None for _, found in pairs]
-        play = functools.partial(_play, token(tape), labels)
+        play = functools.partial(_play, labels)
         recorder.note(play, targets, factors, contents, gradients, sparse_values, total)
         return result
 
@@ -198,7 +203,7 @@ def install(recorder: Recorder) -> None:
         with recorder.muted():
             result = original(tape, target, source, *rest, **options)
         if result is not None:
-            recorder.note(functools.partial(_play_jacobian, token(tape), 1), [target, source, result])
+            recorder.note(functools.partial(_play_jacobian, 1), [target, source, result])
         return result
 
     @recorder.hook(tf.GradientTape, "jacobian")
@@ -208,5 +213,5 @@ def install(recorder: Recorder) -> None:
         for source, found in zip(tf.nest.flatten(sources), tf.nest.flatten(result)):
             if found is not None:
                 tensors = [target, tf.convert_to_tensor(source), found]
-                recorder.note(functools.partial(_play_jacobian, token(tape), 0), tensors)
+                recorder.note(functools.partial(_play_jacobian, 0), tensors)
         return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,19 +59,25 @@ class Tensors:
         entry = self._entry(tensor)
         return entry is None or entry.is_loose
 
-    def traced(self, tensor: Tensor, tapes: frozenset[object] | None = None) -> Value | None:
+    def traced(self, tensor: Tensor) -> Value | None:
         """What an operation uses for a tensor. No gradient passes back to what its tapes did not see."""
         entry = self._entry(tensor)
         if entry is None:
             return None
-        value, tapes = self.trace.use(entry.value, tensor), tapes or self.tapes
+        value = self.trace.use(entry.value, tensor)
         self._part(value, tensor)
-        if not value.learned or value.dtype != "float" or not tapes or tapes & entry.tapes:
+        if not value.learned or value.dtype != "float" or not self.tapes or self.tapes & entry.tapes:
             return value
-        if entry.stopped is None or entry.stopped.time < self.trace.closed_at:
-            entry.stopped = self.trace.compute(f"stop_gradient({value})", value.known_shape, result=tensor)
+        if entry.stopped is None or entry.stopped.time < self.trace.updated_at:
+            entry.stopped = self.trace.compute(f"stop_gradient({value})", value.known_shape)
+            entry.stopped.data = tensor  # It is stored if it turns out to be from the set-up.
             self._part(entry.stopped, tensor)
         return entry.stopped
+
+    def watch(self, tensors: Sequence[Tensor]) -> None:
+        """From now on the tapes see these, though not how they were made."""
+        for tensor in tensors:
+            self.bind(tensor, self.value(tensor))
 
     def value(self, tensor: Tensor) -> Value:
         return self.traced(tensor) or self.enter(tensor)

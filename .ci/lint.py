@@ -94,6 +94,8 @@ def tidy(files: list[Path], build: Path) -> bool:
 def main() -> int:
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *sys.argv[2:]]
     files = [file for name in subprocess.check_output(listing, text=True).splitlines() if (file := Path(name)).exists()]
+    if not files:
+        sys.exit(f"no files are in {' '.join(sys.argv[2:])}; give folders from the root, as in lib/tapdbg/nn")
     cpp = [file for file in files if file.suffix in (".cpp", ".h")]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if file.parts[0] != "tests"]

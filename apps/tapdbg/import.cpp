@@ -37,8 +37,8 @@ class ImportCommand : public Command {
         {"MODEL", "", "A .keras or legacy .h5 file from model.save()", &model_, true},
         {"-o,--output", "DIR", "The folder for tapdbg.json and weights.safetensors", &folder_, true},
         {"--data", "FILE", "The training data: a table or an array; NAME=FILE for each of several inputs", &data_},
-        {"--target", "COLUMN",
-         "The table's column to predict, or the array of labels; NAME=COLUMN for each of several outputs", &targets_},
+        {"--target", "COLUMN", "The column to predict, or the array of labels; NAME=COLUMN for several outputs",
+         &targets_},
         {"--loss", "EXPR", "A loss to use in place of the file's; NAME=EXPR for one of several outputs", &losses_},
         quiet_flag(quiet_),
     };

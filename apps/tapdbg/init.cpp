@@ -49,9 +49,10 @@ class InitCommand : public Command {
   }
 
   std::vector<Flag> flags() override {
-    return {{"EXAMPLE|DATA", "", source_help_, &source_},
-            {"--target", "COLUMN", "The table's column to predict", &target_},
-            quiet_flag(quiet_)};
+    return {
+        {"EXAMPLE|DATA", "", "A table, or an example of the recipes, such as iris, gan, text or convolution", &source_},
+        {"--target", "COLUMN", "The table's column to predict", &target_},
+        quiet_flag(quiet_)};
   }
 
   ExitStatus run() override {
@@ -75,7 +76,6 @@ class InitCommand : public Command {
 
  private:
   std::optional<std::string> source_;
-  std::string source_help_ = "A table, or an example: " + join(example_names());
   std::optional<std::string> target_;
   bool quiet_ = false;
 };

@@ -30,12 +30,16 @@ def show(label, value, unit):
     print(f"  {label:44} {value:10.2f} {unit}", flush=True)
 
 
-def peer_step(peer, name, mode, data):
+def python_of(peer):
     environment = PEERS / ENVIRONMENT_OF[peer]
     if not environment.exists():
         packages = ENVIRONMENTS[environment.name]
         subprocess.run(["micromamba", "create", "-yq", "-p", environment, "-c", "conda-forge", *packages], check=True)
-    command = [environment / "bin/python", "-B", HERE / "peer.py", peer, name, mode, data]
+    return environment / "bin/python"
+
+
+def peer_step(peer, name, mode, data):
+    command = [python_of(peer), "-B", HERE / "peer.py", peer, name, mode, data]
     return lambda: float(subprocess.check_output(command))
 
 
@@ -57,6 +61,20 @@ def peers(bench):
 def keras(bench):
     """Microseconds a step beside Keras in graph mode, which micromamba installs"""
     against(bench, ["keras"], ["plain"])
+
+
+def capture(bench):
+    """A PyTorch script's own time a step, under capture --until nonfinite"""
+    python, script = python_of("pytorch"), HERE / "deep_cnn.py"
+
+    def step(*command):
+        Path("seconds").unlink(missing_ok=True)
+        subprocess.run([*command, "seconds"], env=os.environ | {"TAPDBG_PYTHON": str(python)}, capture_output=True)
+        return float(Path("seconds").read_text()) * 1e3
+
+    watched = [bench.binary, "capture", script, "-o", "dump", "--until", "nonfinite", "--"]
+    times = bench.medians(lambda: step(python, "-B", script), lambda: step(*watched))
+    compare("five convolutions with batch normalization", *times, "ms")
 
 
 def startup(bench):
@@ -220,7 +238,7 @@ def memory(bench):
 
 
 OWN = [startup, watching, blame, expressions, layers, sharing, scaling, host, fashion, recording, tables, memory]
-PARTS = {part.__name__: part for part in [*OWN, peers, keras]}
+PARTS = {part.__name__: part for part in [*OWN, capture, peers, keras]}
 
 
 def main():

@@ -54,7 +54,7 @@ def test_known_layers_stay_built_in(tapdbg, capture):
 
 def test_eager_code_without_keras(tapdbg, capture):
     assert_same_run(tapdbg, capture(SCRIPTS / "by_hand.py"))
-    assert set(captured_config()["parameters"]) == {"hidden", "out"}
+    assert set(captured_config()["parameters"]) == {"hidden", "head.matrix"}
 
 
 @pytest.mark.parametrize("package", ["keras", "tf_keras"])

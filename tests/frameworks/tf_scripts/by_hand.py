@@ -4,8 +4,20 @@ import numpy as np
 import tensorflow as tf
 
 tf.random.set_seed(2)
-hidden, out = tf.Variable(tf.random.normal([2, 5])), tf.Variable(tf.random.normal([5, 2]))
-speeds = [tf.Variable(tf.zeros_like(weight), trainable=False) for weight in (hidden, out)]
+
+
+class Head(tf.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrix = tf.Variable(tf.random.normal([5, 2]))
+
+    def __call__(self, x):
+        return x @ self.matrix
+
+
+hidden, head = tf.Variable(tf.random.normal([2, 5])), Head()
+weights = [hidden, head.matrix]
+speeds = [tf.Variable(tf.zeros_like(weight), trainable=False) for weight in weights]
 count = tf.Variable(0)
 
 
@@ -17,7 +29,7 @@ def rounded(x):
 @tf.function
 def network(x):
     inner = tf.tanh(x @ hidden)
-    return inner @ out
+    return head(inner)
 
 
 for points in tf.data.Dataset.from_tensor_slices(tf.random.normal([22, 2])).shuffle(22).batch(6):
@@ -33,8 +45,8 @@ for points in tf.data.Dataset.from_tensor_slices(tf.random.normal([22, 2])).shuf
         from_numpy = np.median(values.numpy(), axis=0)
         error = tf.nn.dropout(rounded(values), 0.25) - target - from_numpy
         loss = tf.reduce_mean(error**2) + penalty / tf.cast(count.assign_add(1), tf.float32)
-    gradients, size = tf.clip_by_global_norm(tape.gradient(loss, [hidden, out]), 1.0)
+    gradients, size = tf.clip_by_global_norm(tape.gradient(loss, weights), 1.0)
     print(f"loss = {loss}\npenalty = {penalty}\nsize = {size}\nsum(hidden) = {tf.reduce_sum(hidden)}")
-    for weight, speed, gradient in zip((hidden, out), speeds, gradients, strict=True):
+    for weight, speed, gradient in zip(weights, speeds, gradients, strict=True):
         speed.assign(0.9 * speed + gradient)
         weight.assign_sub(0.05 * speed)

@@ -11,7 +11,7 @@ scaled.adapt(3 * np.random.randn(9, 3, 2))
 recurrent = [layers.LSTM(3, stateful=True, return_sequences=True), layers.RNN(layers.GRUCell(3))]
 policy = keras.Sequential([keras.Input((3, 2), 4), scaled, *recurrent, layers.Dense(2)])
 optimizer = keras.optimizers.SGD(0.3)
-baseline = tf.reduce_mean(policy(np.ones((4, 3, 2))))
+baseline = tf.reduce_mean(policy.layers[-1].kernel)
 
 for epoch in range(2):
     optimizer.learning_rate.assign(0.3 / 2**epoch)

@@ -76,6 +76,13 @@ class Registry:
         self._names = Names(["x", "loss", "y_true", "y_pred"])
 
     def owner_of(self, layer: object) -> Owner | None:
+        """A `tf.Module` has no call that could be hooked, so it and its variables are named when it is first seen."""
+        if tf.Module in type(layer).__mro__ and not hasattr(layer, "weights") and id(layer) not in self._owners:
+            module: Any = layer
+            owner = self.add_layer(module, None)
+            for path, variable in module._flatten(predicate=is_variable, with_path=True):
+                if not label(variable).is_settled:
+                    label(variable).name, label(variable).is_settled = ".".join(map(str, (owner.name, *path))), True
         return self._owners.get(id(layer))
 
     def optimizer_of(self, item: object) -> Optimizer | None:
@@ -90,7 +97,7 @@ class Registry:
     def add_layer(self, layer: Any, parent: Owner | None) -> Owner:
         """A layer goes by its own name, and with that of the layer around it if another has the same."""
         if id(layer) not in self._owners:
-            name = plain(layer.name).replace(".", "_").lstrip("_")
+            name = plain(getattr(layer, "name", type(layer).__name__.lower())).replace(".", "_").lstrip("_")
             name = f"{parent.name}_{name}" if parent and not self._names.is_free(name) else name
             self._owners[id(layer)] = Owner(self._names.fresh(name))
             weakref.finalize(layer, self._owners.pop, id(layer))

@@ -70,8 +70,8 @@ def _play(labels: Sequence[Label | None], player: Player, *groups: Sequence[Tens
     weights = [player.variable(found, contents) if found else None for found, contents in zip(labels, sources)]
     of_weights = {}
     if player.session and any(weights):
-        for weight in filter(None, weights):
-            trace.read(weight)
+        for variable in filter(None, weights):
+            trace.read(variable)
         reached = {value.variable for value in walk([objective], _passes_gradients)}
         of_weights = trace.backward(objective, [weight for weight in weights if weight and weight in reached])
         player.require_finite(total)

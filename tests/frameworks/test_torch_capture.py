@@ -126,6 +126,49 @@ def test_a_step_that_differs_ends_the_capture(tapdbg, capture):
     assert_same_run(tapdbg, captured, slice(3))
 
 
+def test_a_logged_term_that_gets_a_gradient_later_is_not_stored(tapdbg, capture):
+    script = write_script("""
+        total = 0
+        for step in range(1, 9):
+            penalty = model[0].weight.abs().sum() if step > 5 else torch.tensor(0.0)
+            train(model(torch.randn(4, 3)).pow(2).mean() + penalty)
+            total += penalty.detach()
+        """)
+    captured = capture(script)
+    assert "step 6 runs other operations" in captured.stderr
+    assert_same_run(tapdbg, captured, slice(5))
+
+
+def test_a_reset_of_the_optimizer_ends_the_capture(tapdbg, capture):
+    script = write_script("""
+        for step in range(1, 9):
+            train(model(torch.randn(4, 3)).pow(2).mean())
+            if step == 5:
+                optimizer.state.clear()
+        """)
+    captured = capture(script)
+    assert "step 6 finds the optimizer's state changed" in captured.stderr
+    assert_same_run(tapdbg, captured, slice(5))
+
+
+def test_a_step_has_the_critics_rounds_after_the_generators_too(tapdbg, capture):
+    script = write_script("""
+        generator = nn.Linear(2, 3)
+        generator_optimizer = torch.optim.SGD(generator.parameters(), lr=0.1)
+        for turn in range(9):
+            optimizer.zero_grad()
+            model(generator(torch.randn(4, 2)).detach()).mean().backward()
+            optimizer.step()
+            if turn % 3 == 0:
+                generator_optimizer.zero_grad()
+                fooling = -model(generator(torch.randn(4, 2))).mean()
+                fooling.backward()
+                generator_optimizer.step()
+                print("fooling =", fooling.item())
+        """)
+    assert len(assert_same_run(tapdbg, capture(script)).values("fooling")) == 3
+
+
 def test_what_has_no_translation_is_refused_with_every_line(capture):
     script = write_script("""
         for _ in range(9):

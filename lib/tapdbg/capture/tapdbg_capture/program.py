@@ -173,6 +173,8 @@ class Program:
         for ours, theirs in zip(self.events, step.events):
             if _outline(ours) != _outline(theirs):
                 raise Difference("runs other operations", theirs.place)
+            if isinstance(theirs, Optimize) and theirs.is_disturbed and self.instances:
+                raise Difference("finds the optimizer's state changed by the script", theirs.place)
             if isinstance(ours, Backward) and isinstance(theirs, Backward):
                 added_to = set(theirs.added_to)
                 if added_to != self._added_to[passes] if self._added_to else not added_to >= set(ours.added_to):
@@ -276,7 +278,11 @@ def _with_idle_reshape(ours: Value, theirs: Value, paired: Value | None) -> Valu
     if paired is not None:
         return paired if paired.operands == (theirs,) and _RESHAPES.fullmatch(ours.text) else theirs
     sizes = numbers_of(ours.text)
-    if not _RESHAPES.fullmatch(ours.text) or theirs.known_shape is None or len(sizes) != theirs.ndim:
+    if (
+        not _RESHAPES.fullmatch(ours.text)
+        or theirs.known_shape in (None, ours.known_shape)
+        or len(sizes) != theirs.ndim
+    ):
         return theirs
     text = with_numbers(ours.text, {index: str(size) for index, size in enumerate(theirs.shape) if sizes[index] > 0})
     return Value(Kind.EXPRESSION, text, [theirs], theirs.shape, theirs.dtype)

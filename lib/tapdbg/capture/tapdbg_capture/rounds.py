@@ -57,15 +57,24 @@ class Rounds:
         return taken
 
     def _first_length(self, at_end: bool) -> int:
-        """The first step lasts until its first round comes again, once every optimizer has run."""
+        """The first step lasts until its rounds come again, once every optimizer has run."""
         rounds = self._waiting
+        keys, is_late = [part.key for part in rounds], at_end or len(rounds) >= _PATIENCE
         ran: set[Optimizer] = set()
+        starts = []
         for count, part in enumerate(rounds):
-            if count and part.key == rounds[0].key and ran >= self.expected:
-                return count
+            if count and part.key == keys[0] and ran >= self.expected:
+                starts.append(count)
             ran |= part.optimizers
-        if not at_end and len(rounds) < _PATIENCE:
+        # A critic may have further rounds after the generator's, so that its second round begins no step.
+        telling = max(map(keys.index, keys))  # The round that brought the last new update.
+        for count in starts:
+            if keys[count:] == keys[:-count] and (is_late or len(keys) > count + telling):
+                return count
+        if not is_late:
             return 0
+        if starts:
+            return starts[0]
         if at_end and ran >= self.expected:
             return len(rounds)
         return next((count for count, part in enumerate(rounds) if count and part.key == rounds[0].key), len(rounds))

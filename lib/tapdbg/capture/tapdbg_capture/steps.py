@@ -82,7 +82,25 @@ def cut_out(events: list[Event], named: Iterable[Value], after: int, until: int)
             copy.learned = value.kind is Kind.LAYER or any(operand.learned for operand in copy.operands)
         if value.time < until and value.kind not in (Kind.VARIABLE, Kind.GRADIENT):
             value.kind, value.operands, value.seen = Kind.OUTSIDE, (), None
-    return [_copied(event, copies) for event in events], {key: copies[value] for key, value in extras.items()}
+    events = [_copied(event, copies) for event in events]
+    for value in _passing_gradients(events):
+        value.data = None  # It was used after the update, as for a log. To store it would cut the gradient off.
+    return events, {key: copies[value] for key, value in extras.items()}
+
+
+def _passing_gradients(events: list[Event]) -> set[Value]:
+    """The values between a loss and its weights."""
+
+    def passes(value: Value) -> bool:
+        return value.learned and value.dtype == "float" and not value.text.startswith("stop_gradient(")
+
+    backwards = [event for event in events if isinstance(event, Backward)]
+    weights = {weight for event in backwards for weight in event.gradients}
+    found: set[Value] = set()
+    for value in filter(passes, walk((event.loss for event in backwards), passes)):
+        if any(x in found or x.variable in weights for x in value.operands):
+            found.add(value)
+    return found
 
 
 def _extras(

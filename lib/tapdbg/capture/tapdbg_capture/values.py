@@ -165,6 +165,7 @@ class Optimize:
     before: dict[Variable, Value]  # The weights until now.
     state: dict[tuple[Variable | None, str], Tensor]  # Before the update, if it is kept.
     seen: dict[Variable, np.ndarray] = field(default_factory=dict)  # Samples of the weights after it.
+    is_disturbed: bool = False  # The script has changed the optimizer's state since its last update.
     idle: list[Variable] = field(default_factory=list)  # The optimizer's weights that have no gradient.
 
 

@@ -137,6 +137,10 @@ def slice_scatter(
         return _put(call, x, str(slice_(call, positions(call, x), dim, start, end, step)), str(new))
     axis = axis_of(x, dim)
     first, last, _ = slice(start, end).indices(x.shape[axis])
+    if x.variable is not None and 0 < last - first < x.shape[axis]:  # A queue is written elsewhere at each step.
+        offsets, count = call.let(f"arange({x.shape[axis]}) - {first}"), last - first
+        inside = widened(f"(({offsets} >= 0) & ({offsets} < {count}))", x.ndim - 1 - axis)
+        return f"where({inside}, take({new}, {offsets} % {count}, axis={axis}), {x})"
     before = [f"{x}{at(axis, f':{first}')}"] if first else []
     after = [f"{x}{at(axis, f'{max(first, last)}:')}"] if last < x.shape[axis] else []
     return f"concatenate([{', '.join([*before, str(new), *after])}], axis={axis})" if before or after else new

@@ -128,12 +128,14 @@ def _hook_data(operations: Operations) -> None:
     def write(tensor: torch.Tensor, new: torch.Tensor) -> None:
         was_on = operations.is_on and not torch.nn.parameter.is_lazy(tensor)
         with operations.paused():
-            if was_on and operations.has_trained:
+            if was_on:
                 operations.locate()
                 operations.on_write(tensor)
             variable = tensors.variables.get(id(tensor))
             moves = variable is not None and tensors.storage(tensor) is not tensors.storage(new)
-            if variable is not None and moves and was_on and operations.has_trained and tensor.shape == new.shape:
+            # Before any training it is set-up, unless a model moves its own average, as a momentum encoder does.
+            counts = operations.has_trained or operations.owners and not tensor.requires_grad
+            if variable is not None and moves and was_on and counts and tensor.shape == new.shape:
                 operations.trace.assign(variable, tensors.operand(new, with_gradient=False))
             if moves:
                 tensors.storage(tensor).views.clear()

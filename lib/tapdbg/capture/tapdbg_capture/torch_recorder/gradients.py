@@ -29,6 +29,7 @@ class Gradients:
     def __init__(self, operations: Operations) -> None:
         self._operations, self._tensors, self._trace = operations, operations.tensors, operations.trace
         self._session = operations.session
+        self.optimized: set[Variable] = set()  # The weights that some optimizer has.
         self._weights: dict[int, torch.Tensor] = {}  # All that have been used with a gradient.
         self._leaves: dict[int, torch.Tensor] = {}  # Tensors that want a gradient and are no variables, as yet.
         self._loose: dict[int, tuple[torch.Tensor, Value, Backward]] = {}  # Those that the last pass gave one.
@@ -63,6 +64,8 @@ class Gradients:
         """A plain tensor that is changed after it got a gradient turns out to be a weight, updated by hand."""
         view = self._tensors.find(tensor) if self._loose else None
         for key, (leaf, gradient, event) in list(self._loose.items()):
+            if event.time > self._trace.updated_at and not self.optimized.isdisjoint(event.gradients):
+                continue  # It is on the way to an optimizer's update, as an adversarial example is.
             if view is not None and self._tensors.find(leaf) is view:
                 value = self._tensors.value(view)
                 variable = self._tensors.make_variable(leaf, trained=True).variable

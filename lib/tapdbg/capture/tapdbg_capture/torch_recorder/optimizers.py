@@ -47,6 +47,12 @@ def _options(kind: str, group: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def _marks(optimizer: Any) -> list[tuple[int, int]]:
+    """These change when the state is cleared, loaded or written to."""
+    items = (item for state in optimizer.state.values() for item in state.values())
+    return [(id(item), item._version) for item in items if isinstance(item, torch.Tensor)]
+
+
 class Optimizers:
     def __init__(self, operations: Operations, modules: Modules, gradients: Gradients) -> None:
         self._operations, self._modules, self._gradients = operations, modules, gradients
@@ -55,6 +61,7 @@ class Optimizers:
         self._running: Any = None
         self._was_on = False
         self._counts: dict[Optimizer, int] = {}
+        self._marks: dict[int, list[tuple[int, int]]] = {}  # Of each optimizer, after its last update.
         self._has_traced_one = False
         wrap(torch.optim.Optimizer, "add_param_group", self._add_group)
         register_optimizer_step_pre_hook(self._before)
@@ -72,6 +79,8 @@ class Optimizers:
         for weight in optimizer.param_groups[-1]["params"]:
             if id(weight) not in self._tensors.variables and not torch.nn.parameter.is_lazy(weight):
                 self._tensors.make_variable(weight, trained=weight.requires_grad)
+            if variable := self._tensors.variables.get(id(weight)):
+                self._gradients.optimized.add(variable)
         if _type_of(optimizer):
             self._operations.session.expect(self._groups(optimizer)[0])
         else:
@@ -99,6 +108,7 @@ class Optimizers:
         self._running, self._was_on, self._events = optimizer, operations.is_on, []
         operations.suspend()
         operations.locate()
+        marks = _marks(optimizer)
         for group, settings in zip(self._groups(optimizer), optimizer.param_groups):
             weights = [weight for weight in settings["params"] if weight.grad is not None and self._was_on]
             variables = {weight: self._tensors.view_of(weight).variable for weight in weights}
@@ -110,6 +120,7 @@ class Optimizers:
             state = self._state(optimizer, group, variables) if self._trace.keeping else {}
             self._events.append(self._trace.optimize(group, _options(kind, settings), gradients, state.copy))
             idle = (self._tensors.variables.get(id(weight)) for weight in settings["params"] if weight.grad is None)
+            self._events[-1].is_disturbed = marks != self._marks.get(id(optimizer), marks)
             self._events[-1].idle = list(filter(None, idle))
             self._counts[group] = self._counts.get(group, 0) + 1
 
@@ -127,7 +138,7 @@ class Optimizers:
         operations, session = self._operations, self._operations.session
         if self._running is not optimizer or not operations.is_hooked:
             return
-        self._running = None
+        self._running, self._marks[id(optimizer)] = None, _marks(optimizer)
         self._trace.updated(*self._events)
         self._events = []
         weights = (weight for group in optimizer.param_groups for weight in group["params"] if weight.grad is not None)

@@ -139,6 +139,15 @@ def test_a_logged_term_that_gets_a_gradient_later_is_not_stored(tapdbg, capture)
     assert_same_run(tapdbg, captured, slice(5))
 
 
+def test_a_subscript_may_move_from_step_to_step(tapdbg, capture):
+    script = write_script("""
+        for step in range(1, 6):
+            guesses = model(torch.randn(4, 9, 3))
+            train(guesses[:, step : step + 3].pow(2).mean() + guesses[:, 7 - step].mean())
+        """)
+    assert len(assert_same_run(tapdbg, capture(script)).values("loss")) == 5
+
+
 def test_a_reset_of_the_optimizer_ends_the_capture(tapdbg, capture):
     script = write_script("""
         for step in range(1, 9):
@@ -190,6 +199,16 @@ def test_the_self_check_refuses_another_model(capture):
         """)
     assert "model.0.weight.grad (train.py:9) at step 1 differs" in capture(script, status=2).stderr
     assert os.listdir() == ["train.py"]
+
+
+def test_a_later_change_that_is_not_seen_gets_a_warning(capture):
+    script = write_script("""
+        for step in range(1, 12):
+            train(model(torch.randn(4, 3)).pow(2).mean())
+            if step == 7:
+                model[2].bias.detach().numpy()[:] = 3
+        """)
+    assert re.search(r"warning: at step 8, loss is .* --steps 8:", capture(script).stderr)
 
 
 def test_an_evaluation_in_training_mode_is_left_out_with_a_warning(tapdbg, capture):

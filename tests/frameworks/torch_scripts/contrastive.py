@@ -37,3 +37,4 @@ for _ in range(5):
     loss.backward()
     optimizer.step()
     print("loss =", loss.item())
+model.load_state_dict(Contrast().state_dict())  # This is no part of the last step.

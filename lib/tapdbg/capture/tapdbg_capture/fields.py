@@ -18,6 +18,7 @@ from .values import Refusal, Source, Value, literal
 
 STEPS_FILE = "steps.npz"
 _LARGEST_WHOLE = 2**24
+_WINDOW = re.compile(r"\$0\[((?::, )*)(\d+)(:\d+)?(?:, :)*\]")  # An index or a slice, along one axis.
 
 
 class Fields:
@@ -66,6 +67,8 @@ class Fields:
     def template(self, value: Value) -> str:
         """A value's expression, with the numbers that differ between steps replaced."""
         texts = [step.texts.get(value, value.text) for step in self._program.instances]
+        if moving := self._moving_window(value, texts):
+            return moving
         replacements = self._axes.sizes_in(value) if len(set(self.sizes)) == 1 and self.sizes[0] > 1 else {}
         if len(set(texts)) > 1:
             for index, numbers in enumerate(zip(*map(numbers_of, texts))):
@@ -95,6 +98,21 @@ class Fields:
             section["per_step"] = sources
         section["batches"] = {"first_step": steps[0].number, "first_epoch": steps[0].epoch, "sizes": sizes}
         return {**section, "missing": "keep"}
+
+    def _moving_window(self, value: Value, texts: list[str]) -> str:
+        """A subscript must be known before the run, so one that moves from step to step becomes a `take`."""
+        window = _WINDOW.fullmatch(value.text)
+        if window is None or len(set(texts)) == 1:
+            return ""
+        starts, axis = [numbers_of(text)[0] for text in texts], window[1].count(":")
+        if fit(self.sizes, starts):
+            return ""
+        places = self.series(starts, "start")
+        if window[3]:
+            lengths = [step.shape(value)[axis] for step in self._program.instances]
+            line = fit(self.sizes, lengths)
+            places += f" + arange({of_batch_size(*line) if line and line[0] else lengths[0]})"
+        return f"take($0, {places}, axis={axis})"
 
     def _axis(self, value: Value) -> int | None:
         if value.is_per_step:

@@ -12,10 +12,10 @@ from typing import NoReturn
 from .channel import Channel
 from .program import Difference, Program
 from .rounds import Round
-from .self_check import Mismatch, check
+from .self_check import Mismatch, check, departure
 from .steps import Step
 from .trace import Trace
-from .values import Refusal
+from .values import Assign, Refusal
 from .writer import Writer
 
 MOST_STEPS = 1000
@@ -44,7 +44,11 @@ class Keeper:
         self._step_bytes = 0
         self._recent: deque[Step] = deque()
 
-    def keep(self, step: Step) -> None:
+    def keep(self, step: Step, is_final: bool) -> None:
+        if is_final and self.program is not None:
+            # What is assigned after the last step, as when the best weights are loaded, is no part of it.
+            while len(step.events) > len(self.program.events) and isinstance(step.events[-1], Assign):
+                step.events.pop()
         try:
             if self.program is None:
                 self.program = Program(step, self._trace.to_array)
@@ -104,14 +108,16 @@ class Keeper:
             writer = Writer(self.program)
             writer.write(request.folder)
             agreement = check(writer, request.tapdbg, request.folder, self.half_precision, request.until_nonfinite)
+            is_followed = not (request.until_nonfinite or self.half_precision)
+            drift = departure(writer, request.tapdbg, request.folder) if is_followed else ""
         except (Refusal, Mismatch) as error:
             self._channel.fail(f"{request.script} cannot be captured: {error}")
         except OSError as error:
             self._channel.fail(f"the capture cannot be written: {error}", 3)
         except Exception:  # The script must not get to handle it.
             self._channel.fail(f"the capture failed, which is a bug in tapdbg:\n{traceback.format_exc()}", 3)
-        if remark:
-            self._channel.warn(remark)
+        for warning in filter(None, (remark, drift)):
+            self._channel.warn(warning)
         span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
         self._channel.note(f"captured {span} of {request.script}; {agreement}")
         self._channel.leave(0, written=True)

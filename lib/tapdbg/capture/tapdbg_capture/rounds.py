@@ -33,6 +33,10 @@ class Rounds:
     def is_settled(self) -> bool:
         return self._length > 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._waiting
+
     def add(self, ended: Round) -> None:
         self._waiting.append(ended)
 

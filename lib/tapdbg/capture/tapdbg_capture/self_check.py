@@ -20,6 +20,7 @@ from .writer import Writer
 
 CHECKED_STEPS = 3
 _FURTHEST = 64  # How far it goes on, with losses alone, to meet a second size of batch.
+_MOST_FOLLOWED = 2**26  # Elements computed in all, to see whether the losses stay together after the checked steps.
 
 # Differences are relative to a tensor's norm. Rounding grows from step to step, and most of all in gradients, where
 # it can put a unit on the other side of a ReLU.
@@ -79,6 +80,31 @@ def check(writer: Writer, tapdbg: str, folder: Path, half_precision: bool, to_th
     span = f"step {steps[0].number}" if len(steps) == 1 else f"steps {steps[0].number} to {steps[-1].number}"
     tensors = f"1 tensor of {span} agrees" if judge.count == 1 else f"{judge.count} tensors of {span} agree"
     return f"{tensors} with the script's: {judge.agreement()}"
+
+
+def departure(writer: Writer, tapdbg: str, folder: Path) -> str:
+    """A sentence about the first later step whose loss is not the script's, if there is one."""
+    work = sum(math.prod(value.known_shape or ()) for value in writer.values)
+    steps = writer.program.instances[CHECKED_STEPS : _MOST_FOLLOWED // max(work, 1)]
+    scalars = (loss for loss in writer.losses if loss.known_shape == ())
+    losses = {writer.folder.text[loss]: loss for loss in scalars if all(loss in step.seen for step in steps)}
+    if not steps or not losses:
+        return ""
+    results = run_tapdbg(tapdbg, folder, list(losses), steps[-1].number)
+    # A loss may pass through zero, so it is measured against its usual size too.
+    usual = {loss: np.median([abs(step.seen[loss][0]) for step in steps]) for loss in losses.values()}
+    for step in steps:
+        for name, loss in losses.items():
+            ours, theirs = float(results[step.number, name][0]), float(step.seen[loss][0])
+            if not math.isfinite(theirs):
+                return ""
+            if not abs(ours - theirs) <= _LATER["loss"] * max(abs(theirs), usual[loss]) + 1e-6:
+                return (
+                    f"at step {step.number}, {name} is {ours:.4g} in tapdbg and {theirs:.4g} in the script. Either "
+                    "rounding has grown, or the script changed something that tapdbg does not see; "
+                    f"--steps {step.number}: would start from the script's state there"
+                )
+    return ""
 
 
 def _plural(kind: str) -> str:

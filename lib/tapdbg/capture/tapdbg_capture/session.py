@@ -224,7 +224,7 @@ class Session:
         if self.request.until_nonfinite:
             self._keeper.remember(step, next((part for part in rounds if part.nonfinite), None))
         elif step.number >= self._first and (self._last or not self._failed):
-            self._keeper.keep(step)
+            self._keeper.keep(step, is_final=self._keeper.script_has_ended and self._rounds.is_empty)
 
 
 def _is_of_evaluation(event: Event, updated_at: int) -> bool:

@@ -47,4 +47,18 @@ class Command {
   virtual ExitStatus run() = 0;
 };
 
+// Each is defined in the file of its name.
+std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> replay_command();
+std::unique_ptr<Command> debug_command();
+std::unique_ptr<Command> diff_command();
+std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> capture_command();
+std::unique_ptr<Command> init_command();
+std::unique_ptr<Command> import_command();
+std::unique_ptr<Command> generate_command();
+
 }  // namespace tapdbg

@@ -128,6 +128,8 @@ programs(
     ),
     one_hot=lambda r: F.one_hot(r.ids(5), 5),
     embedding=lambda r: F.embedding(r.ids(4), r.x(4, 3), padding_idx=r.pick(None, 0, -1)),
+    max_norm=lambda r: r.x(4, 3) * torch.embedding_renorm_(r.x(4, 3).detach().clone(), r.ids(4), 1.0, r.pick(1.0, 2.0)),
+    sparse_product=lambda r: torch.sparse.mm(torch.eye(3, 4).flip(1).to_sparse(), r.x(4, 2)),
     embedding_bag=lambda r: [
         F.embedding_bag(
             r.ids(4, 7), x, torch.tensor([0, 2, 2, 6]), mode=r.pick("sum", "mean"), padding_idx=r.pick(None, 1)

@@ -15,6 +15,7 @@ from ..values import Refusal, Value, literal
 from .call import Call, Expression, Translation
 from .layout import slice_
 from .notation import Operand, at, axis_of, formula, only, positions, scaled, widened
+from .reductions import norm_of
 
 Indices = Sequence["Value | None"]
 
@@ -167,6 +168,13 @@ def embedding(
     return f"where({ids}[..., None] == {padding_idx}, stop_gradient({rows}), {rows})"
 
 
+def embedding_renorm(call: Call, table: Value, ids: Value, max_norm: float, order: float) -> str:
+    """Shortens the rows that are looked up."""
+    norms = call.let(norm_of(table, order, ", axis=1, keepdims=true"))
+    is_used = f"any(arange({table.shape[0]})[:, None] == reshape({ids}, [1, -1]), axis=1, keepdims=true)"
+    return f"where({is_used} & ({norms} > {max_norm}), {table} * ({max_norm} / ({norms} + 1e-07)), {table})"
+
+
 def embedding_bag(
     call: Call,
     table: Value,
@@ -206,6 +214,7 @@ TABLE: dict[str, Translation] = {
     "bucketize": lambda call, x, bounds, out_int32=False, right=False: searchsorted(call, bounds, x, right=right),
     "diagonal_scatter": diagonal_scatter,
     "embedding": embedding,
+    "embedding_renorm": embedding_renorm,
     "gather": gather,
     "index": index,
     "index_add": index_add,

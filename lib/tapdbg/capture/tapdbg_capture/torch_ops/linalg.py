@@ -89,6 +89,7 @@ TABLE: dict[str, Translation] = {
     "_linalg_svd": svd,
     "_trilinear": trilinear,
     "addbmm": added_product("sum({} @ {}, axis=0)"),
+    "_sparse_addmm": added_product("{} @ {}"),
     "addmm": added_product("{} @ {}"),
     "addmv": added_product("{} @ {}"),
     "addr": added_product("outer({}, {})"),

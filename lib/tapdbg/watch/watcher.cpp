@@ -186,7 +186,7 @@ std::optional<NonFinite> Watcher::run_step(Sink& sink) {
 std::optional<Stop> Watcher::run(Sink& sink, int64_t last, const std::function<void()>& on_step) {
   while (trainer_.steps_done() < std::min(last, trainer_.last_step())) {
     check_interrupt();
-    if (const std::optional<Stop> nonfinite = run_step(sink)) {
+    if (std::optional<Stop> nonfinite = run_step(sink)) {
       sink.write(*nonfinite);
       return nonfinite;
     }

@@ -45,9 +45,13 @@ def peer_step(peer, name, mode, data):
 
 def against(bench, names, modes):
     for name, work in WORKLOADS.items():
-        for mode in modes:
-            others = [peer_step(peer, name, mode, bench.data(name)) for peer in names]
-            own, *others = bench.medians(warmed(bench.step(name, *work.watching(mode))), *others, rounds=3)
+        plain = bench.step(name)
+        others = [peer_step(peer, name, mode, bench.data(name)) for mode in modes for peer in names]
+        base, *times = bench.medians(warmed(plain), *others, rounds=3)
+        for number, mode in enumerate(modes):
+            # Watching costs less than the machine varies over a minute, so its cost comes from neighbouring runs.
+            before, after = bench.paired(plain, bench.step(name, *work.watching(mode))) if mode != "plain" else (1, 1)
+            own, others = base * after / before, times[number * len(names) :][: len(names)]
             cells = "".join(f"  {peer} {time:9.1f}" for peer, time in zip(names, others, strict=True))
             verdict = f"speed-up {min(others) / own:6.2f}  GFLOP/s {work.flops / own / 1e3:4.0f}"
             print(f"  {name:8}{mode:7}{cells}  tapdbg {own:9.1f}  {verdict}", flush=True)

@@ -1,6 +1,7 @@
 #include "tapdbg/keras/arguments.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
@@ -15,7 +16,14 @@ bool is_tensor_address(const Json& value) {
 
 CallArgument tensor_at(const Json& address) {
   if (address.at(0) == "_CONSTANT_VALUE") return {.constant = address.at(2)};
-  return {.source = TensorSource{address.at(0), address.at(1).get<uint32_t>(), address.at(2).get<uint32_t>()}};
+  // Any other number stands for a call or an output that no layer has.
+  const auto index = [](const Json& number) {
+    constexpr uint32_t kNone = std::numeric_limits<int32_t>::max();
+    return number.is_number() && !(number.is_number_integer() && number >= 0 && number < kNone)
+               ? kNone
+               : number.get<uint32_t>();
+  };
+  return {.source = TensorSource{address.at(0), index(address.at(1)), index(address.at(2))}};
 }
 
 const Json* first_address(const Json& value) {

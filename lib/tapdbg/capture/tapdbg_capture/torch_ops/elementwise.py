@@ -8,6 +8,12 @@ from .notation import LARGEST_WHOLE, Operand, formula, scaled
 
 _LARGEST_FLOAT = 3.4028234663852886e38
 
+# The first operand's share of the gradient at a tie, by operation and by whether the second is a tensor. The recorder
+# fills it in.
+TIE_SHARES = {(name, True): 1.0 for name in ("maximum", "minimum", "fmax", "fmin")} | {
+    (name, by_tensor): 1.0 for name in ("clamp", "clamp_min", "clamp_max") for by_tensor in (False, True)
+}
+
 
 def exact(translation: Translation) -> Translation:
     """For an operation that can take whole numbers beyond those of float32, as a hash does."""
@@ -53,16 +59,32 @@ def power(call: Call, base: Operand, exponent: Operand) -> str:
     return f"ones_like({base})" if exponent == 0 else f"{literal(base)} ** {literal(exponent)}"
 
 
-def extreme(call: Call, x: Value, other: Operand) -> str:
-    """Equal operands share the gradient."""
+def _with_tie(function: str, x: Value, other: Operand, share: float) -> str:
+    """Where the two are equal, x gets this share of the gradient. tapdbg's functions give it all to the first."""
     y = literal(other)
-    plain = f"{call.name}({x}, {y})"
-    return f"where({x} == {y}, {x} / 2 + {y} / 2, {plain})" if call.dtype == "float" else plain
+    if share == 0.5:
+        return f"where({x} == {y}, {x} / 2 + {y} / 2, {function}({x}, {y}))"
+    return f"{function}({x}, {y})" if share else f"{function}({y}, {x})"
+
+
+def extreme(function: str) -> Translation:
+    def translate(call: Call, x: Value, other: Operand) -> str:
+        share = (
+            TIE_SHARES[call.name, call.overload == "Tensor" or not call.name.startswith("clamp")]
+            if call.dtype == "float"
+            else 1
+        )
+        return _with_tie(function, x, other, share)
+
+    return translate
 
 
 def clamp(call: Call, x: Value, low: Operand | None = None, high: Operand | None = None) -> str:
-    raised = str(x) if low is None else f"maximum({x}, {literal(low)})"
-    return raised if high is None else f"minimum({raised}, {literal(high)})"
+    share = TIE_SHARES["clamp", call.overload == "Tensor"] if call.dtype == "float" else 1
+    if low is not None and high is not None:
+        x, low = call.let(_with_tie("maximum", x, low, share), dtype=call.dtype), None
+    bound = high if low is None else low
+    return str(x) if bound is None else _with_tie("minimum" if low is None else "maximum", x, bound, share)
 
 
 def nan_to_num(
@@ -73,7 +95,7 @@ def nan_to_num(
 
 
 def logit(call: Call, x: Value, eps: float | None = None) -> str:
-    p = x if eps is None else call.let(clamp(call, x, eps, 1 - eps))
+    p = x if eps is None else call.let(f"minimum(maximum({x}, {literal(eps)}), {literal(1 - eps)})")
     return f"log({p} / (1 - {p}))"
 
 
@@ -131,16 +153,16 @@ TABLE: dict[str, Translation] = {
     "bitwise_or": bitwise("{} | {}", "bitwise_or"),
     "bitwise_xor": bitwise("{} != {}", "bitwise_xor"),
     "clamp": clamp,
-    "clamp_max": formula("minimum({0}, {1})"),
-    "clamp_min": formula("maximum({0}, {1})"),
+    "clamp_max": extreme("minimum"),
+    "clamp_min": extreme("maximum"),
     "clone": lambda call, x: x,
     "copy": copy,
     "copysign": formula("abs({0}) * where(signbit({1}), -1, 1)"),
     "div": div,
     "eq": formula("{0} == {1}"),
     "floor_divide": formula("{0} // {1}"),
-    "fmax": formula("fmax({0}, {1})"),
-    "fmin": formula("fmin({0}, {1})"),
+    "fmax": extreme("fmax"),
+    "fmin": extreme("fmin"),
     "fmod": formula("{0} - trunc({0} / {1}) * {1}"),
     "frac": formula("{0} - trunc({0})"),
     "ge": formula("{0} >= {1}"),
@@ -156,8 +178,8 @@ TABLE: dict[str, Translation] = {
     "logit": logit,
     "lt": formula("{0} < {1}"),
     "masked_fill": formula("where({1}, {2}, {0})"),
-    "maximum": extreme,
-    "minimum": extreme,
+    "maximum": extreme("maximum"),
+    "minimum": extreme("minimum"),
     "mul": exact(formula("{0} * {1}")),
     "nan_to_num": nan_to_num,
     "ne": formula("{0} != {1}"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import torch
@@ -12,7 +13,10 @@ from .operations import Operations
 
 
 def hook_functions(operations: Operations) -> None:
-    original = torch.autograd.Function.apply.__func__
+    method = inspect.getattr_static(torch.autograd.Function, "apply")  # Written in Python or in C, by release.
+
+    def original(function: Any, *args: Any, **kwargs: Any) -> Any:
+        return method.__get__(None, function)(*args, **kwargs)
 
     def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
         if not operations.is_on or not torch.is_grad_enabled() or operations.keeps_gradients:

@@ -17,6 +17,7 @@ from ..torch_ops.call import Result
 from ..values import Owner, Value
 from .schemas import Recipe, Schema, schema_of, tensors_in
 from .tensors import Origin, Tensors, dtype_of
+from .ties import measure_ties
 from .translator import Translator
 
 _LARGEST_TRACED_DATA = 2**22  # Operations on larger data are left untraced, since tracing copies it.
@@ -29,6 +30,7 @@ _HALF_TYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 class Operations(TorchDispatchMode):
     def __init__(self, session: Session) -> None:
+        measure_ties()
         super().__init__()
         self.session, self.trace = session, session.trace
         self.tensors = Tensors(self.trace, self.copy)

@@ -33,16 +33,37 @@ void expand_row(const float* row, int64_t width, std::span<const FieldEncoding::
   std::copy(row + next, row + width, out);
 }
 
-void encode_row(const StoredField& stored, const FieldEncoding& encoding, const float* row, float* out) {
+// Writes one field of the samples that start at `slots`. Each kind of field has a loop of its own, for the small ones'
+// sake.
+void encode_field(const StoredField& stored, const FieldEncoding& encoding, const float* rows, int64_t stride,
+                  std::span<const int64_t> slots, float* out) {
+  const int64_t width = encoding.width;
+  const int64_t row_count = encoding.row_count;
+  const float* field = rows + encoding.first_row * stride + stored.offset;
+  const auto for_each_row = [&](const auto& copy) {
+    float* to = out;
+    for (const int64_t slot : slots)
+      for (int64_t t = 0; t < row_count; ++t, to += width) copy(field + (slot + t) * stride, to);
+  };
   if (stored.is_bytes) {
-    decode_floats(kUint8, reinterpret_cast<const char*>(row), {out, static_cast<size_t>(stored.width)});
-  } else if (encoding.width > 1 || !encoding.categories.empty()) {
-    expand_row(row, stored.width, encoding.categories, out);
+    for_each_row([&](const float* from, float* to) {
+      decode_floats(kUint8, reinterpret_cast<const char*>(from), {to, static_cast<size_t>(width)});
+    });
+  } else if (!encoding.categories.empty()) {
+    for_each_row([&](const float* from, float* to) { expand_row(from, stored.width, encoding.categories, to); });
+  } else if (!encoding.class_ids.empty()) {
+    for_each_row([&](const float* from, float* to) {
+      *to = std::isnan(*from) ? *from : static_cast<float>(encoding.class_ids[static_cast<size_t>(*from)]);
+    });
+  } else if (width == 1) {
+    for_each_row([](const float* from, float* to) { *to = *from; });
   } else {
-    const bool is_text = !encoding.class_ids.empty() && !std::isnan(*row);
-    *out = is_text ? static_cast<float>(encoding.class_ids[static_cast<size_t>(*row)]) : *row;
+    for_each_row([&](const float* from, float* to) { std::copy_n(from, width, to); });
   }
-  for (size_t i = 0; i < encoding.means.size(); ++i) out[i] = std::isnan(out[i]) ? encoding.means[i] : out[i];
+  if (encoding.means.empty()) return;
+  for_each_row([&](const float*, float* to) {
+    for (int64_t i = 0; i < width; ++i) to[i] = std::isnan(to[i]) ? encoding.means[i] : to[i];
+  });
 }
 
 }  // namespace
@@ -78,13 +99,12 @@ void Encoding::encode(const RowFormat& format, const float* rows, std::span<cons
     const FieldEncoding& encoding = encodings[field];
     const int64_t size = encoding.width * encoding.row_count;
     const auto encode_samples = [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        float* sample = out.fields[field] + (at + i) * size;
-        if (field == 0 && (i - first) % kSideBySide == 0)
-          touch_lines(rows, stride, slots.subspan(i, std::min(kSideBySide, last - i)), size, sample);
-        const float* row = rows + (slots[i] + encoding.first_row) * stride + stored.offset;
-        for (int64_t t = 0; t < encoding.row_count; ++t)
-          encode_row(stored, encoding, row + t * stride, sample + t * encoding.width);
+      const int64_t together = field == 0 && size >= kLineFloats ? kSideBySide : last - first;
+      for (int64_t i = first; i < last; i += together) {
+        const std::span<const int64_t> some = slots.subspan(i, std::min(together, last - i));
+        float* samples = out.fields[field] + (at + i) * size;
+        if (field == 0) touch_lines(rows, stride, some, size, samples);
+        encode_field(stored, encoding, rows, stride, some, samples);
       }
     };
     out.pool != nullptr ? out.pool->split(count, 1, count * size / 4, encode_samples) : encode_samples(0, count);

@@ -41,6 +41,8 @@ int64_t Calendar::epoch_of(int64_t step) const {
   return first_epoch_ + passes * (std::ssize(epoch_ends_) - 1) + within;
 }
 
+bool Calendar::ends_epoch(int64_t step) const { return std::ranges::binary_search(epoch_ends_, position_of(step) + 1); }
+
 int64_t Calendar::last_step_of(int64_t epoch) const {
   const int64_t per_pass = std::ssize(epoch_ends_) - 1;
   const int64_t passes = whole_turns(epoch - first_epoch_, per_pass);

@@ -26,7 +26,7 @@ class Calendar {
   int64_t epoch_of(int64_t step) const;
   int64_t last_step_of(int64_t epoch) const;
   bool starts_epoch(int64_t step) const { return ends_epoch(step - 1); }
-  bool ends_epoch(int64_t step) const { return last_step_of(epoch_of(step)) == step; }
+  bool ends_epoch(int64_t step) const;
   int64_t latest_epoch_end(int64_t step) const { return last_step_of(epoch_of(step + 1) - 1); }  // At or before it.
   int64_t rows_in_epoch(int64_t epoch) const;
 

@@ -39,10 +39,12 @@ const std::string& parameter_name(const Syntax& parameter) {
   return parameter.keyword.empty() ? parameter.text : parameter.keyword;
 }
 
+// It is parsed only when it is called, since few ever are.
 struct Formula {
   Value apply(const Call& call, const Scope& scope) const {
     Locals locals;
-    for (const Syntax& parameter : signature.children) {
+    const Expression parsed = parse_builtin(signature);
+    for (const Syntax& parameter : parsed.root.children) {
       const std::string& name = parameter_name(parameter);
       if (call.is_none(name)) {
         locals[name] = {};
@@ -53,7 +55,7 @@ struct Formula {
       }
     }
     Value result;
-    for (const std::string& text : lines) {  // Parsed only now, since few formulas are ever called.
+    for (const std::string& text : lines) {
       const Expression line = parse_builtin(text);
       result = compile_line(line, locals, scope, call.graph());
       if (!line.assigned.empty()) locals[line.assigned] = result;
@@ -61,19 +63,36 @@ struct Formula {
     return result;
   }
 
-  Syntax signature;
+  std::string signature;
   Definition lines;
 };
 
+// From "name(a, b=(1, 2))".
+std::vector<std::string> parameter_names(std::string_view signature) {
+  std::vector<std::string> names;
+  int depth = 0;
+  size_t start = 0;
+  for (size_t i = 0; i < signature.size(); ++i) {
+    const char c = signature[i];
+    if (depth == 1 && (c == ',' || c == ')')) {
+      const std::string_view parameter = trim(signature.substr(start, i - start));
+      if (!parameter.empty()) names.emplace_back(parameter.substr(0, parameter.find('=')));
+    }
+    depth += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
+    if (depth == 1 && (c == '(' || c == ',')) start = i + 1;
+  }
+  return names;
+}
+
 void define_formula(Scope& scope, Definition lines) {
   const size_t colon = lines[0].find("):") + 1;
-  Syntax signature = parse_builtin(lines[0].substr(0, colon)).root;
+  std::string signature = lines[0].substr(0, colon);
   lines[0].erase(0, colon + 1);
   if (trim(lines[0]).empty()) lines.erase(lines.begin());
   const auto formula = std::make_shared<const Formula>(Formula{std::move(signature), std::move(lines)});
-  Function function{{}, [formula, &scope](const Call& call) { return formula->apply(call, scope); }};
-  for (const Syntax& parameter : formula->signature.children) function.parameters.push_back(parameter_name(parameter));
-  scope.define_function(formula->signature.text, std::move(function));
+  const auto apply = [formula, &scope](const Call& call) { return formula->apply(call, scope); };
+  scope.define_function(formula->signature.substr(0, formula->signature.find('(')),
+                        {parameter_names(formula->signature), apply});
 }
 
 std::vector<std::string> listed_names(std::string_view text) {

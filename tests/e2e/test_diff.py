@@ -272,6 +272,6 @@ def test_a_custom_step(tapdbg):
 
 def test_the_recipes_of_the_manual_catch_a_change(tmp_path):
     """test_manual.py holds each command to its status. This looks at the reports that they leave for a CI page."""
-    folder = run_page(ROOT / "docs/regression.md", tmp_path)[-1].folder
+    folder = run_page(ROOT / "docs/recording.md", tmp_path)[-1].folder
     failures = {path.stem: ElementTree.parse(path).getroot().get("failures") for path in folder.glob("reports/*.xml")}
     assert failures.pop("sgd") != "0" and failures == {"adam": "0", "rmsprop": "0"}

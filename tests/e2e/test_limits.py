@@ -1,4 +1,4 @@
-"""What docs/limits.md promises. The limits of import are in test_import.py."""
+"""The manual's limits on size and memory. The limits of import are in test_import.py."""
 
 import json
 import os

@@ -85,7 +85,7 @@ def test_the_examples_are_valid(validator, path):
 
 
 def reference():
-    return "".join((ROOT / f"docs/{page}.md").read_text() for page in ("config", "layers", "convolution"))
+    return "".join((ROOT / f"docs/{page}.md").read_text() for page in ("config", "layers"))
 
 
 def test_the_configs_of_the_reference_are_valid(validator):
@@ -148,7 +148,7 @@ def test_both_refuse_a_wrong_value(tapdbg, validator, change):
 
 
 def test_the_reference_has_every_key_and_type(schema):
-    text = reference() + "".join((ROOT / "docs" / page).read_text() for page in ("data.md", "fit.md", "steps.md"))
+    text = reference() + (ROOT / "docs/data.md").read_text()
     text = "".join(text.replace("#d", f"{rank}d") for rank in (1, 2, 3))
     documented = set(re.findall(r"[\w$]+", " ".join(re.findall(r"`([^`\n]+)`", text))))
     names = {name for owner, key in places(schema) if key == "properties" for name in owner[key]}

@@ -1,4 +1,4 @@
-"""Runs the Python of docs/keras.md with the real frameworks."""
+"""Runs the Python of docs/recipes.md with the real frameworks."""
 
 import json
 import re
@@ -17,8 +17,8 @@ def unpack(*names):
 
 
 def run_recipe(python, marker, after):
-    """Runs the block of docs/keras.md that has `marker`, and returns the JSON that `after` prints."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/keras.md").read_text(), re.DOTALL)
+    """Runs the block of docs/recipes.md that has `marker`, and returns the JSON that `after` prints."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
     (recipe,) = (block for block in blocks if marker in block)
     return json.loads(subprocess.check_output([python, "-c", recipe + after]))
 

@@ -1,4 +1,4 @@
-# Each NAME_fuzz.cpp is a target (see target.h), and all of them share one program. docs/data.md has the commands.
+# Each NAME_fuzz.cpp is a target (see target.h), and all of them share one program. docs/architecture.md has the commands.
 option(TAPDBG_LIBFUZZER "Drive the fuzz targets with libFuzzer; needs clang, and fuzzer-no-link in TAPDBG_SANITIZE" OFF)
 
 file(GLOB targets CONFIGURE_DEPENDS *_fuzz.cpp)

@@ -9,7 +9,7 @@
 #include "tapdbg/json/json_line.h"
 #include "tapdbg/watch/event.h"
 
-// What the records of a stream look like. docs/records.md describes the same for users.
+// What the records of a stream look like. docs/watching.md describes the same for users.
 
 namespace tapdbg {
 

@@ -124,6 +124,20 @@ void read_groups(Options& options, std::string_view name, FieldKind kind, DataSp
   });
 }
 
+void read_missing_codes(Options& options, DataSpec& spec) {
+  const auto setting = options.optional("missing_codes", alone_or_by_key(one_or_more_of(R"({"type":"number"})")));
+  if (!setting) return;
+  if (spec.train.files.empty() || spec.train.files[0].ends_with(".npz"))
+    throw InputError("{}: is for tables; replace an array's codes in data.preprocess", setting->key());
+  const auto add = [&](std::optional<std::string> column, const Setting& codes) {
+    MissingCodes& added = spec.missing_codes.emplace_back(MissingCodes{codes.key(), std::move(column)});
+    for (const Setting& code : codes.one_or_more()) added.codes.push_back(static_cast<float>(code.number()));
+  };
+  if (!setting->is_object()) return add(std::nullopt, *setting);
+  for (const auto& [column, codes] : setting->members())
+    if (!codes.is_null()) add(column, codes);
+}
+
 Window read_window_object(Options& options) {
   constexpr int64_t kLongest = 1 << 24;
   return {options.integer("length", std::nullopt, 1, kLongest), options.integer("stride", 1, 1, kLongest),
@@ -249,8 +263,9 @@ DataSpec read_data_spec(Options& options) {
           "categorical", fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", kColumnSchema)))
     spec.categorical = read_columns(*columns);
   spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);
+  read_missing_codes(options, spec);
   read_validation(options, spec);
-  spec.normalize = read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax"});
+  spec.normalize = read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax", "mixed"});
   if (const auto lines =
           options.optional("preprocess", R"({"anyOf":[{"type":"string"},{"type":"array","items":{"type":"string"}}]})"))
     spec.preprocess = lines->one_or_more();

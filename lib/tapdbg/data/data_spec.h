@@ -16,7 +16,7 @@
 namespace tapdbg {
 
 enum class LabelForm { ids, one_hot, values };
-enum class Normalization { none, standard, minmax };
+enum class Normalization { none, standard, minmax, mixed };
 enum class Missing { error, drop, mean, keep };
 
 // The paths and globs of one field's arrays.
@@ -44,6 +44,13 @@ struct ColumnSpec {
 struct ColumnGroup {
   FieldId field;
   std::vector<ColumnSpec> columns;
+};
+
+// Numbers that stand for a missing value, such as -999.
+struct MissingCodes {
+  std::string key;
+  std::optional<std::string> column;  // Its name or position. None for every column of numbers.
+  std::vector<float> codes;
 };
 
 // A sample is `length` consecutive rows, and its target is that of the row `horizon` after the last of them.
@@ -103,6 +110,7 @@ struct DataSpec {
   Numerics numerics;
   ByKey<bool> loss_takes_amounts;  // As mean_squared_error does. Then a text target is seldom meant as classes.
   Missing missing = Missing::error;
+  std::vector<MissingCodes> missing_codes;
   uint64_t memory = uint64_t{1} << 30;
 
   // These act inside the step's graph, so the datasets ignore them.

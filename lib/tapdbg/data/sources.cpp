@@ -33,7 +33,7 @@ void add_columns(TableSchema& schema, const TableSchema::Group& group, Encoding&
   Field field{group.field};
   FieldEncoding encoding;
   for (size_t element = 0; element < group.count; ++element) {
-    auto& [position, vocabulary] = schema.columns[group.first + element];
+    auto& [position, vocabulary, missing_codes] = schema.columns[group.first + element];
     const std::string name = schema.layout.name_of(position);
     if (!vocabulary || field.id.kind != FieldKind::input) field.column_names.push_back(name);
     if (!vocabulary) continue;

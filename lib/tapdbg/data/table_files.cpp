@@ -27,6 +27,9 @@ class TableCursor final : public RowCursor {
     if (!file.opened) totals_.emplace();
     for (size_t element = 0; element < width_; ++element)
       (schema.columns[element].vocabulary ? texts_ : numbers_).push_back({element, (*file.positions)[element]});
+    for (const Slot slot : numbers_)
+      for (const float code : schema.columns[slot.element].missing_codes)
+        missing_codes_.emplace_back(slot.element, code);
   }
 
   int64_t read(float* rows, int64_t count) override {
@@ -38,6 +41,8 @@ class TableCursor final : public RowCursor {
         row[slot.element] = std::isnan(numbers[slot.column]) ? parse_float(slot) : numbers[slot.column];
       for (const Slot slot : texts_) row[slot.element] = NAN;
       if (totals_) totals_->add(reader_.line(), reader_.cells_with_row_name(), {row, width_});
+      for (const auto& [element, code] : missing_codes_)
+        if (row[element] == code) row[element] = NAN;
       if (!texts_.empty()) read_texts(row);
     }
     if (done < count && totals_) {
@@ -113,6 +118,7 @@ class TableCursor final : public RowCursor {
   bool drops_incomplete_;
   std::vector<Slot> numbers_;
   std::vector<Slot> texts_;
+  std::vector<std::pair<size_t, float>> missing_codes_;  // Each with its element of a row.
   std::optional<TotalsFinder> totals_;
 };
 

@@ -121,6 +121,21 @@ std::vector<size_t> other_columns(const std::vector<std::pair<FieldId, std::vect
   return others;
 }
 
+void add_missing_codes(const MissingCodes& given, const NameIndex& index, std::vector<TableSchema::Column>& columns) {
+  std::optional<size_t> position;
+  if (given.column) {
+    const std::optional<int64_t> number = index.find(*given.column) ? std::nullopt : parse_integer(*given.column);
+    position =
+        index.resolve(number ? ColumnSpec{given.key, std::nullopt, *number} : ColumnSpec{given.key, given.column});
+  }
+  for (TableSchema::Column& column : columns) {
+    if (position == column.position && column.vocabulary)
+      throw InputError("{}: the column holds categories, and a code is one of them; leave it out here", given.key);
+    if (position.value_or(column.position) == column.position)
+      column.missing_codes.insert(column.missing_codes.end(), given.codes.begin(), given.codes.end());
+  }
+}
+
 }  // namespace
 
 NumberStyle number_style(const CsvSurvey& survey, const std::vector<size_t>& columns, std::optional<char> decimal) {
@@ -172,6 +187,7 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
     if (const size_t position = index.resolve(column); std::ranges::count(columns, position, &Column::position) == 0)
       throw InputError("{}: {} is not a feature; add it to data.features, or leave it out here", column.key,
                        quote_cell(layout.name_of(position)));
+  for (const MissingCodes& given : spec.missing_codes) add_missing_codes(given, index, columns);
 }
 
 std::vector<size_t> TableSchema::positions_in(const CsvLayout& other, const std::string& other_file,

@@ -18,6 +18,7 @@ struct TableSchema {
   struct Column {
     size_t position = 0;  // In the first file.
     std::optional<Vocabulary> vocabulary;
+    std::vector<float> missing_codes;
   };
 
   // The columns of one field.

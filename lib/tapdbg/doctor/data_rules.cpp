@@ -209,7 +209,7 @@ Hypotheses sorted_rows(const Trial& trial) {
 }  // namespace
 
 std::vector<DoctorRule> data_rules() {
-  return {{"missing-values", missing_values},         {kLeakRule, target_leak},
+  return {{"missing-values", missing_values},         {"target-leak", target_leak},
           {"validation-classes", validation_classes}, {"validation-scale", validation_scale},
           {"unscaled-inputs", unscaled_inputs},       {"unscaled-targets", unscaled_targets},
           {"class-imbalance", class_imbalance},       {"sorted-rows", sorted_rows}};

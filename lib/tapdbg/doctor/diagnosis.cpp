@@ -1,6 +1,7 @@
 #include "tapdbg/doctor/diagnosis.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/doctor/significance.h"
@@ -36,7 +37,7 @@ Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& run
     if (rest.trial == nullptr) continue;
     TriedRemedy& attempt = cure.remedies[i];
     const double loss = best - merit(*rest.trial);
-    const bool helped = attempt.cause.weight >= kCause && attempt.gain >= kGainWorthReporting;
+    const bool helped = attempt.cause.weight >= kCause && attempt.gain >= kGainWorthReporting && loss > -missed;
     if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
       attempt.gain = std::max(attempt.gain, loss);
     else
@@ -57,15 +58,33 @@ Hypothesis seen_in(const Trial& trial, const Hypothesis& cause) {
   return cause;
 }
 
-// Tries the remedies again in the order in which they are told, so that each starts where the one before ended.
+// Tries the remedies again in the order in which they are told, so that each starts where the one before ended. One
+// that makes the run worse waits for those that it needs, and is dropped if it does harm even at the end.
 std::vector<Finding> findings_of(std::vector<TriedRemedy> remedies, const Trial& first, TrialRunner& runner) {
   std::ranges::stable_sort(remedies, std::greater(), likelihood);
   std::vector<Finding> findings;
   Remedy so_far;
   const Trial* before = &first;
-  for (TriedRemedy& attempt : remedies) {
+  const auto run_with = [&](const TriedRemedy& one) {
+    return check(first.spec.config, joined(so_far, one.remedy), runner);
+  };
+  const auto does_no_harm = [&](const TriedRemedy& one) {
+    const Trial* after = run_with(one);
+    return one.cause.is_definite() || before == nullptr || after == nullptr || merit(*before) < kUselessSkill ||
+           merit(*after) >= merit(*before);
+  };
+  while (!remedies.empty()) {
+    auto next = std::ranges::find_if(remedies, does_no_harm);
+    if (next == remedies.end() && remedies.size() == 1) break;
+    if (next == remedies.end()) {  // They help only together, and so make one finding.
+      remedies[0].remedy = joined(remedies[0].remedy, remedies[1].remedy);
+      remedies.erase(remedies.begin() + 1);
+      continue;
+    }
+    TriedRemedy attempt = std::move(*next);
+    remedies.erase(next);
+    const Trial* after = run_with(attempt);
     so_far = joined(so_far, attempt.remedy);
-    const Trial* after = check(first.spec.config, so_far, runner);
     if (before != nullptr && after != nullptr) {
       attempt.before = before;
       attempt.after = after;
@@ -77,14 +96,15 @@ std::vector<Finding> findings_of(std::vector<TriedRemedy> remedies, const Trial&
   return findings;
 }
 
-// What is still wrong with a run that no remedy has made of any use.
-std::optional<Hypothesis> uncured_fault(const Trial& trial) {
-  for (const Hypothesis& hypothesis : hypotheses_about(trial)) {
-    const bool certain = hypothesis.conclusive || (hypothesis.is_definite() && !trial.refusal);
-    if (hypothesis.rule == kLeakRule || (certain && merit(trial) < kUselessSkill)) return hypothesis;
-  }
-  if (trial.refusal) throw InputError(*trial.refusal);
-  return std::nullopt;
+// The definite faults that no remedy mended; or else what is still wrong with a run that none has made of any use.
+Hypotheses uncured_faults(const Trial& trial) {
+  const Hypotheses all = hypotheses_about(trial);
+  Hypotheses left;
+  if (!trial.refusal) std::ranges::copy_if(all, std::back_inserter(left), &Hypothesis::is_definite);
+  const auto sign = std::ranges::find(all, true, &Hypothesis::conclusive);
+  if (left.empty() && sign != all.end() && merit(trial) < kUselessSkill) left.push_back(*sign);
+  if (left.empty() && trial.refusal) throw InputError(*trial.refusal);
+  return left;
 }
 
 }  // namespace
@@ -94,8 +114,9 @@ Diagnosis diagnose(const Config& config, TrialRunner& runner) {
   const std::vector<Cure> stages = search_for_cure(first, runner);
   const Cure& proven = last_significant_stage(stages, runner);
   const Cure cure = proven.trial->refusal ? stages[0] : without_unneeded_remedies(proven, config, runner);
-  Diagnosis diagnosis{with_remedy(config, cure.remedy()), outcome_of(first), findings_of(cure.remedies, first, runner)};
-  if (const std::optional<Hypothesis> left = uncured_fault(*cure.trial)) diagnosis.findings.push_back({*left});
+  Diagnosis diagnosis{config, outcome_of(first), findings_of(cure.remedies, first, runner)};
+  for (const Finding& finding : diagnosis.findings) diagnosis.fixed = with_remedy(diagnosis.fixed, finding.remedy);
+  for (const Hypothesis& left : uncured_faults(*cure.trial)) diagnosis.findings.push_back({left});
   return diagnosis;
 }
 

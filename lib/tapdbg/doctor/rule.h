@@ -11,7 +11,7 @@ namespace tapdbg {
 
 // How much a hypothesis's gain counts against another's. A higher rate or a longer run hides many faults, so a specific
 // cause wins over those even if it gains less.
-inline constexpr double kDefiniteFault = 100;  // Wrong whatever a trial says, so it is put right first.
+inline constexpr double kDefiniteFault = 100;  // Wrong however well a run scores, so it is put right first.
 inline constexpr double kStrongCause = 3;
 inline constexpr double kCause = 2;
 inline constexpr double kLikely = 1.4;
@@ -47,8 +47,6 @@ std::vector<DoctorRule> run_rules();
 
 // What every rule makes of a trial, the weightiest first.
 Hypotheses hypotheses_about(const Trial& trial);
-
-inline constexpr std::string_view kLeakRule = "target-leak";  // The only rule that applies to a run that scores well.
 
 // Levels of skill.
 inline constexpr double kUselessSkill = 0.1;

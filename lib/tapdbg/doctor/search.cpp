@@ -56,6 +56,35 @@ Remedy without_overridden(const Remedy& remedy) {
   return kept;
 }
 
+// Whether a remedy raises (1) or lowers (-1) the number that it changes first; 0 for any other change.
+int direction_of(const Remedy& remedy, const Trial& before) {
+  const std::string key = key_of_change(remedy[0]);
+  const std::optional<Setting> old_value = setting_at(before.spec.config, key);
+  const std::optional<double> value = parse_real(std::string_view(remedy[0]).substr(key.size() + 1));
+  if (!value || !old_value || !old_value->is_number() || *value == old_value->number()) return 0;
+  return *value > old_value->number() ? 1 : -1;
+}
+
+// Whether `later` moves a number back that `earlier` moved, as a shorter run does after a longer one.
+bool turns_back(const TriedRemedy& earlier, const TriedRemedy& later) {
+  return key_of_change(earlier.remedy[0]) == key_of_change(later.remedy[0]) &&
+         direction_of(earlier.remedy, *earlier.before) * direction_of(later.remedy, *later.before) < 0;
+}
+
+// And past where it began, so that the two together do the opposite of what the earlier cause asks for.
+bool reverses(const TriedRemedy& earlier, const TriedRemedy& later) {
+  return turns_back(earlier, later) &&
+         direction_of(later.remedy, *earlier.before) != direction_of(earlier.remedy, *earlier.before);
+}
+
+// The cause that two remedies for one key are told under. Their sum must fit it.
+const Hypothesis& joint_cause(const TriedRemedy& earlier, const TriedRemedy& later) {
+  if (turns_back(earlier, later)) return reverses(earlier, later) ? later.cause : earlier.cause;
+  const bool did_not_help =
+      !earlier.cause.is_definite() && earlier.gain < kLeastGain && earlier.cause.weight < later.cause.weight;
+  return did_not_help ? later.cause : earlier.cause;
+}
+
 class CureSearch {
  public:
   CureSearch(const Trial& first, TrialRunner& runner) : runner_(runner), current_(&first) {}
@@ -66,14 +95,11 @@ class CureSearch {
       Hypotheses suspects = hypotheses_about(*current_);
       for (const Hypothesis& suspect : suspects)
         log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
-      // A run that had one fault is known to be unhealthy, so the search goes on to a higher skill.
-      const bool has_other_fault =
-          std::ranges::any_of(taken_, [](const TriedRemedy& one) { return one.cause.rule != kLeakRule; });
-      const double bar = has_other_fault ? kFullSkill : kGoodSkill;
+      const double bar = is_known_unhealthy(taken_) ? kFullSkill : kGoodSkill;
       if (merit(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
             return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;
           }))
-        std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.rule != kLeakRule; });
+        std::erase_if(suspects, [](const Hypothesis& suspect) { return !suspect.is_definite(); });
       std::optional<TriedRemedy> next = fix_definite_fault(suspects);
       if (!next && !current_->refusal)
         next = best_of(suspects, unproven < kMostUnprovenRounds && merit(*current_) < kGoodSkill);
@@ -133,6 +159,10 @@ class CureSearch {
         trials += suspects[count].remedies.size();
       for (const TriedRemedy& attempt : try_out(suspects.first(count))) {
         if (attempt.cause.is_definite() || attempt.after == current_ || attempt.after->refusal) continue;
+        const auto is_undone = [&](const TriedRemedy& earlier) {
+          return (helps(earlier) || earlier.before->broken()) && reverses(earlier, attempt);
+        };
+        if (std::ranges::any_of(taken_, is_undone)) continue;
         if (!helps(attempt) && (!may_be_unproven || sites_.contains(site(attempt.cause)))) continue;
         const double score = attempt.cause.weight * (search_score(*attempt.after) - now + kAssumedGain);
         if (score <= best_score * 1.02) continue;
@@ -152,10 +182,8 @@ class CureSearch {
     if (next.cause.key == key_of_change(next.cause.remedies[0][0])) next.cause.key = key_of_change(next.remedy[0]);
     for (size_t i = taken_.size(); i-- > 0;) {
       if (!touch_same_key(taken_[i].remedy, next.remedy)) continue;
-      const bool did_not_help =
-          !taken_[i].cause.is_definite() && taken_[i].gain < kLeastGain && taken_[i].cause.weight < next.cause.weight;
-      next = {did_not_help ? next.cause : taken_[i].cause, without_overridden(joined(taken_[i].remedy, next.remedy)),
-              taken_[i].before, next.after, taken_[i].gain + next.gain};
+      next = {joint_cause(taken_[i], next), without_overridden(joined(taken_[i].remedy, next.remedy)), taken_[i].before,
+              next.after, taken_[i].gain + next.gain};
       taken_.erase(taken_.begin() + static_cast<ptrdiff_t>(i));
     }
     taken_.push_back(std::move(next));
@@ -173,6 +201,12 @@ Remedy Cure::remedy() const {
   Remedy all;
   for (const TriedRemedy& attempt : remedies) all = joined(all, attempt.remedy);
   return all;
+}
+
+bool is_known_unhealthy(std::span<const TriedRemedy> taken) {
+  return std::ranges::any_of(taken, [](const TriedRemedy& one) {
+    return !one.cause.is_definite() || one.before->broken() || one.gain >= kLeastGain;
+  });
 }
 
 double merit(const Trial& trial) {

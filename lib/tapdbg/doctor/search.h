@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "tapdbg/doctor/rule.h"
@@ -28,8 +29,12 @@ struct Cure {
 double merit(const Trial& trial);
 inline constexpr double kLeastGain = 0.02;  // A smaller gain in merit counts as none.
 
+// Whether a fault has held the run back, so that more is asked of it than of one that was only ever fair. A leak or a
+// wrong metric holds nothing back.
+bool is_known_unhealthy(std::span<const TriedRemedy> taken);
+
 // Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has
-// no remedy, and is the only one for a model that does its job.
+// no remedy, and is the only one for a model that does its job and has no definite fault.
 std::vector<Cure> search_for_cure(const Trial& first, TrialRunner& runner);
 
 }  // namespace tapdbg

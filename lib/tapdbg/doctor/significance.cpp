@@ -9,6 +9,7 @@ namespace tapdbg {
 namespace {
 
 constexpr int64_t kFewestRowsToSplit = 40;
+constexpr double kGainBeyondLuck = 0.25;
 
 // How a stage does on rows that it was not trained on.
 struct HeldOut {
@@ -16,13 +17,14 @@ struct HeldOut {
   double error = 0;
 };
 
-// A small table is split in several ways, to lower the variance. Nothing if the budget has no room for even one.
+// A small table is split in several ways, to lower the variance. The search has picked what was luckiest on the run's
+// own validation rows, so then only other seeds count. Nothing if the budget has no room for even one.
 std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRunner& runner) {
   constexpr int64_t kRowsWanted = 1000;
   const int64_t splits = std::clamp<int64_t>(kRowsWanted / stage.trial->survey->rows, 1, 4);
-  std::vector<Remedy> remedies(splits);
-  for (int64_t i = 0; i < splits; ++i)
-    remedies[i] = joined(stage.remedy(), {"data.validation=0.25", fmt::format("seed={}", spec.seed ^ i)});
+  const bool validates = stage.trial->survey->validation.has_value();
+  std::vector<Remedy> remedies(splits, joined(stage.remedy(), validates ? Remedy() : Remedy{"data.validation=0.25"}));
+  for (int64_t i = 0; i < splits; ++i) remedies[i].push_back(fmt::format("seed={}", spec.seed ^ (i + validates)));
   std::vector<const Trial*> trials = runner.run(spec.config, remedies, TrialRunner::Purpose::check);
   std::erase(trials, nullptr);
   if (trials.empty()) return std::nullopt;
@@ -69,13 +71,16 @@ const Cure& last_significant_stage(std::span<const Cure> stages, TrialRunner& ru
   const Trial& end = *stages.back().trial;
   if (start.broken()) return end.broken() ? stages.front() : stages.back();
 
-  // A run with a definite fault is known to be unhealthy, so a smaller gain is worth reporting.
-  const double least = mended > 0 ? kLeastGain : kGainWorthReporting;
-  if (merit(end) - merit(start) < std::max(least, 2 * standard_error(start))) return stages.front();
-  if (start.survey->validation || !start.skill() || start.survey->rows < kFewestRowsToSplit) return stages.back();
+  const double least = is_known_unhealthy(stages.front().remedies) ? kLeastGain : kGainWorthReporting;
+  const double gain = merit(end) - merit(start);
+  if (gain < std::max(least, 2 * standard_error(start))) return stages.front();
+  const bool validates = start.survey->validation.has_value();
+  if (!start.skill() || (validates ? gain >= std::max(kGainBeyondLuck, 4 * standard_error(start))
+                                   : start.survey->rows < kFewestRowsToSplit))
+    return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
   // Some tables, such as parity's, can only be memorized.
-  return merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();
+  return !validates && merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();
 }
 
 }  // namespace tapdbg

@@ -66,12 +66,10 @@ class Observer {
     const int64_t unit = last >= 4 * calendar.most_steps_in_epoch() ? calendar.most_steps_in_epoch() : 1;
     const int64_t units = (last + unit - 1) / unit;
     const int64_t stretches = std::min(kStretches, units);
-    for (int64_t i = 1; i <= stretches && !vitals_.nonfinite && !trainer_.stops_early(); ++i)
+    for (int64_t i = 1; i <= stretches && goes_on(); ++i)
       run_stretch(std::min(last, units * i / stretches * unit), on_step);
     vitals_.steps = trainer_.steps_done();
     vitals_.cut_short = last < calendar.last_step_of(trainer_.spec().epochs);
-    for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
-      if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
     if (trainer_.restore_best_weights() && validation_) grade(*validation_, &Vitals::validation);
     SampleReader training = reader_of(trainer_.data()->train());
     grade(training, &Vitals::train);
@@ -136,32 +134,38 @@ class Observer {
       }
       on_step();
     };
-    bool finite = watch_window(window);
-    while (finite && trainer_.steps_done() < std::min(end, trainer_.last_step())) {
-      check_interrupt();
-      finite = trainer_.train();
-    }
+    watch_window(window);
+    while (goes_on() && trainer_.steps_done() < end) finish_step(trainer_.train());
     trainer_.after_step = nullptr;
     for (size_t i = 0; i < sums.size() && trainer_.steps_done() > start; ++i)
       vitals_.losses[i].means.push_back(sums[i] / static_cast<double>(trainer_.steps_done() - start));
-    if (!finite) vitals_.nonfinite = blame(trainer_);
     if (validation_) grade(*validation_, &Vitals::validation);
     for (Vitals& each : graded_)
-      if (each.validation && finite && trainer_.calendar().ends_epoch(end))
+      if (each.validation && !vitals_.nonfinite && trainer_.calendar().ends_epoch(end))
         each.validation_by_epoch.emplace_back(trainer_.calendar().epoch_of(end), each.validation->value);
   }
 
-  bool watch_window(int64_t length) {
+  bool goes_on() const { return !vitals_.nonfinite && !trainer_.stops_early(); }
+
+  // It validates after each epoch, as `train` does, so that both stop at the same NaN.
+  bool finish_step(bool finite) {
+    check_interrupt();
+    if (!finite) vitals_.nonfinite = blame(trainer_);
+    if (!finite || !trainer_.calendar().ends_epoch(trainer_.steps_done())) return finite;
+    for (int64_t batch = 1; batch <= trainer_.validation_batches() && !vitals_.nonfinite; ++batch)
+      if (!trainer_.validate(batch)) vitals_.nonfinite = blame(trainer_, batch);
+    return true;
+  }
+
+  void watch_window(int64_t length) {
     std::vector<std::vector<double>> flat_shares(vitals_.units.size());  // By layer and unit.
     std::vector<double> norms(tap_->queries().size());
     int64_t done = 0;
-    for (; done < length && !trainer_.stops_early() && tap_->train(); ++done) {
-      check_interrupt();
+    for (; done < length && goes_on() && finish_step(tap_->train()); ++done) {
       for (size_t i = 0; i < flat_shares.size(); ++i) add_flat_shares(tap_->value(i), flat_shares[i]);
       for (size_t i = flat_shares.size(); i < norms.size(); ++i) norms[i] += std::sqrt(tap_->value(i).at(0));
     }
     if (done > 0) close_window(flat_shares, std::span(norms).subspan(flat_shares.size()), done);
-    return done == length || trainer_.stops_early();
   }
 
   static void add_flat_shares(const TensorView& flat, std::vector<double>& shares) {

@@ -58,6 +58,14 @@ void add_field(const RunSpec& spec, const Field& field, StepGraph& step) {
   }
 }
 
+// A column's centre and width. A constant column is divided by 1.
+std::pair<double, double> by_deviation(const Spread& s) { return {s.mean, s.max > s.min ? std::sqrt(s.variance) : 1}; }
+std::pair<double, double> by_range(const Spread& s) { return {s.min, s.max > s.min ? s.max - s.min : 1}; }
+// A rare flag has a tiny deviation, and so would become by far the largest input.
+std::pair<double, double> by_deviation_but_flags(const Spread& s) {
+  return s.min == 0 && s.max == 1 ? by_range(s) : by_deviation(s);
+}
+
 void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
   const Normalization kind = spec.normalize.of(field.key).value_or(Normalization::none);
   const std::string name = field.name();
@@ -71,10 +79,10 @@ void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
   const std::string owner = field.key.empty() ? "data." : "data." + field.key + ".";
   const Expr centre = step.variable({.name = owner + "centre", .shape = features});
   const Expr width = step.variable({.name = owner + "width", .shape = features});
-  // A constant column is divided by 1.
-  const auto standard = [](const Spread& s) { return std::pair(s.mean, s.max > s.min ? std::sqrt(s.variance) : 1); };
-  const auto minmax = [](const Spread& s) { return std::pair(s.min, s.max > s.min ? s.max - s.min : 1); };
-  step.adaptations.push_back({x, features, centre, width, kind == Normalization::standard ? +standard : +minmax});
+  const auto summarize = kind == Normalization::standard ? by_deviation
+                         : kind == Normalization::minmax ? by_range
+                                                         : by_deviation_but_flags;
+  step.adaptations.push_back({x, features, centre, width, summarize});
   step.define(field_name(name), (x - centre) / width);
 }
 

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tapdbg VERSION 0.1.0 DESCRIPTION "A command-line debugger for neural-network training runs" LANGUAGES C CXX)
+project(tapdbg VERSION 0.2.0 DESCRIPTION "A command-line debugger for neural-network training runs" LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

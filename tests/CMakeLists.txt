@@ -22,6 +22,14 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${program}-emulated CONTENT "#!/bin/sh\nexec '${emulator}' '${program}' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(program ${program}-emulated)
+endif()
+
 # Tests of the binary, as users run it. Those against the frameworks spend their time in Python, where a sanitizer
 # finds nothing.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} e2e/test_*.py frameworks/test_*.py)
@@ -32,10 +40,13 @@ foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)[.]py" "_\\1" name ${script})
   add_test(NAME ${name} COMMAND ${TAPDBG_TEST_PYTHON} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    TAPDBG=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tapdbg
+    TAPDBG=${program}
     TAPDBG_PYTHON=${TAPDBG_TEST_PYTHON}
     TAPDBG_SANITIZE=${TAPDBG_SANITIZE}
     LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
 endforeach()
+if(NOT TAPDBG_SANITIZE)
+  set_tests_properties(e2e_install frameworks_wheel PROPERTIES RESOURCE_LOCK install) # It writes in the build folder.
+endif()
 
 tapdbg_add_subfolders(.)

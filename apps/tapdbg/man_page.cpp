@@ -45,7 +45,7 @@ Interrupted. Files end on a whole record.
 .SH ENVIRONMENT
 .TP
 .B TAPDBG_PYTHON
-The Python, with NumPy, that runs \fB\-\-function\fR. The default is python3.
+The Python, with NumPy, that runs scripts and \fB\-\-function\fR. The default is python3: for a wheel, that of its environment.
 .TP
 .B TAPDBG_ISA
 \fBportable\fR turns the vector kernels off. The values stay the same.

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from conftest import BINARY, ROOT, read_to_end
 
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(?P<language>\w*)(?P<marks>.*)\n(?P<body>(?:.*\n)*?)```$", re.MULTILINE)
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 SHELLS = ("sh", "bash", "shell", "console")

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -153,7 +154,12 @@ class PythonHost : public Host {
 
 std::string python_program() {
   const char* chosen = std::getenv("TAPDBG_PYTHON");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  if (chosen != nullptr && *chosen != '\0') return chosen;
+  // A wheel's environment need not be active. The Python beside a .deb's program must not win over one that is.
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  const bool from_wheel = std::filesystem::exists(folder / "../libexec/tapdbg/from-wheel", error);
+  return from_wheel && std::filesystem::exists(folder / "python3", error) ? folder / "python3" : "python3";
 }
 
 std::shared_ptr<Host> start_python_host(const std::vector<std::string>& definitions) {

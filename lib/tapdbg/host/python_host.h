@@ -8,7 +8,7 @@
 
 namespace tapdbg {
 
-// $TAPDBG_PYTHON, or else python3.
+// $TAPDBG_PYTHON, or else the Python of the environment that the wheel is in, or else python3.
 std::string python_program();
 
 // The functions that --function flags name (NAME=FILE.py:FUNCTION), in one Python child. Null if there are none.

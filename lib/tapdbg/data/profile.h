@@ -17,6 +17,7 @@ struct ColumnProfile {
 
   int64_t numbers = 0;
   int64_t texts = 0;
+  int64_t dates = 0;       // Among the texts. Times of day count too.
   int64_t different = 0;   // Counted no further than kMostCounted.
   std::string first_text;  // Its place and what it says, to start an error with.
 
@@ -28,6 +29,7 @@ struct ColumnProfile {
   bool whole = true;
   bool counts_rows = true;  // 0, 1, 2... or 1, 2, 3...
   bool has_infinity = false;
+  std::vector<float> sample;  // A few thousand, from all over the table.
 };
 
 struct TableProfile {

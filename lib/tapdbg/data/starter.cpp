@@ -8,12 +8,15 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/data/missing_codes.h"
 #include "tapdbg/data/paths.h"
 #include "tapdbg/data/profile.h"
 #include "tapdbg/formats/unicode.h"
 
 namespace tapdbg {
 namespace {
+
+constexpr int64_t kManyCategories = 31;
 
 struct StarterColumn {
   std::string name;
@@ -65,7 +68,12 @@ std::string reason_to_leave_out(const StarterColumn& column, int64_t rows, bool 
   const ColumnProfile& profile = column.profile;
   if (profile.present() == 0) return "it is empty";
   if (profile.present() * 10 < rows) return "it is nearly empty";
-  if (profile.texts > 0) return values_repeat(profile) ? "" : "it has too many different texts, as names and ids do";
+  if (profile.different > kManyCategories && 10 * profile.dates > 9 * profile.present())
+    return "it holds dates or times; to use them, give the table columns of numbers, such as the month or the hour";
+  if (profile.texts > 0 && !values_repeat(profile)) return "it has too many different texts, as names and ids do";
+  if (profile.texts > 0 && profile.different > 3 * kManyCategories && profile.present() < 10 * profile.different)
+    return fmt::format("it would make {} inputs, with too few rows for each", profile.different);
+  if (profile.texts > 0) return "";
   if (profile.has_infinity) return "it has an infinite value";
   const bool id = (profile.counts_rows && rows >= 10) ||
                   (profile.whole && is_named_like_id(column.name) && !values_repeat(profile));
@@ -169,13 +177,40 @@ std::vector<StarterColumn> pick_features(const std::vector<StarterColumn>& colum
   for (const StarterColumn& column : columns) {
     refuse_stray_text(column.profile);
     const std::string reason = reason_to_leave_out(column, rows, columns.size() == 1);
-    if (reason.empty()) {
-      features.push_back(column);
-    } else {
+    if (!reason.empty()) {
       note_left_out(column, reason);
+      continue;
     }
+    features.push_back(column);
+    if (column.profile.texts > 0 && column.profile.different > kManyCategories)
+      log_note(fmt::format("the column {} makes {} inputs, one for each of its texts (data.categorical)",
+                           quote_cell(column.name), column.profile.different));
   }
   return features;
+}
+
+// Gives the schema the codes that its columns have for missing values, and returns them as JSON. Empty without any.
+std::string settle_missing_codes(TableSchema& schema, const TableProfile& table) {
+  std::vector<ColumnSample> samples;
+  for (const StarterColumn& column : starter_columns(schema, table))
+    samples.push_back({column.json.starts_with('"') ? column.name : column.json,
+                       column.profile.texts > 0 ? std::vector<float>() : column.profile.sample});
+  const std::vector<FoundCode> found = find_missing_codes(samples);
+  std::map<float, std::vector<std::string>> names;
+  for (const FoundCode& each : found) {
+    schema.columns[each.column].missing_codes.push_back(each.code);
+    names[each.code].push_back(quote_cell(samples[each.column].name));
+  }
+  for (const auto& [code, columns] : names)
+    log_note(fmt::format("took {} for a missing value in {} (data.missing_codes)", code,
+                         columns.size() > 3 ? counted(std::ssize(columns), "column") : join(columns)));
+  return found.empty() ? "" : missing_codes_json(found, samples);
+}
+
+// Flags and categories are on the right scale as they are.
+bool is_on_or_off(const StarterColumn& column) {
+  const ColumnProfile& profile = column.profile;
+  return profile.texts > 0 || (profile.whole && profile.least == 0 && profile.greatest == 1);
 }
 
 }  // namespace
@@ -185,8 +220,10 @@ std::string starter_config(const std::string& data_path, const std::string& targ
   if (Json::parse(path_json) != data_path)
     throw InputError("{}: a config cannot name it, as the name is not UTF-8; rename it", data_path);
   const TableFiles files = open_for_target(data_path, target_name);
-  const TableProfile table = profile_table(files);
+  TableProfile table = profile_table(files);
   if (table.rows == 0) throw InputError("{}: has no rows of data; expected one for each sample", data_path);
+  const std::string missing_codes = settle_missing_codes(*files.schema(), table);
+  if (!missing_codes.empty()) table = profile_table(files);
   std::vector<StarterColumn> columns = starter_columns(*files.schema(), table);
   const StarterColumn target = columns.back();
   const ColumnProfile& labels = target.profile;
@@ -210,13 +247,15 @@ std::string starter_config(const std::string& data_path, const std::string& targ
   if (features.size() < columns.size()) keys.push_back(R"("features": )" + json_list(features));
   if (!categorical.empty()) keys.push_back(R"("categorical": )" + json_list(categorical));
   if (table.decimal != 0) keys.push_back(fmt::format(R"("decimal": "{}")", table.decimal));
+  if (!missing_codes.empty()) keys.push_back(R"("missing_codes": )" + missing_codes);
   if (has_gaps(target) || std::ranges::any_of(features, has_gaps)) {
     keys.push_back(fmt::format(R"("missing": "{}")", has_gaps(target) ? "drop" : "mean"));
     log_note(has_gaps(target) ? "some targets are missing, so rows with gaps will be dropped (data.missing)"
                               : "gaps will be filled with the mean of their column (data.missing)");
   }
   if (labels.present() >= 10) keys.emplace_back(R"("validation": 0.2)");
-  keys.emplace_back(R"("normalize": "standard")");
+  keys.push_back(
+      fmt::format(R"("normalize": "{}")", std::ranges::any_of(features, is_on_or_off) ? "mixed" : "standard"));
 
   log_note(classes ? fmt::format("took {} for {} classes", quote_cell(target.name), labels.different)
                    : fmt::format("took {} for an amount to predict", quote_cell(target.name)));

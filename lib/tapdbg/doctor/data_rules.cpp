@@ -2,15 +2,17 @@
 #include <algorithm>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/doctor/columns.h"
 #include "tapdbg/doctor/remedies.h"
-#include "tapdbg/json/json_line.h"
 
 namespace tapdbg {
 namespace {
 
 std::string feature_name(const DataSurvey& survey, size_t i) {
-  const bool named = survey.feature_names.size() == survey.train.features.size();
-  return named ? fmt::format("'{}'", survey.feature_names[i]) : fmt::format("feature {}", i);
+  const std::vector<std::string>& names = survey.feature_names;
+  const bool named =
+      !names.empty() && std::ssize(names) == (survey.train.x.shape.empty() ? 1 : survey.train.x.shape.back());
+  return named ? fmt::format("'{}'", names[i % names.size()]) : fmt::format("feature {}", i);
 }
 
 Hypotheses missing_values(const Trial& trial) {
@@ -29,82 +31,54 @@ Hypotheses missing_values(const Trial& trial) {
            .conclusive = true}};
 }
 
-// Whether each class has one value of the feature, which no other class has.
-bool codes_the_class(std::span<const float> feature, std::span<const float> labels) {
-  std::map<float, float> by_value;
-  std::map<float, float> by_label;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    if (std::isnan(feature[i]) || std::isnan(labels[i])) continue;
-    if (by_value.try_emplace(feature[i], labels[i]).first->second != labels[i] ||
-        by_label.try_emplace(labels[i], feature[i]).first->second != feature[i])
-      return false;
-  }
-  return by_label.size() > 1;
-}
-
-// Where several features nearly are the target, as in a time series, that is the task and no accident.
-Hypotheses target_leak(const Trial& trial) {
-  const DataSurvey& survey = *trial.survey;
-  const SampleTable& x = survey.train.x;
-  const std::vector<float>& target = survey.goal == Goal::classes ? survey.train.labels : survey.train.y.values;
-  if (x.rows < 30 || x.columns() < 3 || std::ssize(target) != x.rows || std::ssize(survey.feature_names) != x.columns())
-    return {};
-  std::vector<std::string> others;
-  Hypotheses leaks;
-  std::vector<float> feature(x.rows);
-  for (int64_t column = 0; column < x.columns(); ++column) {
-    for (int64_t row = 0; row < x.rows; ++row) feature[row] = x.row(row)[column];
-    const double agreement = correlation(feature, target);
-    const bool coded = survey.goal == Goal::classes && codes_the_class(feature, target);
-    if (coded || std::abs(agreement) > 0.9999) {
-      leaks.push_back(
-          {kDefiniteFault, trial.outline.x,
-           fmt::format("{} gives the target away: {} in {} rows", feature_name(survey, column),
-                       coded ? "it has one value for each class" : "their correlation is over 0.9999", x.rows),
-           fmt::format("{}[:, {}]", trial.outline.x, column)});
-    } else if (std::abs(agreement) > 0.99) {
-      return {};
-    } else {
-      // The columns that a categorical one is encoded as are named COLUMN=VALUE.
-      const std::string& name = survey.feature_names[column];
-      others.push_back(trial.spec.data->categorical.empty() ? name : name.substr(0, name.find('=')));
-    }
-  }
-  if (leaks.size() != 1) return {};
-  others.erase(std::unique(others.begin(), others.end()), others.end());
-  // In a table without a header, the names are positions, which take no quotes.
-  const std::string key = keyed("data.features", trial.outline.input.key);
-  const Remedy by_position{fmt::format("{}=[{}]", key, join(others, ","))};
-  std::ranges::transform(others, others.begin(), json_string);
-  leaks[0].remedies = {{fmt::format("{}=[{}]", key, join(others, ","))}, by_position};
-  return leaks;
-}
-
 Remedy random_split(const Trial& trial) {
   const std::optional<HoldOut>& held = trial.spec.data->hold_out;
   if (held && !held->last) return {};
   return {fmt::format("data.validation={}", held ? held->fraction : 0.2)};
 }
 
+// What is wrong with the classes of the validation rows for certain, if anything is.
+std::string flaw_of_validation(const DataSurvey& survey) {
+  constexpr double kExpectedRows = 7;  // So many are absent by chance once in a thousand times.
+  const std::map<float, double>& held = survey.validation->shares;
+  const auto rows = static_cast<double>(survey.validation->labels.size());
+  double unseen = 0;
+  double absent = 0;
+  for (const auto& [label, share] : held) unseen += survey.train.shares.contains(label) ? 0 : share;
+  for (const auto& [label, share] : survey.train.shares)
+    absent += !held.contains(label) && share * rows >= kExpectedRows ? share : 0;
+  if (held.size() == 1 && survey.train.shares.size() > 1 && (rows >= 10 || absent > 0))
+    return fmt::format("all {} validation rows have one class, of the {} in training", rows,
+                       survey.train.shares.size());
+  if (unseen >= 0.1 && unseen * rows > 1.5)
+    return fmt::format("{} of the validation rows have a class that training never sees", percent(unseen));
+  if (absent >= 0.1) return fmt::format("{} of the training rows have a class that validation lacks", percent(absent));
+  return "";
+}
+
 Hypotheses validation_classes(const Trial& trial) {
   const DataSurvey& survey = *trial.survey;
-  if (!survey.validation || survey.goal != Goal::classes || random_split(trial).empty()) return {};
-  double unseen = 0;
+  if (!survey.validation || survey.goal != Goal::classes) return {};
+  Hypothesis found{.weight = kDefiniteFault,
+                   .where = trial.outline.y_true,
+                   .evidence = flaw_of_validation(survey),
+                   .watch = trial.outline.y_true,
+                   .remedies = {random_split(trial)},
+                   .key = "data.validation"};
+  const std::optional<HoldOut>& held = trial.spec.data->hold_out;
+  for (const double fraction : {0.3, 0.5})
+    if (survey.validation->shares.size() == 1 && held && held->fraction < fraction && !held->last)
+      found.remedies.push_back({fmt::format("data.validation={}", fraction)});
+  if (random_split(trial).empty() && survey.validation->shares.size() > 1) return {};
+  if (!found.evidence.empty()) return {found};
   double surplus = 0;
-  for (const auto& [label, share] : survey.validation->shares) {
-    const auto trained = survey.train.shares.find(label);
-    if (trained == survey.train.shares.end()) unseen += share;
-    surplus += std::max(0.0, share - (trained == survey.train.shares.end() ? 0 : trained->second));
-  }
-  const bool foreign = unseen >= 0.1;
-  if (!foreign && (surplus < 0.4 || survey.validation->y.rows < 20)) return {};
-  return {{foreign ? kDefiniteFault : kCause,
-           trial.outline.y_true,
-           foreign
-               ? fmt::format("{} of the validation rows have a class that training never sees", percent(unseen))
-               : fmt::format("the classes' shares in validation differ from those in training by {}", percent(surplus)),
-           trial.outline.y_true,
-           {random_split(trial)}}};
+  for (const auto& [label, share] : survey.validation->shares)
+    surplus += std::max(0.0, share - (survey.train.shares.contains(label) ? survey.train.shares.at(label) : 0));
+  if (surplus < 0.4 || survey.validation->y.rows < 20) return {};
+  found.weight = kCause;
+  found.evidence =
+      fmt::format("the classes' shares in validation differ from those in training by {}", percent(surplus));
+  return {found};
 }
 
 Hypotheses validation_scale(const Trial& trial) {
@@ -150,14 +124,20 @@ Hypotheses unscaled_inputs(const Trial& trial) {
                         : size > 30 || width < 0.01 ? kStrongCause
                         : size > 8                  ? kCause
                                                     : kSymptom;
-  std::vector<Remedy> remedies{{normalized_input(trial, "standard")}, {normalized_input(trial, "minmax")}};
+  std::vector<Remedy> remedies{{standardized_input(trial)}, {normalized_input(trial, "minmax")}};
+  // A pixel that is nearly always dark must not be blown up, and a time step must keep the scale of the others.
+  const SplitSurvey& train = trial.survey->train;
+  const bool has_positions = train.x.shape.size() > 1 && !trial.spec.data->window;
+  if (has_positions) remedies[1] = standardized(trial, trial.outline.x, train.x);
+  const Spread& shown = has_positions ? train.inputs : *worst;
   // Large targets make a run diverge even on scaled inputs.
   const bool diverged = trial.broken() || (trial.vitals.train && trial.vitals.train->agreement < 0.15);
   if (diverged && has_unscaled_targets(*trial.survey))
     remedies.push_back(joined(remedies[0], standardized_targets(trial)));
   return {{weight, trial.outline.x,
            fmt::format("{} runs from {:.4g} to {:.4g}, and layers start out suited to values around 1",
-                       feature_name(*trial.survey, worst - features.begin()), worst->min, worst->max),
+                       has_positions ? trial.outline.x : feature_name(*trial.survey, worst - features.begin()),
+                       shown.min, shown.max),
            trial.outline.x, remedies}};
 }
 
@@ -209,10 +189,11 @@ Hypotheses sorted_rows(const Trial& trial) {
 }  // namespace
 
 std::vector<DoctorRule> data_rules() {
-  return {{"missing-values", missing_values},         {"target-leak", target_leak},
-          {"validation-classes", validation_classes}, {"validation-scale", validation_scale},
-          {"unscaled-inputs", unscaled_inputs},       {"unscaled-targets", unscaled_targets},
-          {"class-imbalance", class_imbalance},       {"sorted-rows", sorted_rows}};
+  return {{"missing-values", missing_values},     {"missing-codes", missing_codes},
+          {"target-leak", target_leak},           {"validation-classes", validation_classes},
+          {"validation-scale", validation_scale}, {"unscaled-inputs", unscaled_inputs},
+          {"inflated-flags", inflated_flags},     {"unscaled-targets", unscaled_targets},
+          {"class-imbalance", class_imbalance},   {"sorted-rows", sorted_rows}};
 }
 
 }  // namespace tapdbg

@@ -1,13 +1,18 @@
 // Whether the end of the model, the loss and the targets fit each other.
 #include <algorithm>
+#include <array>
+#include <set>
 
+#include "tapdbg/base/text.h"
+#include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
 
 namespace tapdbg {
 namespace {
 
 bool gives_probabilities(const LayerOutline& layer) {
-  return layer.activation == "softmax" || layer.activation == "sigmoid";
+  return layer.activation == "softmax" || layer.activation == "sparsemax" || layer.activation == "sigmoid" ||
+         layer.activation == "hard_sigmoid";
 }
 
 bool wants_classes(const Outline& outline) {
@@ -89,7 +94,8 @@ Hypotheses loss_mismatch(const Trial& trial, const Outline& outline, const DataS
 
 // A wrong sign, say, or a threshold that stops the gradient.
 Hypotheses custom_loss(const Trial& trial, const Outline& outline, const DataSurvey&) {
-  if (!outline.loss.empty() || !learned_nothing(trial)) return {};
+  // Predictions that follow the targets show that the loss does its work, even if it is not the one that is graded.
+  if (!outline.loss.empty() || !learned_nothing(trial) || trial.vitals.train->agreement > 0.3) return {};
   const LossVitals& loss = trial.vitals.losses[0];
   return {{kSymptom,
            "loss",
@@ -175,9 +181,15 @@ Hypotheses output_activation(const Trial& trial, const Outline& outline, const D
       fmt::format("the output is {}, but {} call for {}", activation, describe_targets(survey), head.activation));
 }
 
+// A mean over positions makes up for the values that are dropped.
+bool is_pooled_later(const Outline& outline, const LayerOutline& layer) {
+  return std::ranges::any_of(
+      outline.head(), [&](const LayerOutline& later) { return &later > &layer && later.type.starts_with("global_"); });
+}
+
 Hypotheses output_dropout(const Trial&, const Outline& outline, const DataSurvey&) {
   for (const LayerOutline& layer : outline.head())
-    if (layer.rate > 0)
+    if (layer.rate > 0 && !is_pooled_later(outline, layer))
       return {{kDefiniteFault,
                layer.output,
                fmt::format("dropout zeroes {} of the outputs themselves", percent(layer.rate)),
@@ -195,6 +207,55 @@ Hypotheses output_normalization(const Trial&, const Outline& outline, const Data
                layer.output,
                {without_layer(layer)}}};
   return {};
+}
+
+bool counts_hits(const std::string& metric) {
+  constexpr std::array kWords{"acc",       "auc",       "precision", "recall",     "score",
+                              "positives", "negatives", "iou",       "specificity"};
+  const std::string name = lower_case(metric);
+  return !name.starts_with("r2") &&
+         std::ranges::any_of(kWords, [&](const char* word) { return name.find(word) != std::string::npos; });
+}
+
+// The list that a metric stands in, with mean_absolute_error in place of those that count hits.
+Remedy with_metric_of_amounts(const Trial& trial, const std::string& key, const std::set<std::string>& wrong) {
+  const std::optional<Setting> list = setting_at(trial.spec.config, key);
+  if (!list) return {};
+  std::vector<std::string> kept;
+  for (const Setting& entry : list->one_or_more())
+    if (const std::string text = json_of(entry.json()); !wrong.contains(text)) kept.push_back(text);
+  if (kept.empty()) kept.emplace_back(R"("mean_absolute_error")");
+  return {fmt::format("{}=[{}]", key, join(kept, ","))};
+}
+
+Hypotheses metric_mismatch(const Trial& trial) {
+  const DataSurvey& survey = *trial.survey;
+  const std::optional<Grade>& grade = trial.vitals.train;
+  const Outline& outline = trial.outline;
+  if (survey.goal != Goal::amounts || !grade || !grade->elementwise ||
+      (survey.train.y.columns() > 1 && rows_sum_to_one(survey.train.y)))
+    return {};
+  const Metric* first = nullptr;
+  std::set<std::string> wrong;
+  for (const Metric& metric : trial.spec.step.metrics) {
+    const std::optional<Setting> type = metric.setting.is_text() ? metric.setting : member_of(metric.setting, "type");
+    const bool built_in = metric.formula.higher_is_better.has_value() && type;
+    if (!built_in || metric.output.value_or(outline.output) != outline.output || !counts_hits(type->text())) continue;
+    wrong.insert(json_of(metric.setting.json()));
+    if (first == nullptr) first = &metric;
+  }
+  if (first == nullptr) return {};
+  std::string key = first->weighted ? "weighted_metrics" : "metrics";
+  if (const auto given = setting_at(trial.spec.config, key); given && given->is_object() && !given->has("type"))
+    key = keyed(key, outline.output.empty() ? given->members()[0].first : outline.output);
+  const Remedy replaced = with_metric_of_amounts(trial, key, wrong);
+  return {{.weight = kDefiniteFault,
+           .where = first->name,
+           .evidence = fmt::format("{} counts hits among classes, but the targets are {}", first->name,
+                                   describe_targets(survey)),
+           .watch = first->name,
+           .remedies = {replaced, joined(replaced, rewritten(trial, "callbacks", first->name, "loss"))},
+           .key = key}};
 }
 
 // The ways to get one prediction for each sample from a model that gives one for each position or time step.
@@ -267,6 +328,7 @@ std::vector<DoctorRule> output_rules() {
           {"output-activation", at_the_output<output_activation>},
           {"output-dropout", at_the_output<output_dropout>},
           {"output-normalization", at_the_output<output_normalization>},
+          {"metric-mismatch", metric_mismatch},
           {"shape-mismatch", shape_mismatch},
           {"loss-broadcast", loss_broadcast}};
 }

@@ -59,28 +59,37 @@ bool can_standardize_inputs(const Trial& trial) {
   const bool holds_ids = outline.input.key.empty()
                              ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
                              : first == "embedding";
-  return !trial.survey->train.features.empty() &&
-         trial.spec.data->normalize.of(outline.input.key) != Normalization::standard && first != "normalization" &&
-         first != "rescaling" && first != "masking" && !holds_ids;
+  const std::optional<Normalization> given = trial.spec.data->normalize.of(outline.input.key);
+  return !trial.survey->train.features.empty() && given != Normalization::standard && given != Normalization::mixed &&
+         first != "normalization" && first != "rescaling" && first != "masking" && !holds_ids;
 }
 
 std::string normalized_input(const Trial& trial, std::string_view how) {
   return fmt::format("{}={}", keyed("data.normalize", trial.outline.input.key), how);
 }
 
-Remedy standardized_targets(const Trial& trial) {
+std::string standardized_input(const Trial& trial) {
+  return normalized_input(trial, std::ranges::any_of(trial.survey->train.features, is_flag) ? "mixed" : "standard");
+}
+
+Remedy standardized(const Trial& trial, const std::string& name, const SampleTable& values) {
   constexpr int64_t kMostListed = 16;
-  const SplitSurvey& train = trial.survey->train;
-  if (trial.survey->goal != Goal::amounts || trial.outline.loss == "poisson") return {};
-  const bool by_column = train.y.shape.size() == 1 && train.y.columns() <= kMostListed;
+  const int64_t last = values.shape.empty() ? 1 : values.shape.back();
+  const int64_t columns = last <= (values.shape.size() == 1 ? kMostListed : kMostListed / 4) ? last : 1;
   std::vector<std::string> centres;
   std::vector<std::string> widths;
-  for (const Spread& spread : by_column ? train.y.column_spreads() : std::vector{train.targets}) {
+  for (const Spread& spread :
+       SampleTable{std::ssize(values.values) / columns, {columns}, values.values}.column_spreads()) {
     centres.push_back(fmt::format("{:.6g}", spread.mean));
     widths.push_back(fmt::format("{:.4g}", spread.variance > 0 ? std::sqrt(spread.variance) : 1));
   }
-  return {preprocess_with(
-      trial, fmt::format("{0} = ({0} - {1}) / {2}", trial.outline.y_true, number_list(centres), number_list(widths)))};
+  return {
+      preprocess_with(trial, fmt::format("{0} = ({0} - {1}) / {2}", name, number_list(centres), number_list(widths)))};
+}
+
+Remedy standardized_targets(const Trial& trial) {
+  if (trial.survey->goal != Goal::amounts || trial.outline.loss == "poisson") return {};
+  return standardized(trial, trial.outline.y_true, trial.survey->train.y);
 }
 
 SuitableHead suitable_head(const Trial& trial) {

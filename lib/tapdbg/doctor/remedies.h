@@ -18,6 +18,9 @@ Config with_remedy(Config config, const Remedy& remedy);
 std::string preprocess_with(const Trial& trial, const std::string& assignment);
 bool can_standardize_inputs(const Trial& trial);
 std::string normalized_input(const Trial& trial, std::string_view how);
+std::string standardized_input(const Trial& trial);  // But for its flags.
+// In `data.preprocess`: by the columns or channels of its last axis if they are few, or else as a whole.
+Remedy standardized(const Trial& trial, const std::string& name, const SampleTable& values);
 Remedy standardized_targets(const Trial& trial);
 
 // What the targets call for at the end of a plain model.

@@ -174,7 +174,7 @@ std::vector<Remedy> all_at_once(const OptimizerRun& run) {
     return layer.hidden && !layer.recurrent && (layer.activation == "sigmoid" || layer.activation == "tanh");
   };
   Remedy rest = joined(wider_layers(run.trial), in_layers(run.trial, "activation=relu", saturates));
-  if (can_standardize_inputs(run.trial)) rest.push_back(normalized_input(run.trial, "standard"));
+  if (can_standardize_inputs(run.trial)) rest.push_back(standardized_input(run.trial));
   std::vector<Remedy> remedies = longer_runs(run.trial);
   for (Remedy& longer : remedies) longer = joined(joined(first, longer), rest);
   return remedies;

@@ -24,6 +24,10 @@ struct SampleTable {
 Spread spread_of_values(std::span<const float> values);
 inline double deviation(const Spread& spread) { return std::sqrt(spread.variance); }
 inline double root_mean_square(const Spread& spread) { return std::sqrt(spread.variance + spread.mean * spread.mean); }
+// Whether all values are 0 or 1, and both occur: no others have so large a variance.
+inline bool is_flag(const Spread& spread) {
+  return spread.min == 0 && spread.max == 1 && spread.variance > 0.999 * spread.mean * (1 - spread.mean);
+}
 
 // Pearson's; 0 if either side is constant or not finite.
 double correlation(std::span<const float> a, std::span<const float> b);

@@ -92,7 +92,17 @@ DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const 
   bare.step = {};
   bare.callbacks = {};
   bare.weights.clear();
-  Trainer trainer(std::move(bare), options, &data);
+  Trainer trainer(bare, options, &data);
+  if (const Field* target = data.field(outline.y_true)) {
+    target_names = target->column_names;
+    has_class_names = !target->class_names.empty();
+  }
+  if (!feature_names.empty()) {
+    bare.preprocess.clear();
+    bare.data->normalize = {};
+    Trainer unprepared(std::move(bare), options, &data);
+    stored = survey_split(unprepared, unprepared.data()->train(), outline);
+  }
   train = survey_split(trainer, trainer.data()->train(), outline);
   if (trainer.data()->validation() != nullptr)
     validation = survey_split(trainer, *trainer.data()->validation(), outline);

@@ -41,7 +41,10 @@ struct DataSurvey {
   int64_t rows = 0;            // In training.
   SplitSurvey train;
   std::optional<SplitSurvey> validation;
+  std::optional<SplitSurvey> stored;  // A table's training rows, before preprocessing and normalization.
   std::vector<std::string> feature_names;
+  std::vector<std::string> target_names;
+  bool has_class_names = false;
 };
 
 bool rows_sum_to_one(const SampleTable& table);

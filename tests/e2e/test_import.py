@@ -258,6 +258,12 @@ def test_edited_configs_are_refused(tapdbg, change, words):
     assert words in refused(tapdbg, edited("plain-3.keras", change))
 
 
+def test_a_merge_of_one_input_is_kept(tapdbg):
+    merge = {"module": "keras.layers", "class_name": "Concatenate", "config": {"name": "joined"}}
+    config, _ = imported(tapdbg, edited("plain-3.keras", lambda config: config["config"]["layers"].append(merge)))
+    assert config["model"][-1]["input"] == [config["model"][-2]["name"]]
+
+
 def test_a_cycle_of_layers_is_refused(tapdbg):
     def loop(config):
         config["config"]["layers"][1]["inbound_nodes"][0]["args"][0]["config"]["keras_history"][0] = "add_1"

@@ -294,6 +294,12 @@ LSTM = of("lstm", units=2)
         ([of("time_distributed", layer=LSTM)], ["model.layer1.layer:", "[batch, time, features]"]),
         ([dense(2), of("add", input=["x", "layer1"])], ["model.layer2:", "[4, 5, 3]", "[4, 5, 2]"]),
         ([of("subtract")], ["model.layer1:", "takes 2 inputs"]),
+        ([dense(3), of("add")], ["model.layer2:", "nothing to merge"]),
+        ([dense(3), of("concatenate")], ["model.layer2:", "nothing to merge"]),
+        ([of("model", layers=[of("maximum")])], ["model.layer1.layers.layer1:", "nothing to merge"]),
+        ([of("flatten"), of("attention")], ["model.layer2:", "[batch, time, features]", "[4, 15]"]),
+        ([of("flatten"), of("additive_attention")], ["model.layer2:", "[batch, time, features]", "[4, 15]"]),
+        ([dense(2, input_shape=[5, 4])], ["model.layer1: input_shape:", "[5, 4]", "[4, 5, 3]"]),
         ([dense(2, input=["x", "x"])], ["model.layer1:", "one input"]),
         ([of("add", input=["x", "later"])], ["model.layer1:", "'later'"]),
         ([dense(2), of("dot", axes=-1, input=["x", "layer1"])], ["model.layer2:", "[4, 5, 3]", "[4, 5, 2]"]),
@@ -334,3 +340,16 @@ def test_a_sigmoid_keeps_its_logits_unless_told(tapdbg, after, loss):
     model = [dense(1, "sigmoid", kernel_initializer="ones"), after]
     tapdbg.config(data={"train": {"x": "x.npy", "y": "y.npy"}}, model=model, loss="binary_crossentropy")
     assert_close(first_step(tapdbg, "loss")[0], loss)
+
+
+@pytest.mark.parametrize("sample", [[TIME, FEATURES, 1], [TIME, FEATURES, None]])
+def test_both_ways_to_declare_an_input_add_a_last_axis(tapdbg, sample):
+    for options, keys in [({"input_shape": sample}, {}), ({}, {"inputs": {"x": sample}})]:
+        configure(tapdbg, of("identity", **options), **keys)
+        assert first_step(tapdbg, "layer1")[0].shape == (4, TIME, FEATURES, 1)
+
+
+def test_a_merge_takes_the_inputs_of_its_inner_model(tapdbg):
+    configure(tapdbg, of("model", layers=[of("add")], input=["x", "2 * x"]))
+    x, merged = first_step(tapdbg, "x", "layer1")
+    np.testing.assert_allclose(merged, 3 * x, rtol=1e-6)

@@ -27,7 +27,7 @@ struct Called {
 
   std::vector<std::string> weight_names() const {
     std::vector<std::string> names;
-    for (const Weight* weight : calls.weights_of({""})) names.push_back(weight->names[0].text);
+    for (const Weight* weight : calls.weights().of_models({""})) names.push_back(weight->names[0].text);
     return names;
   }
 

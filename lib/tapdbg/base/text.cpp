@@ -43,6 +43,10 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
+std::string dotted(const std::string& whole, const std::string& part) {
+  return whole.empty() || part.empty() ? whole + part : whole + "." + part;
+}
+
 std::vector<std::string> split_at(std::string_view text, char separator) {
   std::vector<std::string> parts;
   for (size_t begin = 0; begin <= text.size(); begin += parts.back().size() + 1)

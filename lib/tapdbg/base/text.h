@@ -10,6 +10,8 @@
 namespace tapdbg {
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+// "y_pred" and "kind" give "y_pred.kind". Either may be empty, and then there is no dot.
+std::string dotted(const std::string& whole, const std::string& part);
 // The parts between separators, empty ones too.
 std::vector<std::string> split_at(std::string_view text, char separator);
 std::string_view trim(std::string_view text);

@@ -15,8 +15,8 @@ Setting Setting::parse(std::string_view json, std::string key) {
   return {std::move(value), std::move(key)};
 }
 
-std::string Setting::key_of(std::string_view member) const {
-  return key_.empty() ? std::string(member) : fmt::format("{}.{}", key_, member);
+std::string Setting::key_of(std::string_view name) const {
+  return key_.empty() ? std::string(name) : fmt::format("{}.{}", key_, name);
 }
 
 bool Setting::is_null() const { return value_->is_null(); }
@@ -24,7 +24,7 @@ bool Setting::is_number() const { return value_->is_number(); }
 bool Setting::is_text() const { return value_->is_string(); }
 bool Setting::is_list() const { return value_->is_array(); }
 bool Setting::is_object() const { return value_->is_object(); }
-bool Setting::has(std::string_view member) const { return value_->contains(std::string(member)); }
+bool Setting::has(std::string_view name) const { return value_->contains(std::string(name)); }
 
 bool Setting::flag() const {
   if (!value_->is_boolean()) reject("true or false");
@@ -76,6 +76,12 @@ std::vector<std::pair<std::string, Setting>> Setting::members() const {
   std::vector<std::pair<std::string, Setting>> members;
   for (auto it = value_->begin(); it != value_->end(); ++it) members.emplace_back(it.key(), child(*it, it.key()));
   return members;
+}
+
+std::optional<Setting> Setting::member(std::string_view name) const {
+  const auto found = value_->find(std::string(name));
+  if (found == value_->end() || found->is_null()) return std::nullopt;
+  return child(*found, name);
 }
 
 void Setting::reject(std::string_view expected) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,14 +33,14 @@ class Setting {
   const Json& json() const { return *value_; }
   const std::string& key() const { return key_; }
   Setting with_key(std::string key) const { return {value_, std::move(key)}; }
-  std::string key_of(std::string_view member) const;
+  std::string key_of(std::string_view name) const;
 
   bool is_null() const;
   bool is_number() const;
   bool is_text() const;
   bool is_list() const;
   bool is_object() const;
-  bool has(std::string_view member) const;
+  bool has(std::string_view name) const;
 
   bool flag() const;
   double number(Range range = {}) const;
@@ -49,6 +50,8 @@ class Setting {
   std::vector<Setting> items() const;
   std::vector<Setting> one_or_more() const;  // The items of a list, or else the value itself.
   std::vector<std::pair<std::string, Setting>> members() const;
+  // Nothing if it is absent or null, or if this is no object.
+  std::optional<Setting> member(std::string_view name) const;
 
   [[noreturn]] void reject(std::string_view expected) const;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/graph/ops.h"
 
 namespace tapdbg {
@@ -20,9 +19,7 @@ void EpochMeans::define_in(StepGraph& step, int64_t rows, Host* host) {
       std::ranges::fill(values_[i]->floats(), std::numeric_limits<float>::quiet_NaN());
     }
     if (tally) tallies_[i - sums_.size()]->require_same_shapes(*tally);
-    if (step.names.knows(names_[i]))
-      throw InputError("the mean of {}: the name '{}' is taken, and a name is assigned once; choose another", name,
-                       names_[i]);
+    step.require_new(names_[i], "the mean of " + name);
     step.define({.text = names_[i], .role = Name::Role::metric, .of = name},
                 step.epoch_inputs.emplace_back(input(step.graph, values_[i])));
   }

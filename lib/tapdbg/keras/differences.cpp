@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "tapdbg/keras/layers.h"
+
 namespace tapdbg {
 namespace {
 
@@ -28,8 +30,8 @@ void warn_of_keras2(const Json& config, std::vector<std::string>& warnings) {
   const Json& model = config.at("model");
   const bool masks =
       has_layer(model, {"masking"}) || any_within(model, [](const Json& entry) { return entry.contains("mask_zero"); });
-  if (masks && has_layer(model, {"add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate",
-                                 "multi_head_attention", "softmax", "group_normalization"}))
+  const bool merges = any_within(model, [](const Json& entry) { return is_merge(entry.value("type", "")); });
+  if (masks && (merges || has_layer(model, {"multi_head_attention", "softmax", "group_normalization"})))
     warnings.emplace_back(
         "the model: Keras 2 treated masks otherwise in merges and attention; they now act as in Keras 3");
   if (has_layer(model, {"embedding"}) && config.contains("optimizer") && config.at("optimizer").at("type") != "sgd")

@@ -276,7 +276,8 @@ class Flattener {
     Json entry{{"type", options.at("type")}, {"name", name}};
     Json texts = Json::array();
     for (const ConfigTensor& input : inputs) texts.push_back(input.text);
-    if (inputs.size() > 1 || inputs.front().text != last_) entry["input"] = inputs.size() > 1 ? texts : texts.front();
+    const bool is_list = inputs.size() > 1 || is_merge(options.at("type"));
+    if (is_list || inputs.front().text != last_) entry["input"] = is_list ? texts : texts.front();
     entry.update(options);
     std::vector<std::string> read = texts.get<std::vector<std::string>>();
     if (entry.contains("expr")) read = Expression::parse(entry.at("expr"), name).names();

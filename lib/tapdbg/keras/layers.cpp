@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -342,6 +343,11 @@ LayerTranslation translate_layer(KerasObject& layer, size_t input_rank) {
   layer.ignore({"name", "seed", "autocast", "batch_input_shape", "batch_shape", "input_shape", "input_length"});
   layer.finish();
   return result;
+}
+
+bool is_merge(const std::string& type) {
+  constexpr std::array kMerges{"add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate"};
+  return std::ranges::find(kMerges, type) != kMerges.end();
 }
 
 bool layer_has_option(const std::string& type, const std::string& option) {

@@ -29,5 +29,7 @@ LayerTranslation translate_layer(KerasObject& layer, size_t input_rank);
 
 // Whether a config's layer of this type has the option.
 bool layer_has_option(const std::string& type, const std::string& option);
+// Whether it combines a list of inputs, which may have just one.
+bool is_merge(const std::string& type);
 
 }  // namespace tapdbg

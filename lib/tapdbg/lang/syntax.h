@@ -47,6 +47,18 @@ class ExpressionError : public InputError {
   using InputError::InputError;
 };
 
+// Returns `work()`, and starts with `place` any error of it that does not yet say where it is.
+template <typename Work>
+auto with_errors_at(const std::string& place, const Work& work) {
+  try {
+    return work();
+  } catch (const ExpressionError&) {
+    throw;
+  } catch (const InputError& error) {
+    throw ExpressionError("{}: {}", place, error.what());
+  }
+}
+
 // A parsed expression or assignment.
 struct Expression {
   // `where` starts each error: a config key, or a flag.

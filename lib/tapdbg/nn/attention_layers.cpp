@@ -37,9 +37,10 @@ class AttentionInputs {
     if (inputs.size() < 3) given.key.mask = {};
     const Shape& values = given.value.value.shape();
     const Shape& keys = given.key.value.shape();
-    if (given.query.value.rank() < 2 || given.query.value.rank() != std::ssize(values))
-      throw InputError("the query and the value need the same number of axes, two or more, but are {} and {}",
-                       to_string(given.query.value.shape()), to_string(values));
+    if (given.query.value.rank() < 3 || given.query.value.rank() != std::ssize(values))
+      throw InputError(
+          "the query and the value need the same number of axes, at least [batch, time, features], but are {} and {}",
+          to_string(given.query.value.shape()), to_string(values));
     if (keys.size() != values.size() || !std::equal(keys.begin(), keys.end() - 1, values.begin()))
       throw InputError("the value and the key must agree in all axes but the last, but are {} and {}",
                        to_string(values), to_string(keys));

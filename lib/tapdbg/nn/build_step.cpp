@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/call.h"
 #include "tapdbg/lang/compile.h"
 #include "tapdbg/nn/minimizer.h"
+#include "tapdbg/nn/model_calls.h"
 
 namespace tapdbg {
 namespace {
@@ -28,7 +30,7 @@ class StepBuilder {
         step_(step),
         scope_(&step.names),
         calls_(std::make_shared<ModelCalls>(step)),
-        minimizer_(step, *calls_) {
+        minimizer_(step, calls_->weights()) {
     // Watches may call models too, so the functions keep what they need alive.
     for (const Model& model : spec.models) {
       if (model.name.empty()) continue;
@@ -65,9 +67,7 @@ class StepBuilder {
   }
 
   void operator()(const Layer& layer) {
-    if (step_.names.knows(layer.name))
-      throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", layer.key,
-                       layer.name);
+    step_.require_new(layer.name, layer.key);
     calls_->call_in_step(layer, scope_, training());
   }
 
@@ -80,14 +80,14 @@ class StepBuilder {
     const OriginScope line(step_.graph, change.value.code);
     const OriginScope origin(step_.graph, Pass::update, change.variable, "assign");
     const Expr value = to_float(compile(change.value, scope_, step_.graph));
-    step_.change(variable, placed_at(change.value.where, [&] { return broadcast_to(value, variable.shape()); }));
-    scope_.define(*name, calls_->read_latest(variable));
+    step_.change(variable, with_errors_at(change.value.where, [&] { return broadcast_to(value, variable.shape()); }));
+    scope_.define(*name, calls_->weights().read_latest(variable));
   }
 
   void operator()(const Backward& statement) { minimizer_.backward(statement); }
   void operator()(const Optimize& statement) {
     for (const Weight* weight : minimizer_.optimize(statement, scope_))
-      for (const Name& name : weight->names) scope_.define(name, calls_->read_latest(weight->variable));
+      for (const Name& name : weight->names) scope_.define(name, calls_->weights().read_latest(weight->variable));
   }
 
   void operator()(const Predict&) {
@@ -96,7 +96,7 @@ class StepBuilder {
         calls_->call(spec_.models[0], x ? std::vector{x} : std::vector<Expr>(), "", training());
     const std::vector<std::string> keys = spec_.output_keys();
     for (size_t i = 0; i < values.size(); ++i) {
-      step_.define({.text = keyed("y_pred", keys[i]), .role = Name::Role::activation}, values[i].value);
+      step_.define({.text = dotted("y_pred", keys[i]), .role = Name::Role::activation}, values[i].value);
       outputs_.push_back({.key = keys[i], .mask = values[i].mask});
     }
   }
@@ -105,7 +105,7 @@ class StepBuilder {
     const Expr total = add_total_loss(total_loss, outputs_, step_);
     const Loss* builtin = spec_.builtin_loss();
     const OriginScope origin(step_.graph, Pass::forward, "loss", builtin ? builtin->type : "mean");
-    step_.assign("loss", calls_->with_penalties(total, {""}), "loss", Name::Role::loss);
+    step_.assign("loss", calls_->weights().with_penalties(total, {""}), "loss", Name::Role::loss);
   }
 
   void operator()(const Minimize& statement) { minimizer_.minimize(statement, !spec_.all<TotalLoss>().empty()); }
@@ -113,12 +113,12 @@ class StepBuilder {
   // As in Keras, each output's own loss is averaged too, without its entry of `loss_weights`.
   void add_means() {
     for (const ModelOutput& output : outputs_) {
-      const Expr loss = output.key.empty() ? Expr() : step_.names.find(keyed("loss", output.key));
+      const Expr loss = output.key.empty() ? Expr() : step_.names.find(dotted("loss", output.key));
       if (!loss) continue;
       // In these means Keras's fit() counts a short last batch as much as a whole one.
       const Expr one_batch = constant(step_.graph, 1);
       const auto per_batch = [](const std::vector<Expr>& totals, const Scope&) { return totals[0] / totals[1]; };
-      step_.tallies.push_back({{{loss}, {one_batch}}, per_batch, output.key + "_loss", keyed("loss", output.key)});
+      step_.tallies.push_back({{{loss}, {one_batch}}, per_batch, output.key + "_loss", dotted("loss", output.key)});
     }
     if (const Expr y_pred = outputs_.empty() ? step_.names.find("y_pred") : Expr())
       outputs_.push_back({.mask = calls_->with_mask(y_pred).mask, .sample_weight = sample_weight_of(step_, "")});
@@ -127,7 +127,7 @@ class StepBuilder {
 
   // Without data there are no targets, unless they are given, and so nothing after the model's outputs.
   bool lacks_targets() const {
-    const auto has_target = [this](const std::string& key) { return step_.names.knows(keyed("y_true", key)); };
+    const auto has_target = [this](const std::string& key) { return step_.names.knows(dotted("y_true", key)); };
     return step_.fields.empty() && !std::ranges::all_of(spec_.output_keys(), has_target);
   }
   bool has_predicted() const { return !outputs_.empty() || step_.names.knows("y_pred"); }
@@ -164,23 +164,18 @@ void add_test_losses(const StepSpec& spec, StepGraph& step) {
   }
 }
 
-// An alias of a value has the gradient too.
-void add_aliases(const StepSpec& spec, StepGraph& step, bool must_exist) {
-  for (const auto& [alias, setting] : spec.aliases) {
-    const std::string original = setting.text();
-    if (must_exist && !step.names.knows(original))
-      throw InputError("{}: the step has no '{}'; {}", setting.key(), original, step.names.suggestion(original));
-    for (const std::string suffix : {"", ".grad"}) {
-      const Name* facts = step.names.facts(original + suffix);
-      const Name* taken = step.names.facts(alias + suffix);
-      if (facts == nullptr || (taken != nullptr && taken->alias_of.empty())) continue;
-      Name name = *facts;
-      name.alias_of = std::exchange(name.text, alias + suffix);
-      step.names.define_lazily(
-          name, [&step, text = name.alias_of] { return step.names.find(text); },
-          /*listed=*/suffix.empty());
-    }
+// An alias of a value has the gradient too. Returns false if the step has no such value so far.
+bool add_alias(const std::string& alias, const std::string& original, StepGraph& step) {
+  for (const std::string suffix : {"", ".grad"}) {
+    const Name* facts = step.names.facts(original + suffix);
+    const Name* taken = step.names.facts(alias + suffix);
+    if (facts == nullptr || (taken != nullptr && taken->alias_of.empty())) continue;
+    Name name = *facts;
+    name.alias_of = std::exchange(name.text, alias + suffix);
+    step.names.define_lazily(
+        name, [&step, text = name.alias_of] { return step.names.find(text); }, /*listed=*/suffix.empty());
   }
+  return step.names.knows(original);
 }
 
 }  // namespace
@@ -202,9 +197,15 @@ void build_step(const StepSpec& spec, StepGraph& step) {
     }
   }
   if (is_test && !step.deferred_error) add_test_losses(spec, step);
-  add_aliases(spec, step, false);  // Metrics may read aliases, and aliases may name what metrics assign.
+  // Metrics may read aliases, and the aliases that are left may name what metrics assign.
+  std::vector<std::pair<std::string, Setting>> left;
+  for (const auto& [alias, original] : spec.aliases)
+    if (!add_alias(alias, original.text(), step)) left.emplace_back(alias, original);
   if (!builder.lacks_targets()) builder.add_means();
-  add_aliases(spec, step, is_training && step.overrides.empty());
+  for (const auto& [alias, original] : left)
+    if (!add_alias(alias, original.text(), step) && is_training && step.overrides.empty())
+      throw InputError("{}: the step has no '{}'; {}", original.key(), original.text(),
+                       step.names.suggestion(original.text()));
   step.finished = true;
   std::unordered_map<const Tensor*, Variables::Role> roles;
   for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;

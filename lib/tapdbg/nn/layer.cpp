@@ -52,14 +52,12 @@ LayerKinds all_layer_kinds() {
 
 // Keras has ReLU and LeakyReLU as layers, and the nearest name here, prelu, is something else.
 void refuse_bare_activation(const Setting& setting) {
-  if (!setting.is_object() || !setting.has("type")) return;
-  for (const auto& [name, type] : setting.members()) {
-    if (name != "type" || !type.is_text() || layers().find(type.text())) continue;
-    if (const std::optional<size_t> kind = activations().find(type.text()))
-      throw InputError(
-          R"({}: unknown layer '{}'; for the activation, write {{"type": "activation", "activation": "{}"}})",
-          type.key(), type.text(), activations().spellings()[*kind][0]);
-  }
+  const std::optional<Setting> type = setting.member("type");
+  if (!type || !type->is_text() || layers().find(type->text())) return;
+  if (const std::optional<size_t> kind = activations().find(type->text()))
+    throw InputError(
+        R"({}: unknown layer '{}'; for the activation, write {{"type": "activation", "activation": "{}"}})",
+        type->key(), type->text(), activations().spellings()[*kind][0]);
 }
 
 }  // namespace
@@ -134,6 +132,17 @@ Shape read_shape(const Setting& setting) {
   Shape shape;
   for (const Setting& size : setting.items()) shape.push_back(size.is_null() ? -1 : size.integer(-1, kMaxElements));
   return shape;
+}
+
+Expr with_sample_shape(Expr batch, const Shape& sample, const std::string& key) {
+  const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+  Shape shape = batch.shape();
+  if (shape.size() == sample.size() + 2 && shape.back() == 1) shape.pop_back();
+  if (shape.size() == sample.size()) shape.push_back(1);
+  if (shape.empty() || !std::ranges::equal(sample, std::span(shape).subspan(1), fits))
+    throw InputError("{}: is {} for each sample, but the batch has the shape {}", key, to_string(sample),
+                     to_string(batch.shape()));
+  return shape == batch.shape() ? batch : reshape(batch, shape);
 }
 
 std::vector<Expression> read_expressions(Options& options, std::string_view name) {

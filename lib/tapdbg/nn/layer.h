@@ -121,6 +121,8 @@ Layer any_layer(Options& options) {
 inline constexpr std::string_view kShapeSchema = R"({"type":"array","items":{"type":["integer","null"]}})";
 std::optional<Code> read_code(Options& options);  // The option `code`, as in "train.py:21".
 Shape read_shape(const Setting& setting);         // A null reads as -1: whatever fits.
+// `batch`, with a last axis of 1 added or dropped if that gives its samples such a shape. Else an error about `key`.
+Expr with_sample_shape(Expr batch, const Shape& sample, const std::string& key);
 // An option that names tensors: an expression, or a list of them.
 std::vector<Expression> read_expressions(Options& options, std::string_view name);
 std::optional<Expression> read_mask(Options& options, std::string_view name);  // For evaluate_mask.

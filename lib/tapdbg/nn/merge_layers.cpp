@@ -131,17 +131,30 @@ LayerFunction read_dot(Options& options) {
   };
 }
 
+// A merge of the layer before with nothing would do nothing. At the start of an inner model it may get several inputs.
+template <LayerFunction (*kRead)(Options&)>
+Layer merge_layer(Options& options) {
+  Layer layer = any_layer<kRead>(options);
+  if (!layer.inputs.empty()) return layer;
+  layer.apply = [merge = layer.apply](LayerCall& call) {
+    if (call.inputs().size() < 2)
+      throw InputError(R"(has nothing to merge; list its inputs, as in "input": ["layer1", "layer2"])");
+    return merge(call);
+  };
+  return layer;
+}
+
 }  // namespace
 
 LayerKinds merge_layers() {
   return {
-      {{"add"}, any_layer<read_merge<sum_of_inputs>>},
+      {{"add"}, merge_layer<read_merge<sum_of_inputs>>},
       {{"subtract"}, any_layer<read_merge<difference_of_inputs, 2, 2>>},
-      {{"multiply"}, any_layer<read_merge<product_of_inputs>>},
-      {{"average"}, any_layer<read_merge<mean_of_inputs>>},
-      {{"maximum"}, any_layer<read_merge<extreme_of_inputs<Map::maximum>>>},
-      {{"minimum"}, any_layer<read_merge<extreme_of_inputs<Map::minimum>>>},
-      {{"concatenate"}, any_layer<read_concatenate>},
+      {{"multiply"}, merge_layer<read_merge<product_of_inputs>>},
+      {{"average"}, merge_layer<read_merge<mean_of_inputs>>},
+      {{"maximum"}, merge_layer<read_merge<extreme_of_inputs<Map::maximum>>>},
+      {{"minimum"}, merge_layer<read_merge<extreme_of_inputs<Map::minimum>>>},
+      {{"concatenate"}, merge_layer<read_concatenate>},
       {{"dot"}, any_layer<read_dot>},
   };
 }

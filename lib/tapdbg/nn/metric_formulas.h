@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/config/catalog.h"
 #include "tapdbg/lang/syntax.h"
 #include "tapdbg/nn/metrics.h"
@@ -33,7 +34,7 @@ class MetricInputs {
   void warn(const std::string& message) const;
 
  private:
-  std::string own(const std::string& name) const { return output_.key.empty() ? name : name + "." + output_.key; }
+  std::string own(const std::string& name) const { return dotted(name, output_.key); }
 
   const Metric& metric_;
   ModelOutput output_;

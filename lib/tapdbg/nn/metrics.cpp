@@ -67,11 +67,7 @@ MetricFormula loss_as_metric(const Loss& loss) {
   return {.values = values, .higher_is_better = false, .ignored_class = loss.ignored_class};
 }
 
-std::optional<Setting> member_of(const Setting& setting, std::string_view name) {
-  return setting.is_object() ? Options(setting).optional(name, "{}") : std::nullopt;
-}
-
-bool is_expression_metric(const Setting& setting) { return setting.is_object() && !member_of(setting, "type"); }
+bool is_expression_metric(const Setting& setting) { return setting.is_object() && !setting.member("type"); }
 
 Metric read_metric(const Setting& setting) {
   Metric metric{.setting = setting};
@@ -80,7 +76,7 @@ Metric read_metric(const Setting& setting) {
     metric.formula = read_expression_metric(options);
     options.finish();
   } else {
-    const Setting type = member_of(setting, "type").value_or(setting);
+    const Setting type = setting.member("type").value_or(setting);
     const bool is_loss = type.is_text() && !metric_formulas().find(type.text()) && losses().find(type.text());
     metric.formula = is_loss ? loss_as_metric(losses().read(setting)) : metric_formulas().read(setting);
     // As in Keras, "mae" is reported as mae, and "MeanAbsoluteError" as mean_absolute_error.
@@ -89,7 +85,7 @@ Metric read_metric(const Setting& setting) {
     metric.name = lower_case(type.text());
     if (std::ranges::count(spellings, metric.name) == 0) metric.name = spellings[0];
   }
-  if (const std::optional<Setting> name = member_of(setting, "name")) {
+  if (const std::optional<Setting> name = setting.member("name")) {
     metric.name = name->text();
     if (!is_identifier(metric.name)) name->reject("a name of letters, digits and underscores");
   }
@@ -105,7 +101,7 @@ std::vector<Metric> read_metric_list(const Setting& list, const std::vector<std:
     for (const auto& [key, own] : list.members())
       if (!is_key(key)) throw InputError("{}: there is no output '{}'; {}", own.key(), key, suggest(key, keys));
     for (const std::string& key : keys)
-      if (const std::optional<Setting> own = member_of(list, key))
+      if (const std::optional<Setting> own = list.member(key))
         for (const Setting& item : own->one_or_more()) metrics.emplace_back(read_metric(item)).output = key;
     return metrics;
   }
@@ -145,7 +141,7 @@ void add_metric(const Metric& metric, const ModelOutput& output, StepGraph& step
     throw InputError(R"(metrics: two things to average are named '{}'; give one another "name")", metric.name);
   const auto within_metric = [&metric, &step](const std::function<Expr()>& build) {
     const OriginScope origin(step.graph, Pass::forward, metric.name, metric.name);
-    return placed_at(metric.setting.key(), build);
+    return with_errors_at(metric.setting.key(), build);
   };
   const auto build = [=, &metric, &step] {
     BuiltMetric built;
@@ -214,16 +210,6 @@ void add_metrics(const std::vector<Metric>& metrics, const std::vector<ModelOutp
     const auto output =
         std::ranges::find_if(outputs, [&](const ModelOutput& each) { return each.key == metric.output; });
     add_metric(metric, output == outputs.end() ? ModelOutput{metric.output.value_or("")} : *output, step);
-  }
-}
-
-Expr placed_at(const std::string& where, const std::function<Expr()>& build) {
-  try {
-    return build();
-  } catch (const ExpressionError&) {
-    throw;
-  } catch (const InputError& error) {
-    throw ExpressionError("{}: {}", where, error.what());
   }
 }
 

@@ -58,7 +58,4 @@ void add_metrics(const std::vector<Metric>& metrics, const std::vector<ModelOutp
 // One of the two tensors that a loss or a metric compares. `where` starts the error if the step lacks it.
 Expr compared_tensor(const StepGraph& step, const std::string& name, const std::string& where);
 
-// Calls `build`, and starts with `where` any error that does not yet say where it is.
-Expr placed_at(const std::string& where, const std::function<Expr()>& build);
-
 }  // namespace tapdbg

@@ -95,9 +95,9 @@ void Minimizer::minimize(const Minimize& statement, bool penalized) {
     const OriginScope origin(step_.graph, Pass::forward, statement.loss, "mean");
     loss = mean(loss);
     if (earlier_times == 0) step_.means.push_back({statement.loss, loss});
-    if (!penalized) loss = calls_.with_penalties(loss, statement.models);
+    if (!penalized) loss = weights_.with_penalties(loss, statement.models);
   }
-  const auto [weights, values, all] = differentiate(objective, loss, calls_.weights_of(statement.models), active);
+  const auto [weights, values, all] = differentiate(objective, loss, weights_.of_models(statement.models), active);
   // Only clipping by value can make a finite update of a gradient that is not.
   if (active && statement.optimizer.clipvalue > 0)
     step_.checked.insert(step_.checked.end(), values.begin(), values.end());
@@ -126,7 +126,7 @@ void Minimizer::backward(const Backward& statement) {
     if (times_minimized_[statement.loss]++ == 0) step_.means.push_back({statement.loss, mean(loss)});
     loss = sum(loss);
   }
-  const std::vector<const Weight*> listed = calls_.weights_matching(statement.weights, statement.key);
+  const std::vector<const Weight*> listed = weights_.matching(statement.weights, statement.key);
   const auto [weights, values, all] = differentiate(objective, loss, listed, training());
   for (const Weight* weight : listed)
     if (!statement.accumulate) set_gradient(pending_[weight], {}, nullptr);
@@ -154,7 +154,7 @@ void Minimizer::backward(const Backward& statement) {
 
 std::vector<const Weight*> Minimizer::optimize(const Optimize& statement, const Scope& scope) {
   const OriginScope line(step_.graph, statement.code);
-  std::vector<const Weight*> weights = calls_.weights_matching(statement.weights, statement.key);
+  std::vector<const Weight*> weights = weights_.matching(statement.weights, statement.key);
   const auto compiled = [&](const Expression& expression, const std::string& name) {
     const OriginScope origin(step_.graph, Pass::update, name);
     return to_float(compile(expression, scope, step_.graph));

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tapdbg/nn/model_calls.h"
 #include "tapdbg/nn/statements.h"
+#include "tapdbg/nn/step_weights.h"
 #include "tapdbg/nn/updates.h"
 
 namespace tapdbg {
@@ -15,7 +15,7 @@ namespace tapdbg {
 // Builds a step's gradients and updates, and the names of both.
 class Minimizer {
  public:
-  Minimizer(StepGraph& step, ModelCalls& calls) : step_(step), calls_(calls) {}
+  Minimizer(StepGraph& step, StepWeights& weights) : step_(step), weights_(weights) {}
 
   // Regularizers are added to the loss unless it is `penalized` already.
   void minimize(const Minimize& statement, bool penalized);
@@ -48,7 +48,7 @@ class Minimizer {
   void set_gradient(Pending& pending, Expr gradient, Gradients* source);
 
   StepGraph& step_;
-  ModelCalls& calls_;
+  StepWeights& weights_;
   UpdateLog log_;
   size_t statements_ = 0;
   std::map<std::string, std::string> reached_by_;  // For each name with a gradient, the first loss that gave it one.

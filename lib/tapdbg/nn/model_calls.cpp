@@ -8,7 +8,6 @@
 #include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/compile.h"
-#include "tapdbg/nn/metrics.h"
 
 namespace tapdbg {
 namespace {
@@ -23,10 +22,6 @@ struct WeightOwner {
   std::string stream;  // Draws go by position, so that naming a layer does not change them.
   bool trainable = true;
 };
-
-std::string dotted(const std::string& whole, const std::string& part) {
-  return whole.empty() || part.empty() ? whole + part : whole + "." + part;
-}
 
 // A layer's name, and its position if that is another name for it. `taken` are the names that the model gives out.
 std::vector<std::string> spellings_of(const Layer& layer, size_t index, const std::set<std::string>& taken) {
@@ -47,18 +42,6 @@ std::vector<Name> names_under(const std::string& prefix, const std::vector<std::
     if (i > 0) names[i].alias_of = names[0].text;
   }
   return names;
-}
-
-// As in Keras, a last axis of size 1 is added or dropped if the ranks differ by one.
-Expr with_input_shape(const Shape& expected, Expr input) {
-  const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
-  Shape shape = input.shape();
-  if (shape.size() == expected.size() + 2 && shape.back() == 1) shape.pop_back();
-  if (shape.size() == expected.size() && !shape.empty() && expected.back() == 1) shape.push_back(1);
-  if (shape.empty() || !std::ranges::equal(expected, std::span(shape).subspan(1), fits))
-    throw InputError("input_shape is {} for each sample, but the batch has the shape {}", to_string(expected),
-                     to_string(input.shape()));
-  return shape == input.shape() ? input : reshape(input, shape);
 }
 
 }  // namespace
@@ -135,23 +118,13 @@ class ModelCalls::Context : public LayerCall {
   }
 
   Expr weight(const WeightOptions& options, const Shape& shape) override {
-    ModelCalls& calls = run_.calls;
     const Expr variable = statistic(options.name, shape, options.initializer, Variables::Role::weight);
-    Weight*& known = calls.weight_by_node_[variable->id];
-    if (known == nullptr) {
-      known = &calls.weights_.emplace_back(
-          Weight{names_under("", owner_.spellings, "." + options.name, facts(Name::Role::weight)),
-                 trainable() ? &run_.model : nullptr,
-                 variable,
-                 {},
-                 options.constraint});
-    }
-    const Expr value = step().latest(variable);
-    if (known->versions.empty() || known->versions.back() != value) {
-      known->versions.push_back(value);
-      if (options.regularizer && trainable()) calls.penalties_.push_back({&run_.model, value, options.regularizer, 1});
-    }
-    return value;
+    return run_.calls.weights_.use(
+        {.names = names_under("", owner_.spellings, "." + options.name, facts(Name::Role::weight)),
+         .model = trainable() ? &run_.model : nullptr,
+         .variable = variable,
+         .constraint = options.constraint},
+        options.regularizer);
   }
 
   Expr carried_state(const std::string& name, const Shape& shape) override {
@@ -203,8 +176,7 @@ class ModelCalls::Context : public LayerCall {
   }
 
   Masked run(const Layer& entry, std::vector<Masked> previous) {
-    Masked result;
-    placed_at(entry.code ? fmt::format("{} ({})", entry.key, entry.code->place()) : entry.key, [&] {
+    return with_errors_at(entry.code ? fmt::format("{} ({})", entry.key, entry.code->place()) : entry.key, [&] {
       if (depth_ > kDeepestLayer) throw InputError("layers are nested deeper than the limit of {}", kDeepestLayer);
       if (depth_ > 1 && ++run_.inner_calls > kMostInnerCalls)
         throw InputError("inner models call more layers than the limit of {}", kMostInnerCalls);
@@ -220,15 +192,14 @@ class ModelCalls::Context : public LayerCall {
       if (layer.mask && !inputs_.empty()) inputs_[0].mask = evaluate_mask(*layer.mask);
       if (!entry.key.empty()) place_ = entry.key;
       first_unnamed_ = step().graph.size();
-      result = layer.apply(*this);
+      Masked result = layer.apply(*this);
       if (layer.output_mask)
         result.mask = layer.output_mask->text == "true" ? carried : evaluate_mask(*layer.output_mask);
       result.value = name_output("", result);
       for (const std::string& spelling : spellings_[0].empty() ? std::vector{layer.name} : spellings_)
         run_.called.insert_or_assign(dotted(outer_->path_, spelling), std::pair(layer, owner_));
-      return result.value;
+      return result;
     });
-    return result;
   }
 
   // Takes over the weights of the layer that `entry` names, which is looked for from the innermost model outwards.
@@ -254,7 +225,7 @@ class ModelCalls::Context : public LayerCall {
     }
     if (inputs_.empty()) return;
     for (Masked& each : inputs_) each.value = to_float(each.value);
-    if (layer.input_shape) inputs_[0].value = with_input_shape(*layer.input_shape, inputs_[0].value);
+    if (layer.input_shape) inputs_[0].value = with_sample_shape(inputs_[0].value, *layer.input_shape, "input_shape");
     scope_->define({"input"}, inputs_[0].value);
   }
 
@@ -266,7 +237,7 @@ class ModelCalls::Context : public LayerCall {
       run_.calls.mask_by_node_[value->id] =
           result.mask ? name_new_value(suffix + ".output_mask", result.mask, Name::Role::mask) : Expr();
     if (activity_regularizer_)
-      run_.calls.penalties_.push_back(
+      run_.calls.weights_.add_penalty(
           {&run_.model, value, activity_regularizer_, 1 / static_cast<double>(step().variant.batch_size)});
     return value;
   }
@@ -322,43 +293,11 @@ class ModelCalls::Context : public LayerCall {
 };
 
 ModelCalls::ModelCalls(StepGraph& step)
-    : step_(step), step_run_(std::make_unique<Run>(Run{*this, step_model_, step_prefix_})) {}
+    : step_(step), weights_(step), step_run_(std::make_unique<Run>(Run{*this, step_model_, step_prefix_})) {}
 ModelCalls::~ModelCalls() = default;
 
 void ModelCalls::call_in_step(const Layer& layer, const Scope& scope, bool training) {
   Context(*step_run_, {}, training).run_in_step(layer, scope);
-}
-
-void ModelCalls::add_parameter(const Name& name, Expr variable) {
-  weight_by_node_[variable->id] = &weights_.emplace_back(Weight{{name}, &step_model_, variable, {variable}});
-}
-
-Expr ModelCalls::read_latest(Expr variable) {
-  const Expr value = step_.latest(variable);
-  const auto weight = weight_by_node_.find(variable->id);
-  if (weight != weight_by_node_.end() && weight->second->versions.back() != value)
-    weight->second->versions.push_back(value);
-  return value;
-}
-
-std::vector<const Weight*> ModelCalls::weights_matching(const std::vector<std::string>& patterns,
-                                                        const std::string& key) const {
-  std::set<std::string_view> unmatched(patterns.begin(), patterns.end());
-  std::vector<const Weight*> found;
-  std::vector<std::string> known;
-  for (const Weight& weight : weights_) {
-    if (weight.model == nullptr) continue;
-    const std::string& name = known.emplace_back(weight.names[0].text);
-    for (const std::string& pattern : patterns) {
-      if (!matches_pattern(pattern, name)) continue;
-      unmatched.erase(pattern);
-      if (found.empty() || found.back() != &weight) found.push_back(&weight);
-    }
-  }
-  if (!unmatched.empty())
-    throw InputError("{}: no trainable weight so far fits '{}'; {}", key, *unmatched.begin(),
-                     suggest(*unmatched.begin(), known));
-  return found;
 }
 
 std::vector<Masked> ModelCalls::call(const Model& model, const std::vector<Expr>& inputs,
@@ -374,25 +313,6 @@ Masked ModelCalls::with_mask(Expr value) const {
   for (Expr each = value; each; each = original_of(each))
     if (const auto mask = mask_by_node_.find(each->id); mask != mask_by_node_.end()) return {value, mask->second};
   return value;
-}
-
-std::vector<const Weight*> ModelCalls::weights_of(const std::vector<std::string>& models) const {
-  std::vector<const Weight*> found;
-  for (const Weight& weight : weights_)
-    if (weight.model != nullptr && std::ranges::count(models, weight.model->name) > 0) found.push_back(&weight);
-  return found;
-}
-
-Expr ModelCalls::with_penalties(Expr loss, const std::vector<std::string>& models) {
-  if (penalties_.empty()) return loss;
-  const Gradients gradients(loss);
-  const OriginScope origin(step_.graph, "regularizer");
-  for (const auto& [model, subject, regularizer, scale] : penalties_) {
-    // A config's only model is called once, so all of its penalties count.
-    if (std::ranges::count(models, model->name) == 0 || (!model->name.empty() && !gradients.reaches(subject))) continue;
-    loss = loss + (scale == 1 ? regularizer(subject) : regularizer(subject) * scale);
-  }
-  return loss;
 }
 
 }  // namespace tapdbg

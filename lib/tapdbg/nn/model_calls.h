@@ -1,25 +1,16 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "tapdbg/nn/model.h"
+#include "tapdbg/nn/step_weights.h"
 
 namespace tapdbg {
 
-// A weight that an optimizer may update.
-struct Weight {
-  std::vector<Name> names;  // Its own, then its alias if it has one.
-  const Model* model;       // Null if the weight is frozen.
-  Expr variable;
-  std::vector<Expr> versions;  // Each value of it that a call has used: more than one after a `minimize`.
-  Constraint constraint;
-};
-
-// Applies models within one step, and keeps track of their weights.
+// Applies models within one step, and gives their layers names and weights.
 class ModelCalls {
  public:
   explicit ModelCalls(StepGraph& step);
@@ -32,35 +23,20 @@ class ModelCalls {
                            const std::optional<std::string>& prefix, bool training);
   // Applies a layer that is a statement of the step. Its weights, like the step's parameters, belong to no named model.
   void call_in_step(const Layer& layer, const Scope& scope, bool training);
-  void add_parameter(const Name& name, Expr variable);
-  // A variable's value so far, which counts for its gradient if it is a weight.
-  Expr read_latest(Expr variable);
+  void add_parameter(const Name& name, Expr variable) { weights_.use({{name}, &step_model_, variable}); }
   // The mask that a layer gave its output, if `value` is one.
   Masked with_mask(Expr value) const;
-
-  // The trainable weights that calls have used so far.
-  std::vector<const Weight*> weights_of(const std::vector<std::string>& models) const;
-  std::vector<const Weight*> weights_matching(const std::vector<std::string>& patterns, const std::string& key) const;
-  // `loss` plus these models' regularizers, where their weights or outputs went into it.
-  Expr with_penalties(Expr loss, const std::vector<std::string>& models);
+  StepWeights& weights() { return weights_; }
 
  private:
   struct Run;
   class Context;
-  struct Penalty {
-    const Model* model;
-    Expr subject;
-    Regularizer regularizer;
-    double scale;
-  };
 
   StepGraph& step_;
+  StepWeights weights_;
   Model step_model_;
   std::optional<std::string> step_prefix_ = "";
   std::unique_ptr<Run> step_run_;
-  std::deque<Weight> weights_;
-  std::unordered_map<size_t, Weight*> weight_by_node_;
-  std::vector<Penalty> penalties_;
   std::unordered_map<size_t, Expr> mask_by_node_;
 };
 

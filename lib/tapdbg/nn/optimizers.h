@@ -47,7 +47,11 @@ struct Optimizer {
 };
 
 const Catalog<Optimizer>& optimizers();
-std::vector<Catalog<Optimizer>::Kind> torch_optimizers();
+
+// For the definitions of optimizers.
+using OptimizerKinds = std::vector<Catalog<Optimizer>::Kind>;
+OptimizerKinds keras_optimizers();
+OptimizerKinds torch_optimizers();
 Expression read_learning_rate(Options& options, double fallback);
 
 }  // namespace tapdbg

@@ -71,16 +71,14 @@ Optimize read_optimize(Options& options) {
   return optimize;
 }
 
-Optimizer find_optimizer(const Optimize& statement, const StatementContext& context) {
-  if (statement.name.empty()) {
-    if (!context.optimizer)
-      throw InputError(R"({}: needs the config's `optimizer`; add it, as in "optimizer": "adam")", statement.key);
-    return optimizers().read(*context.optimizer, "rmsprop");
-  }
+const Optimizer& find_optimizer(const Optimize& statement, const StatementContext& context) {
+  if (const auto found = context.optimizers.find(statement.name); found != context.optimizers.end())
+    return found->second;
+  if (statement.name.empty())
+    throw InputError(R"({}: needs the config's `optimizer`; add it, as in "optimizer": "adam")", statement.key);
   std::vector<std::string> known;
-  if (context.optimizers)
-    for (const auto& [name, optimizer] : context.optimizers->members())
-      if (known.emplace_back(name) == statement.name) return optimizers().read(optimizer, "rmsprop");
+  for (const auto& [name, optimizer] : context.optimizers)
+    if (!name.empty()) known.push_back(name);
   throw InputError("{}: `optimizers` has no '{}'; {}", statement.key, statement.name, suggest(statement.name, known));
 }
 
@@ -109,12 +107,12 @@ Statement read_statement(const Setting& item, const Setting& list, const Stateme
   }
   if (item.has("assign") && item.has("value")) return read_whole(item, read_change);
   if (item.has("value")) {
-    const std::optional<Setting> name = Options(item).optional("name", "{}");
+    const std::optional<Setting> name = item.member("name");
     if (name && !is_dotted_name(name->text())) name->reject("a name of letters, digits, underscores and dots");
     return read_whole(item, read_named_value);
   }
   if (item.has("assign") || item.has("name")) item.reject("a statement with a `value`");
-  const std::optional<Setting> loss = Options(item).optional("minimize", "{}");
+  const std::optional<Setting> loss = item.member("minimize");
   const Setting named = loss ? item.with_key(list.key_of(loss->text())) : item;
   Minimize minimize = read_whole(named, read_minimize);
   for (const std::string& model : minimize.models)

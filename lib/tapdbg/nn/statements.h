@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -63,8 +64,7 @@ using Statement =
 // What statements may refer to.
 struct StatementContext {
   std::vector<std::string> models;
-  std::optional<Setting> optimizer;
-  std::optional<Setting> optimizers;
+  std::map<std::string, Optimizer> optimizers;  // The config's `optimizer` has the empty name.
 };
 
 std::vector<Statement> read_statements(const Setting& list, const StatementContext& context);

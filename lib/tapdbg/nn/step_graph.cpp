@@ -40,11 +40,14 @@ Expr StepGraph::define(Name name, Expr value) {
 }
 
 Expr StepGraph::assign(const Name& name, Expr value) {
-  // The only input is x too, and the only target y_true, unless the user has another use for those.
-  if (const Name* known = names.facts(name.text);
-      known && (known->alias_of.empty() || known->role != Name::Role::input))
-    throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", name.place, name.text);
+  require_new(name.text, name.place);
   return define(name, value);
+}
+
+void StepGraph::require_new(const std::string& name, const std::string& where) const {
+  // The only input is x too, and the only target y_true, unless the user has another use for those.
+  if (const Name* known = names.facts(name); known && (known->alias_of.empty() || known->role != Name::Role::input))
+    throw InputError("{}: the name '{}' is taken, and a name is assigned once; choose another", where, name);
 }
 
 Expr StepGraph::variable(const Variables::Declaration& declaration) {

@@ -68,6 +68,7 @@ struct StepGraph {
     return assign({.text = name, .role = role, .place = where}, value);
   }
   Expr assign(const Name& name, Expr value);
+  void require_new(const std::string& name, const std::string& where) const;
 
   // A variable as the step finds it.
   Expr variable(const Variables::Declaration& declaration);

@@ -80,7 +80,11 @@ class CustomStep {
     for (const auto& part : {models_, parameters_, buffers_, test_step_, optimizers_})
       if (part && !step_) throw InputError("`{}` and `step` go together; add the one that is missing", part->key());
     if (!step_) return;
-    StatementContext context{{}, optimizer, optimizers_};
+    StatementContext context;
+    if (optimizer) context.optimizers.emplace("", optimizers().read(*optimizer, "rmsprop"));
+    if (optimizers_)
+      for (const auto& [name, setting] : optimizers_->members())
+        context.optimizers.emplace(name, optimizers().read(setting, "rmsprop"));
     for (const auto& [name, list] : models_ ? models_->members() : std::vector<std::pair<std::string, Setting>>()) {
       check_name(name, list.key());
       if (name == "print") throw InputError("{}: '{}' is a function; choose another name", list.key(), name);

@@ -193,7 +193,7 @@ Optimizer torch_optimizer(Options& options, Direction (*read)(Options&), double 
 
 }  // namespace
 
-std::vector<Catalog<Optimizer>::Kind> torch_optimizers() {
+OptimizerKinds torch_optimizers() {
   return {
       {{"torch_sgd"}, [](Options& o) { return torch_optimizer(o, read_torch_sgd, 0.001); }},
       {{"torch_adam"}, [](Options& o) { return torch_optimizer(o, read_torch_adam, 0.001); }},

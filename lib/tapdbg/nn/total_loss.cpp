@@ -57,10 +57,10 @@ class LossBuilder {
         builtin_(std::get_if<Loss>(&spec.terms)),
         output_(output),
         step_(step),
-        name_(keyed("loss", spec.output)),
+        name_(dotted("loss", spec.output)),
         scope_(&step.names) {
     for (const char* stem : {"y_true", "y_pred", "sample_weight"})
-      if (const std::string own = keyed(stem, spec.output); !spec.output.empty() && step.names.knows(own))
+      if (const std::string own = dotted(stem, spec.output); !spec.output.empty() && step.names.knows(own))
         scope_.define_lazily({stem}, [&step, own] { return step.names.find(own); });
   }
 
@@ -91,7 +91,7 @@ class LossBuilder {
   }
 
   Expr compared(const std::string& stem, const std::string& where) const {
-    const std::string name = keyed(stem, spec_.output);
+    const std::string name = dotted(stem, spec_.output);
     std::vector<std::string> others;
     for (const NamedExpr& field : step_.fields)
       if (field.name.starts_with(stem)) others.push_back(field.name);
@@ -120,7 +120,7 @@ class LossBuilder {
   Expr builtin_terms() {
     const Expr y_pred = compared("y_pred", spec_.key);
     const Expr y_true = compared("y_true", spec_.key);
-    return placed_at(spec_.key, [&] {
+    return with_errors_at(spec_.key, [&] {
       if (builtin_->labels == Loss::Labels::binary) step_.label_rules.push_back({y_true, 0});
       if (builtin_->labels == Loss::Labels::ids) {
         std::erase_if(step_.label_rules, [&](const LabelRule& rule) { return rule.labels == y_true; });
@@ -180,7 +180,7 @@ class LossBuilder {
 Expr sample_weight_of(const StepGraph& step, const std::string& output) {
   const auto is_weight = [](const NamedExpr& field) { return field.name.starts_with("sample_weight"); };
   if (std::ranges::none_of(step.fields, is_weight)) return {};
-  const Expr own = step.names.find(keyed("sample_weight", output));
+  const Expr own = step.names.find(dotted("sample_weight", output));
   return own ? own : step.names.find("sample_weight");
 }
 
@@ -193,7 +193,7 @@ Expr add_total_loss(const TotalLoss& total_loss, std::vector<ModelOutput>& outpu
     ModelOutput& output = own != outputs.end() ? *own : all;
     output.loss = std::get_if<Loss>(&loss.terms);
     Expr part = LossBuilder(loss, output, step).build();
-    if (!loss.output.empty()) part = step.assign(keyed("loss", loss.output), part, loss.key, Name::Role::loss);
+    if (!loss.output.empty()) part = step.assign(dotted("loss", loss.output), part, loss.key, Name::Role::loss);
     const OriginScope origin(step.graph, Pass::forward, "loss", "loss_weights");
     if (loss.weight != 1) part = part * loss.weight;
     total = total ? total + part : part;

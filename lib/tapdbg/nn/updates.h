@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tapdbg/nn/model_calls.h"
 #include "tapdbg/nn/optimizers.h"
+#include "tapdbg/nn/step_weights.h"
 
 namespace tapdbg {
 

@@ -1,8 +1,12 @@
 #include "open_run.h"
 
+#include <algorithm>
+
+#include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/capture/capture.h"
 #include "tapdbg/host/python_host.h"
+#include "tapdbg/record/named_step.h"
 #include "tapdbg/record/recording.h"
 
 namespace tapdbg {
@@ -18,11 +22,19 @@ std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, En
 
 std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags) {
   auto recording = std::make_unique<Recording>(path);
-  if (!flags.all_settings().empty())
+  Config& config = recording->manifest.config;
+  // Where missing values were errors, the recorded rows have none, and so only rows to probe can tell.
+  const std::optional<DataSpec> data = flags.settings.empty() ? std::nullopt : RunSpec(config).data;
+  const auto spares_the_run = [&](const std::string& setting) {
+    return data && ((setting.starts_with("data.unknown=") && data->unknown == Unknown::error) ||
+                    (setting.starts_with("data.missing=") && data->missing == Missing::error));
+  };
+  if (!std::ranges::all_of(flags.all_settings(), spares_the_run))
     throw InputError(
         "{0} is a recording, which --set, --epochs and --seed cannot change; fork it with tapdbg train --from {0} --at "
         "STEP",
         shell_quoted(path));
+  config = flags.changed(config);
   return recording;
 }
 
@@ -30,6 +42,26 @@ void take_final_weights(Trainer& trainer) {
   if (const std::optional<int64_t> best = trainer.restore_best_weights())
     log_note(
         fmt::format("taking the best weights, from epoch {} (step {})", trainer.calendar().epoch_of(*best), *best));
+}
+
+int64_t final_step(Run& run) {
+  return run.last_step_up_to(run.recording() != nullptr ? run.recording()->manifest.last_step : run.last_step());
+}
+
+void take_weights_at(Run& run, const std::string& at) {
+  const int64_t step = at == "end" ? final_step(run) : find_step(run, at, "--at");
+  if (step < run.first_step() - 1 || run.last_step_up_to(step) < step)
+    throw InputError("--at: found {}, expected a step from {} to {}", step, run.first_step(), run.last_step());
+  if (!run.seek(step))
+    log_warning(
+        fmt::format("step {} is not finite, so these are the weights before it", run.trainer().steps_done() + 1));
+  if (at == "end") take_final_weights(run.trainer());
+}
+
+void require_safe_output(const std::string& path, std::span<const std::string> inputs) {
+  refuse_writing_into_recording(path);
+  require_writable(path);
+  refuse_overwriting(path, inputs);
 }
 
 void note_if_unfinished(Run& run) {

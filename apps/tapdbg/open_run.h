@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,13 +14,19 @@ namespace tapdbg {
 Config load_config(const std::string& path);
 
 // Opens a CONFIG|RUN argument, as RunFlags::config_path gives it. The flags that change a config are refused for a
-// recording. `engine` is flags.engine_options(), changed as the command likes.
+// recording, unless they only let more rows in. `engine` is flags.engine_options(), changed as the command likes.
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine);
 
 // The part of that which reads a recording's folder, for a command that takes nothing else.
 std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags);
 // Takes the weights that EarlyStopping has kept, if training is over, and says so.
 void take_final_weights(Trainer& trainer);
+// The last step that a run has finished, or will.
+int64_t final_step(Run& run);
+// Goes to the weights that a step left. Those at the `end` are the final ones, and 0 has the starting ones.
+void take_weights_at(Run& run, const std::string& at);
+// Refuses, before any work, a file that could not be written or that would destroy something.
+void require_safe_output(const std::string& path, std::span<const std::string> inputs);
 // Says so if the run is a recording that ends sooner than it was meant to.
 void note_if_unfinished(Run& run);
 

@@ -4,7 +4,9 @@
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/capture/capture.h"
+#include "tapdbg/record/named_step.h"
 #include "tapdbg/record/recorder.h"
 #include "tapdbg/record/recording.h"
 #include "watch_flags.h"
@@ -41,11 +43,12 @@ class TrainCommand : public Command {
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{config_argument("CONFIG", config_)};
     watch_.add_to(flags);
-    flags.insert(flags.end(), {{"--save-weights", "FILE", "Write the final weights as safetensors", &save_weights_},
-                               {"--record", "RUN", "Record the run in a new folder, for replay and debug", &record_},
-                               {"--resume", "RUN", "Carry on with a recorded run; --epochs extends it", &resume_},
-                               {"--from", "RUN", "Fork a recorded run, with the changes of --set", &from_},
-                               {"--at", "STEP", "The fork's first step (default: after the last one)", &at_}});
+    flags.insert(flags.end(),
+                 {{"--save-weights", "FILE", "Write the final weights as safetensors", &save_weights_},
+                  {"--record", "RUN", "Record the run in a new folder, for replay and debug", &record_},
+                  {"--resume", "RUN", "Carry on with a recorded run; --epochs extends it", &resume_},
+                  {"--from", "RUN", "Fork a recorded run, with the changes of --set", &from_},
+                  {"--at", "STEP", "The fork's first step; or go on after epoch:N or best:NAME (default: end)", &at_}});
     run_.add_to(flags);
     return flags;
   }
@@ -169,10 +172,21 @@ class TrainCommand : public Command {
     return start;
   }
 
+  // A number is the first step to change. A name is that of an epoch's end, from which the fork goes on.
+  int64_t first_step_of_fork(const Manifest& manifest) const {
+    if (!at_ || at_ == "end") return manifest.last_step + 1;
+    if (const std::optional<int64_t> number = parse_integer(*at_)) return *number;
+    EngineOptions engine = run_.engine_options();
+    engine.warn = false;
+    engine.max_steps.reset();
+    Run parent(*from_, std::move(engine));
+    return find_step(parent, *at_, "--at") + 1;
+  }
+
   Start forked() const {
     auto recording = std::make_unique<Recording>(*from_);
     const Manifest& manifest = recording->manifest;
-    const int64_t at = at_.value_or(manifest.last_step + 1);
+    const int64_t at = first_step_of_fork(manifest);
     if (at < manifest.first_step || at > manifest.last_step + 1)
       throw InputError("--at: found {}, expected a step from {} to {}", at, manifest.first_step,
                        manifest.last_step + 1);
@@ -212,12 +226,9 @@ class TrainCommand : public Command {
   }
 
   std::unique_ptr<Sink> open_sink(const OutputOptions& outputs) const {
-    for (const std::optional<std::string>& path : {outputs.out, outputs.npy, outputs.tensorboard, save_weights_})
+    for (const std::optional<std::string>& path : {outputs.out, outputs.npy, outputs.tensorboard})
       if (path) refuse_writing_into_recording(*path);
-    if (save_weights_) {
-      require_writable(*save_weights_);
-      refuse_overwriting(*save_weights_, outputs.inputs);
-    }
+    if (save_weights_) require_safe_output(*save_weights_, outputs.inputs);
     std::unique_ptr<Sink> sink = open_outputs(outputs);
     if (save_weights_ && outputs.out) refuse_overwriting(*save_weights_, {&*outputs.out, 1});
     return sink;
@@ -228,7 +239,7 @@ class TrainCommand : public Command {
   std::optional<std::string> record_;
   std::optional<std::string> resume_;
   std::optional<std::string> from_;
-  std::optional<int64_t> at_;
+  std::optional<std::string> at_;
   RunFlags run_;
   WatchFlags watch_;
 };

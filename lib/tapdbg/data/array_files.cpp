@@ -88,6 +88,19 @@ class ArrayCursor final : public RowCursor {
   int64_t end_;
 };
 
+class ArraySources final : public SourceReader {
+ public:
+  explicit ArraySources(const ArraySeries& series) : series_(series) {
+    for (const std::string& path : series.paths) shown_.push_back(shown_path(path));
+  }
+  std::vector<std::string> columns() const override { return {}; }
+  SourceRow read(int64_t row) override { return {{shown_[series_.file_of(row)]}}; }
+
+ private:
+  const ArraySeries& series_;
+  std::vector<std::string> shown_;
+};
+
 }  // namespace
 
 ArraySeries::ArraySeries(const ArraySpec& spec) : field(spec.field), paths(spec.paths) {
@@ -149,6 +162,10 @@ Source ArrayFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) co
   Source source{shown_path(series.paths[series.file_of(series_[0].starts[file] + row)])};
   if (cell) source.column = std::to_string(cell->element);
   return source;
+}
+
+std::unique_ptr<SourceReader> ArrayFiles::open_sources(std::span<const int64_t>) const {
+  return std::make_unique<ArraySources>(series_[0]);
 }
 
 std::string ArrayFiles::place(size_t file, int64_t row, Cell cell) const {

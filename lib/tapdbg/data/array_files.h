@@ -33,6 +33,7 @@ class ArrayFiles final : public RowFiles {
   size_t file_count() const override { return series_[0].paths.size(); }
   std::unique_ptr<RowCursor> open(size_t file) override;
   Source locate(size_t file, int64_t row, std::optional<Cell> cell) const override;
+  std::unique_ptr<SourceReader> open_sources(std::span<const int64_t> starts) const override;
   std::string place(size_t file, int64_t row, Cell cell) const override;
   std::vector<std::string> paths() const override;
 

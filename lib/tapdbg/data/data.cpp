@@ -45,8 +45,8 @@ class LoadedData {
     if (spec.batches) check_batches(*spec.batches);
   }
 
-  std::shared_ptr<const Split> like_train(const std::string& pattern) const {
-    return filled_like_train(sources_.scan_to_probe(pattern, *train));
+  std::shared_ptr<const Split> like_train(const std::string& pattern, Passes passes) const {
+    return filled_like_train(sources_.scan_to_probe(pattern, *train, passes));
   }
 
   std::shared_ptr<const Split> train;
@@ -128,8 +128,8 @@ Dataset& Data::train() const { return *contents_->train; }
 Dataset* Data::validation() const { return contents_->validation.get(); }
 Dataset* Data::per_step() const { return contents_->per_step.get(); }
 
-std::unique_ptr<Dataset> Data::open_like_train(const std::string& path) const {
-  return open_split(contents_->loaded->like_train(path));
+std::unique_ptr<Dataset> Data::open_like_train(const std::string& path, Passes passes) const {
+  return open_split(contents_->loaded->like_train(path, passes));
 }
 
 const std::vector<Field>& Data::fields() const { return contents_->loaded->fields; }

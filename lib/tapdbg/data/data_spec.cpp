@@ -138,6 +138,18 @@ void read_missing_codes(Options& options, DataSpec& spec) {
     if (!codes.is_null()) add(column, codes);
 }
 
+void read_categories(Options& options, DataSpec& spec) {
+  const auto setting = options.optional(
+      "categories",
+      R"({"type":"object","additionalProperties":{"type":"array","items":{"type":["string","number"]},"minItems":1}})");
+  if (!setting) return;
+  for (const auto& [name, list] : setting->members()) {
+    std::vector<std::string>& texts = spec.categories.emplace_back(ListedCategories{list.key(), name}).texts;
+    for (const Setting& item : list.items()) texts.push_back(item.is_number() ? json_of(item.json()) : item.text());
+    if (texts.empty()) list.reject(R"(the column's values, as in ["red", "green"])");
+  }
+}
+
 Window read_window_object(Options& options) {
   constexpr int64_t kLongest = 1 << 24;
   return {options.integer("length", std::nullopt, 1, kLongest), options.integer("stride", 1, 1, kLongest),
@@ -262,10 +274,12 @@ DataSpec read_data_spec(Options& options) {
   if (const auto columns = options.optional(
           "categorical", fmt::format(R"({{"anyOf":[{0},{{"type":"array","items":{0}}}]}})", kColumnSchema)))
     spec.categorical = read_columns(*columns);
+  read_categories(options, spec);
+  spec.unknown = read_choice<Unknown>(options, "unknown", {"error", "zeros"}).value_or(Unknown::error);
   spec.missing = read_choice<Missing>(options, "missing", {"error", "drop", "mean", "keep"}).value_or(Missing::error);
   read_missing_codes(options, spec);
   read_validation(options, spec);
-  spec.normalize = read_choices<Normalization>(options, "normalize", {"none", "standard", "minmax", "mixed"});
+  spec.normalize = read_choices<Normalization>(options, "normalize", kNormalizations);
   if (const auto lines =
           options.optional("preprocess", R"({"anyOf":[{"type":"string"},{"type":"array","items":{"type":"string"}}]})"))
     spec.preprocess = lines->one_or_more();

@@ -17,7 +17,9 @@ namespace tapdbg {
 
 enum class LabelForm { ids, one_hot, values };
 enum class Normalization { none, standard, minmax, mixed };
+inline const std::vector<std::string> kNormalizations{"none", "standard", "minmax", "mixed"};
 enum class Missing { error, drop, mean, keep };
+enum class Unknown { error, zeros };
 
 // The paths and globs of one field's arrays.
 struct ArraySpec {
@@ -51,6 +53,13 @@ struct MissingCodes {
   std::string key;
   std::optional<std::string> column;  // Its name or position. None for every column of numbers.
   std::vector<float> codes;
+};
+
+// A column's categories or classes, in the order that the model has them.
+struct ListedCategories {
+  std::string key;
+  std::string column;  // Its name or position.
+  std::vector<std::string> texts;
 };
 
 // A sample is `length` consecutive rows, and its target is that of the row `horizon` after the last of them.
@@ -102,6 +111,7 @@ struct DataSpec {
 
   std::vector<ColumnGroup> columns;  // In the order of their kinds. With no inputs, all the other columns are one.
   std::vector<ColumnSpec> categorical;
+  std::vector<ListedCategories> categories;
   std::optional<bool> header;
   std::optional<char> separator;
   std::optional<char> decimal;
@@ -111,6 +121,7 @@ struct DataSpec {
   ByKey<bool> loss_takes_amounts;  // As mean_squared_error does. Then a text target is seldom meant as classes.
   Missing missing = Missing::error;
   std::vector<MissingCodes> missing_codes;
+  Unknown unknown = Unknown::error;
   uint64_t memory = uint64_t{1} << 30;
 
   // These act inside the step's graph, so the datasets ignore them.

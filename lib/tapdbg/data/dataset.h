@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tapdbg/data/field.h"
 
@@ -18,6 +20,25 @@ struct Source {
   std::optional<std::string> column;  // The header's name, else the position from 0.
 };
 
+// A row as its file has it.
+struct SourceRow {
+  Source source;
+  std::vector<std::optional<std::string>> cells;  // By SourceReader::columns(). Nothing where this file lacks one.
+};
+
+// Reads rows again for their text. It goes forward through the files once, and holds one row.
+class SourceReader {
+ public:
+  virtual ~SourceReader() = default;
+  // Of all the files, unused columns too, each under a name of its own. Arrays have none.
+  virtual std::vector<std::string> columns() const = 0;
+  // Each row must come after the one before.
+  virtual SourceRow read(int64_t row) = 0;
+};
+
+// Numbers a repeated column name as pandas does: a, a.1, a.2. The user's own, [first_own, last_own), choose first.
+void make_distinct(std::vector<std::string>& names, size_t first_own, size_t last_own);
+
 // One element of one field of a sample.
 struct Cell {
   size_t field = 0;
@@ -29,6 +50,9 @@ struct Order {
   bool shuffled = false;
   int64_t epoch = 0;
 };
+
+// How often rows will be read. For one pass there is no need to hold them.
+enum class Passes { one, many };
 
 // Where read() puts a batch. A part that is not wanted is null, or lies past the end of `fields`.
 struct BatchBuffers {
@@ -52,6 +76,8 @@ class Dataset {
 
   // `row` is a value that read() gave in `rows`. The column is filled in if a cell is given. May read files again.
   virtual Source locate(int64_t row, std::optional<Cell> cell) const = 0;
+  // For many such rows. It must not outlive the dataset.
+  virtual std::unique_ptr<SourceReader> open_sources() const = 0;
   // The row that holds a cell of that sample. It is a later one if the sample is a window of several rows.
   virtual int64_t row_of(int64_t row, Cell cell) const = 0;
 };

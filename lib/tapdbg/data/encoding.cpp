@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tapdbg/data/vocabulary.h"
 #include "tapdbg/formats/element_type.h"
 #include "tapdbg/kernels/kernels.h"
 #include "tapdbg/kernels/thread_pool.h"
@@ -26,7 +27,7 @@ void expand_row(const float* row, int64_t width, std::span<const FieldEncoding::
     out = std::copy(row + next, row + element, out);
     const bool missing = std::isnan(row[element]);
     std::fill_n(out, ranks.size(), missing ? NAN : 0);
-    if (!missing) out[ranks[static_cast<size_t>(row[element])]] = 1;
+    if (!missing && row[element] != Vocabulary::kUnknown) out[ranks[static_cast<size_t>(row[element])]] = 1;
     out += ranks.size();
     next = element + 1;
   }

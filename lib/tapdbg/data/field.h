@@ -45,6 +45,12 @@ struct ValueRange {
   }
 };
 
+// A column of a table, as the file has it.
+struct TableColumn {
+  std::string name;
+  std::vector<std::string> categories;  // In the order of their one-hot columns or class ids. Empty for numbers.
+};
+
 // A part of every sample, and so one tensor of a batch.
 struct Field {
   FieldId id;
@@ -52,6 +58,7 @@ struct Field {
   std::vector<std::string> column_names;  // By element of a row; empty for arrays.
   std::vector<std::string> class_names;   // By class id; empty unless the field is a target of text.
   ValueRange range;                       // Not taken for inputs.
+  std::vector<TableColumn> table_columns;
 };
 
 }  // namespace tapdbg

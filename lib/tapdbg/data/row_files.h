@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,9 @@ class RowFiles {
   virtual std::unique_ptr<RowCursor> open(size_t file) = 0;
   // `row` counts within the file, and the cell is one of the stored row.
   virtual Source locate(size_t file, int64_t row, std::optional<Cell> cell) const = 0;
-  // The same, to start an error with.
+  // Its rows count across the files. `starts` has the first row of each file, and then the total.
+  virtual std::unique_ptr<SourceReader> open_sources(std::span<const int64_t> starts) const = 0;
+  // The same as locate(), to start an error with.
   virtual std::string place(size_t file, int64_t row, Cell cell) const = 0;
   // By file, and then those of the other fields, if they have their own.
   virtual std::vector<std::string> paths() const = 0;

@@ -41,6 +41,7 @@ class Scan {
   // For streamed rows, one for each of files().paths().
   const std::vector<FileGuard>& guards() const { return guards_; }
   Source locate(int64_t position, std::optional<Cell> cell) const;
+  std::unique_ptr<SourceReader> open_sources() const { return files_->open_sources(starts_); }
 
   // By field, over the usable rows. Those of inputs are not taken.
   const std::vector<ValueRange>& ranges() const { return ranges_; }

@@ -36,9 +36,10 @@ void add_columns(TableSchema& schema, const TableSchema::Group& group, Encoding&
     auto& [position, vocabulary, missing_codes] = schema.columns[group.first + element];
     const std::string name = schema.layout.name_of(position);
     if (!vocabulary || field.id.kind != FieldKind::input) field.column_names.push_back(name);
+    field.table_columns.push_back({name});
     if (!vocabulary) continue;
     vocabulary->close();
-    const std::vector<std::string> texts = vocabulary->sorted();
+    const std::vector<std::string>& texts = field.table_columns.back().categories = vocabulary->sorted();
     if (texts.empty()) throw InputError("{}: column {} has no values; leave it out", schema.file, quote_cell(name));
     warn_of_lookalikes(texts, name, schema.file);
     if (field.id.kind == FieldKind::input) {
@@ -136,6 +137,8 @@ Split Sources::scan_training() {
       throw InputError(R"({}: names a column, and arrays have none; give the target as "y", and pick features with )"
                        R"(data.preprocess, as in "x = x[:, :3]")",
                        (spec_.columns.empty() ? spec_.categorical : spec_.columns.back().columns).front().key);
+    if (!spec_.categories.empty())
+      throw InputError("{}: names a column, and arrays have none; leave it out", spec_.categories[0].key);
     split = scan_arrays(arrays, spec_.memory);
   } else {
     const auto files =
@@ -179,7 +182,9 @@ Split Sources::scan_per_step() const {
   return scan_arrays(find_arrays({"data.per_step", {}, spec_.per_step}, SplitUse::train, {}), spec_.memory / 2);
 }
 
-Split Sources::scan_to_probe(const std::string& pattern, const Split& training) const {
+Split Sources::scan_to_probe(const std::string& pattern, const Split& training, Passes passes) const {
+  const bool streams = passes == Passes::one && !spec_.window;
+  const uint64_t memory = streams ? std::min(spec_.memory / 2, kUnshuffledWindow) : spec_.memory / 2;
   const std::string key = "the rows to probe";
   const std::vector<Field>& fields = training.encoding.fields;
   const std::vector<std::string> paths = expand_globs({&pattern, 1}, key);
@@ -187,15 +192,15 @@ Split Sources::scan_to_probe(const std::string& pattern, const Split& training) 
   if (ByteStream first = open_data_file(paths[0]); is_array(first)) arrays = {{fields[0].id, key, paths}};
   Split split;
   if (!arrays.empty()) {  // They hold features as the model takes them, one-hot columns and all.
-    split = scan_arrays(arrays, spec_.memory / 2);
+    split = scan_arrays(arrays, memory);
     for (size_t i = 0; i < std::min(fields.size(), arrays.size()); ++i) {
       Shape& shape = split.encoding.fields[i].shape;
       if (shape.empty() && element_count(fields[i].shape) == 1) shape = fields[i].shape;
     }
   } else if (schema_) {
-    split = scan_tables(paths, spec_.memory / 2, /*for_probe=*/true);
+    split = scan_tables(paths, memory, /*for_probe=*/true);
   } else {  // A table stands in for arrays, and all its columns are the input.
-    split = scan(std::make_shared<TableFiles>(paths, spec_, nullptr, true), spec_.memory / 2);
+    split = scan(std::make_shared<TableFiles>(paths, spec_, nullptr, true), memory);
     const int64_t width = split.scan->files().format().fields[0].width;
     const Shape row(fields[0].shape.begin() + (spec_.window ? 1 : 0), fields[0].shape.end());
     split.encoding.add({fields[0].id, width == element_count(row) ? row : Shape{width}});

@@ -18,7 +18,7 @@ class Sources {
   Split scan_validation(const Split& training) const;
   Split scan_per_step() const;
   // A table, an array of the only input, or an .npz file. It may lack the targets.
-  Split scan_to_probe(const std::string& pattern, const Split& training) const;
+  Split scan_to_probe(const std::string& pattern, const Split& training, Passes passes) const;
 
  private:
   Split scan(std::shared_ptr<RowFiles> files, uint64_t memory) const;

@@ -32,6 +32,8 @@ class SplitDataset : public Dataset {
     return split_->scan->locate(row_of(row, *cell), split_->encoding.stored_cell(*cell));
   }
 
+  std::unique_ptr<SourceReader> open_sources() const final { return split_->scan->open_sources(); }
+
   int64_t row_of(int64_t row, Cell cell) const final {
     return cell.field < fields().size() ? row + split_->encoding.rows_after(cell) : row;
   }

@@ -18,12 +18,13 @@ namespace {
 
 class TableCursor final : public RowCursor {
  public:
-  TableCursor(const TableFile& file, TableSchema& schema, bool drops_incomplete)
+  TableCursor(const TableFile& file, TableSchema& schema, bool drops_incomplete, Unknown unknown)
       : reader_(open_data_file(file.path), *file.layout, file.style.decimal),
         schema_(schema),
         style_(file.style),
         width_(file.positions->size()),
-        drops_incomplete_(drops_incomplete) {
+        drops_incomplete_(drops_incomplete),
+        unknown_(unknown) {
     if (!file.opened) totals_.emplace();
     for (size_t element = 0; element < width_; ++element)
       (schema.columns[element].vocabulary ? texts_ : numbers_).push_back({element, (*file.positions)[element]});
@@ -47,6 +48,9 @@ class TableCursor final : public RowCursor {
     }
     if (done < count && totals_) {
       reader_.warn_of_skipped_rows();
+      if (unknown_cells_ > 0)
+        log_note(fmt::format("{}, so its one-hot columns are zeros{}", first_unknown_,
+                             unknown_cells_ > 1 ? fmt::format(" (the first of {} such cells)", unknown_cells_) : ""));
       std::exchange(totals_, std::nullopt)->warn(reader_.name());
     }
     return done;
@@ -106,9 +110,17 @@ class TableCursor final : public RowCursor {
     if (!vocabulary.closed())
       throw InputError("{}: has more different values than the limit of {}; leave the column out with data.features",
                        reader_.place(slot.column), kMaxCategories);
-    throw InputError("{}: found the {} {}, which the training data does not have; {}", reader_.place(slot.column),
-                     slot.element < schema_.features ? "category" : "label", quote_cell(cell),
-                     suggest(cell, vocabulary.sorted()));
+    const bool is_feature = slot.element < schema_.features;
+    const auto describe = [&] {
+      return fmt::format("found the {} {}, which {}", is_feature ? "category" : "label", quote_cell(cell),
+                         vocabulary.is_listed() ? "data.categories does not list" : "the training data does not have");
+    };
+    if (!is_feature || unknown_ == Unknown::error)
+      throw InputError("{}: {}{}; {}", reader_.place(slot.column), describe(),
+                       is_feature ? R"( (data.unknown "zeros" lets it through))" : "",
+                       suggest(cell, vocabulary.sorted()));
+    if (unknown_cells_++ == 0) first_unknown_ = reader_.place(slot.column) + ": " + describe();
+    return Vocabulary::kUnknown;
   }
 
   CsvReader reader_;
@@ -116,6 +128,9 @@ class TableCursor final : public RowCursor {
   NumberStyle style_;
   size_t width_;
   bool drops_incomplete_;
+  Unknown unknown_;
+  int64_t unknown_cells_ = 0;
+  std::string first_unknown_;
   std::vector<Slot> numbers_;
   std::vector<Slot> texts_;
   std::vector<std::pair<size_t, float>> missing_codes_;  // Each with its element of a row.
@@ -144,6 +159,15 @@ std::vector<std::string> header_names(const TableSchema& schema, bool for_probe)
   return names;
 }
 
+// Rows to predict often come with a column for the answers.
+bool has_blank_targets(const CsvSurvey& survey, std::span<const size_t> positions, const TableSchema& schema) {
+  if (schema.targets == 0 || positions.size() <= schema.features || survey.first_rows.empty()) return false;
+  for (const std::vector<std::string>& row : survey.first_rows)
+    for (const size_t position : positions.subspan(schema.features, schema.targets))
+      if (!is_missing_text(trim_cell(row[position]))) return false;
+  return true;
+}
+
 std::vector<std::string> names_in(const DataSpec& spec) {
   std::vector<std::string> names;
   const auto add = [&](const std::vector<ColumnSpec>& columns) {
@@ -169,13 +193,17 @@ std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths
 
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
                        bool for_probe)
-    : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop) {
+    : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop), unknown_(spec.unknown) {
   bool warned = false;  // Files of one glob are mostly alike.
   for (const std::string& path : paths) {
     CsvSurvey survey = survey_with_names(path, spec, schema_ ? header_names(*schema_, for_probe) : names_in(spec));
     if (survey.warning && !std::exchange(warned, true)) log_warning(*survey.warning);
     if (!schema_) schema_ = settle_schema(paths, spec, survey);
     std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), for_probe);
+    if (for_probe && has_blank_targets(survey, positions, *schema_)) {
+      log_note(fmt::format("{}: the target is empty in the first rows, so it is left out", shown_path(path)));
+      positions.resize(schema_->features);
+    }
     const NumberStyle style = number_style(survey, positions, spec.decimal);
     const TableFile earlier = files_.empty() ? TableFile() : files_.back();
     if (earlier.positions && earlier.positions->size() != positions.size())
@@ -194,7 +222,7 @@ RowFormat TableFiles::format() const {
 }
 
 std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
-  auto cursor = std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_);
+  auto cursor = std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_, unknown_);
   if (!files_[file].opened) files_[file].opened = true;  // Later, threads share the files and may only read.
   return cursor;
 }

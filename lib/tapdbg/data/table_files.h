@@ -32,6 +32,7 @@ class TableFiles final : public RowFiles {
   size_t file_count() const override { return files_.size(); }
   std::unique_ptr<RowCursor> open(size_t file) override;
   Source locate(size_t file, int64_t row, std::optional<Cell> cell) const override;
+  std::unique_ptr<SourceReader> open_sources(std::span<const int64_t> starts) const override;
   std::string place(size_t file, int64_t row, Cell cell) const override;
   std::vector<std::string> paths() const override;
 
@@ -39,6 +40,7 @@ class TableFiles final : public RowFiles {
   std::shared_ptr<TableSchema> schema_;
   std::vector<TableFile> files_;
   bool drops_incomplete_;
+  Unknown unknown_;
 };
 
 }  // namespace tapdbg

@@ -55,6 +55,12 @@ class NameIndex {
                      quote_cell(*column.name), suggest(*column.name, layout_.names));
   }
 
+  // An object's keys are text, even where they are positions.
+  size_t resolve_key(const std::string& text, const std::string& key) const {
+    const std::optional<int64_t> number = find(text) ? std::nullopt : parse_integer(text);
+    return resolve(number ? ColumnSpec{key, std::nullopt, *number} : ColumnSpec{key, text});
+  }
+
   std::vector<size_t> resolve_all(const std::vector<ColumnSpec>& columns) const {
     std::vector<size_t> positions;
     std::vector<bool> seen(layout_.columns);
@@ -107,6 +113,10 @@ bool holds_class_names(const DataSpec& spec, const std::string& key, const CsvSu
   return true;
 }
 
+Vocabulary vocabulary_for(const ListedCategories* list) {
+  return list == nullptr ? Vocabulary() : Vocabulary::listed(list->texts, list->key);
+}
+
 // The features where the config lists none. A forecast also takes the earlier values of its numeric targets.
 std::vector<size_t> other_columns(const std::vector<std::pair<FieldId, std::vector<size_t>>>& chosen,
                                   const DataSpec& spec, const CsvSurvey& survey) {
@@ -123,11 +133,7 @@ std::vector<size_t> other_columns(const std::vector<std::pair<FieldId, std::vect
 
 void add_missing_codes(const MissingCodes& given, const NameIndex& index, std::vector<TableSchema::Column>& columns) {
   std::optional<size_t> position;
-  if (given.column) {
-    const std::optional<int64_t> number = index.find(*given.column) ? std::nullopt : parse_integer(*given.column);
-    position =
-        index.resolve(number ? ColumnSpec{given.key, std::nullopt, *number} : ColumnSpec{given.key, given.column});
-  }
+  if (given.column) position = index.resolve_key(*given.column, given.key);
   for (TableSchema::Column& column : columns) {
     if (position == column.position && column.vocabulary)
       throw InputError("{}: the column holds categories, and a code is one of them; leave it out here", given.key);
@@ -162,6 +168,12 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
   for (const ColumnGroup& group : spec.columns) chosen.emplace_back(group.field, index.resolve_all(group.columns));
   std::vector<bool> categorical(layout.columns);
   for (const ColumnSpec& column : spec.categorical) categorical[index.resolve(column)] = true;
+  std::map<size_t, const ListedCategories*> listed;
+  for (const ListedCategories& list : spec.categories) {
+    const size_t position = index.resolve_key(list.column, list.key);
+    categorical[position] = true;
+    listed[position] = &list;
+  }
   if (takes_every_column) {
     std::vector<size_t> others = other_columns(chosen, spec, first);
     if (others.empty())
@@ -180,7 +192,7 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
       if (text && is_target && positions.size() > 1)
         throw InputError("data.target: the column {} of {} holds text labels, so it must be the only target",
                          quote_cell(layout.name_of(position)), file);
-      columns.push_back({position, text ? std::optional(Vocabulary()) : std::nullopt});
+      columns.push_back({position, text ? std::optional(vocabulary_for(listed[position])) : std::nullopt});
     }
   }
   for (const ColumnSpec& column : spec.categorical)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/formats/unicode.h"
 
@@ -23,6 +24,17 @@ std::string usual_spelling(std::string_view cell, NumberStyle style) {
 }
 
 }  // namespace
+
+Vocabulary Vocabulary::listed(const std::vector<std::string>& texts, const std::string& key) {
+  if (texts.size() > kMaxCategories)
+    throw InputError("{}: lists {} values, past the limit of {}", key, texts.size(), kMaxCategories);
+  Vocabulary vocabulary;
+  for (int32_t i = 0; i < std::ssize(texts); ++i)
+    if (vocabulary.number_of(texts[i], {}) != i)
+      throw InputError("{}: lists {} twice; keep one", key, quote_cell(texts[i]));
+  vocabulary.closed_ = vocabulary.listed_ = true;
+  return vocabulary;
+}
 
 std::optional<int32_t> Vocabulary::number_of(std::string_view cell, NumberStyle style) {
   // Comparing with a few texts is quicker than hashing.
@@ -48,6 +60,7 @@ std::vector<int32_t> Vocabulary::ranks() const {
   }
   std::vector<int32_t> order(texts_.size());
   std::iota(order.begin(), order.end(), 0);
+  if (listed_) return order;
   std::ranges::sort(order, {},
                     [&](int32_t number) { return std::pair(values[number], std::string_view(texts_[number])); });
   std::vector<int32_t> ranks(order.size());

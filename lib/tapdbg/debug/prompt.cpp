@@ -1,5 +1,6 @@
 #include "tapdbg/debug/prompt.h"
 
+#include <algorithm>
 #include <csignal>
 #include <new>
 
@@ -21,11 +22,42 @@ std::string unquoted(std::string_view text) {
 
 bool is_blank(std::string_view line) { return trim(line).empty() || trim(line).starts_with('#'); }
 
-// Returns whether an empty line should repeat it.
+std::vector<std::string> names_at(const Session& session) {
+  std::vector<std::string> texts;
+  for (Name& name : build_at(session.run().trainer(), session.now())->names.names())
+    texts.push_back(std::move(name.text));
+  return texts;
+}
+
+// As in `step == 3`, where the first word is a command too.
+bool starts_with_operator(std::string_view text) {
+  const size_t end = text.find_first_not_of("=!<>+-*/%@");
+  return end > 0 && end != std::string_view::npos && text[end] == ' ';
+}
+
+void print_bare(Debugger& debugger, std::string_view line, std::string_view word) {
+  try {
+    find_verb("print").run(debugger, unquoted(line));
+  } catch (const InputError&) {
+    const bool is_plain_word = !word.empty() && word.find_first_of("=!<>+*/%@[.'\"") == std::string_view::npos &&
+                               !is_digit(word[0]) && word[0] != '-' && !line.substr(word.size()).starts_with('(');
+    std::vector<std::string> names = names_at(debugger.session);
+    if (is_plain_word && std::ranges::count(names, word) == 0) find_verb(word, std::move(names));
+    throw;
+  }
+}
+
+// Returns whether an empty line should repeat it. What is no command is an expression to print.
 bool execute(Debugger& debugger, std::string_view line) {
   line = trim(line);
   const size_t end = std::min(line.find_first_of(" \t("), line.size());
-  const Verb& verb = find_verb(line.substr(0, end == 0 ? line.size() : end));
+  const std::string_view word = line.substr(0, end);
+  if (verbs_for(word).size() != 1 ||
+      (starts_with_operator(trim(line.substr(end))) && std::ranges::count(names_at(debugger.session), word) > 0)) {
+    print_bare(debugger, line, word);
+    return false;
+  }
+  const Verb& verb = find_verb(word);
   const std::string argument = unquoted(trim(line.substr(end)));
   if (argument.empty() ? !verb.arguments.empty() && verb.arguments[0] != '[' : verb.arguments.empty())
     throw InputError("found '{}', expected {}", line, trim(fmt::format("{} {}", verb.name, verb.arguments)));
@@ -51,12 +83,13 @@ CommandOutcome attempt(const std::function<void()>& action) {
 std::vector<std::string> words_after(Debugger& debugger, std::string_view before) {
   std::vector<std::string> words;
   before = trim(before);
-  if (before.empty() || find_verb(before.substr(0, before.find(' '))).name == "help") {
+  const bool wants_help = verbs_for(before) == verbs_for("help");
+  if (before.empty() || wants_help)
     for (const Verb& verb : all_verbs()) words.push_back(std::string(verb.name) + " ");
-    return words;
-  }
+  if (wants_help) return words;
   const std::unique_ptr<StepGraph> step = build_at(debugger.session.run().trainer(), debugger.session.now());
   for (Name& name : step->names.names()) words.push_back(std::move(name.text));
+  if (before.empty()) return words;
   Scope functions(&step->names);
   std::vector<HistoryCall> unused;
   define_history_functions(functions, unused);

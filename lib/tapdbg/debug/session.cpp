@@ -4,6 +4,7 @@
 
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/record/named_step.h"
 #include "tapdbg/terminal/progress.h"
 #include "tapdbg/watch/blame.h"
 
@@ -48,6 +49,8 @@ std::optional<Stop> Session::arrive(Stop stop) {
   now_ = moment_of(stop);
   return stop;
 }
+
+int64_t Session::step_named(const std::string& text) { return find_step(*runs_.back(), text, "goto"); }
 
 std::optional<Stop> Session::go_to(int64_t step) {
   if (step < first_step() || step > last_step_up_to(step))

@@ -29,6 +29,9 @@ class Session {
   // The run, or the fork, that the current step belongs to.
   Run& run() const { return *runs_[run_of(now_.step)]; }
 
+  // As find_step() reads it. A best epoch is sought in the latest fork.
+  int64_t step_named(const std::string& text);
+
   // Each move returns what cut it short. None goes past a non-finite training step.
   std::optional<Stop> go_to(int64_t step);
   std::optional<Stop> go_to_batch(int64_t validation_batch);  // Of this step; 0 is its training batch.

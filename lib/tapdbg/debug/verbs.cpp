@@ -68,8 +68,7 @@ void do_back(Debugger& debugger, const std::string& argument) {
 
 void do_goto(Debugger& debugger, const std::string& argument) {
   Session& session = debugger.session;
-  const int64_t step = argument == "end" ? session.last_step_up_to(session.last_step()) : count_in(argument);
-  report_move(debugger, session.go_to(step));
+  report_move(debugger, session.go_to(session.step_named(argument)));
 }
 
 void do_batch(Debugger& debugger, const std::string& argument) {
@@ -194,7 +193,7 @@ std::span<const Verb> all_verbs() {
   static const std::vector<Verb> verbs{
       {"step", "[N]", {"s", "next", "n"}, "Go forward one step, or N", do_step, true},
       {"back", "[N]", {"reverse-step", "rs", "rn"}, "Go back one step, or N", do_back, true},
-      {"goto", "N|end", {"g", "jump"}, "Go to step N", do_goto},
+      {"goto", "STEP", {"g", "jump"}, "Go to a step: 41, end, epoch:4 or best:val_loss", do_goto},
       {"batch", "N", {}, "Go to a validation batch, at an epoch's last step", do_batch},
       {"continue", "", {"c"}, "Run to a break, a non-finite value or the end", do_continue, true},
       {"reverse-continue", "", {"rc"}, "Run back to a break, or the start", do_reverse, true},
@@ -202,7 +201,7 @@ std::span<const Verb> all_verbs() {
       {"watch", "W", {"w", "display"}, "Print W now, and after every move", do_watch},
       {"delete", "[N...]", {"d"}, "Remove these breaks and watches, or all", do_delete},
       {"info", "[breaks]", {"i", "where"}, "Show the step, the breaks and the watches", do_info},
-      {"print", "EXPR", {"p"}, "Show a name, an expression or a pattern", do_print},
+      {"print", "EXPR", {"p"}, "Show a name, an expression or a pattern; so does EXPR alone", do_print},
       {"why", "NAME[INDEX]", {}, "Show the operation, inputs and data row behind a value", do_why},
       {"list", "[PATTERN]", {"l"}, "Show the names, with their shapes", do_list},
       {"save", "EXPR FILE.npy", {}, "Write a value for NumPy", do_save},
@@ -213,17 +212,24 @@ std::span<const Verb> all_verbs() {
   return verbs;
 }
 
-const Verb& find_verb(std::string_view word) {
-  std::vector<std::string> names;
-  std::vector<std::string> begun;
+std::vector<const Verb*> verbs_for(std::string_view word) {
+  std::vector<const Verb*> begun;
   for (const Verb& verb : all_verbs()) {
-    if (verb.name == word || std::ranges::count(verb.short_forms, word) > 0) return verb;
-    names.emplace_back(verb.name);
-    if (verb.name.starts_with(word)) begun.emplace_back(verb.name);
+    if (verb.name == word || std::ranges::count(verb.short_forms, word) > 0) return {&verb};
+    if (verb.name.starts_with(word)) begun.push_back(&verb);
   }
-  if (begun.size() == 1) return find_verb(begun[0]);
-  if (!begun.empty()) throw InputError("'{}' could be {}", word, join(begun, " or "));
-  throw InputError("unknown command '{}'; {}", word, suggest(word, names));
+  return begun;
+}
+
+const Verb& find_verb(std::string_view word, std::vector<std::string> other_words) {
+  const std::vector<const Verb*> begun = verbs_for(word);
+  if (begun.size() == 1) return *begun[0];
+  std::vector<std::string> names;
+  for (const Verb& verb : all_verbs())
+    if (begun.empty() || std::ranges::count(begun, &verb) > 0) names.emplace_back(verb.name);
+  if (!begun.empty()) throw InputError("'{}' could be {}", word, join(names, " or "));
+  other_words.insert(other_words.begin(), names.begin(), names.end());
+  throw InputError("unknown command '{}'; {}", word, did_you_mean(word, other_words).value_or(suggest(word, names)));
 }
 
 void show_place(Debugger& debugger) {

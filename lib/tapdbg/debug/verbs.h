@@ -29,8 +29,10 @@ struct Verb {
 };
 
 std::span<const Verb> all_verbs();
-// By its name, a short form, or a beginning that no other name has.
-const Verb& find_verb(std::string_view word);
+// By its name, a short form, or else the beginning of its name.
+std::vector<const Verb*> verbs_for(std::string_view word);
+// The only one of those. Its error suggests `other_words` too.
+const Verb& find_verb(std::string_view word, std::vector<std::string> other_words = {});
 
 // Says where the session is, and shows the watches there.
 void show_place(Debugger& debugger);

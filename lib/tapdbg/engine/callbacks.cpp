@@ -35,38 +35,53 @@ void lower_learning_rates(const PlateauSpec& spec, StepGraph& step) {
   };
 }
 
+// Keras calls an epoch's training loss `loss`, and reports the metric "AUC" in capitals.
+EpochResults::One EpochResults::find(const std::string& name, const std::string& key) const {
+  const std::string lower = lower_case(name);
+  for (const std::string& wanted : {name, "epoch_" + name, lower, "epoch_" + lower}) {
+    for (const EpochMeans* means : {&training, &validation}) {
+      const size_t position = std::ranges::find(means->names(), wanted) - means->names().begin();
+      if (position == means->names().size()) continue;
+      if (means->tensor(position).size != 1)
+        throw InputError("{}: {} has {} values, expected one; give the metric an average or a single threshold", key,
+                         wanted, means->tensor(position).size);
+      const auto metric = std::ranges::find(metrics, wanted.substr(wanted.find('_') + 1), &Metric::name);
+      return {means, position, means == &validation,
+              metric == metrics.end() ? std::optional(false) : metric->formula.higher_is_better};
+    }
+  }
+  if (name.starts_with("val_") && validation.names().empty())
+    throw InputError(R"({}: {} needs validation rows; set data.validation, or go by "{}")", key, name, name.substr(4));
+  std::vector<std::string> known = validation.names();
+  for (const std::string& each : training.names()) known.push_back(each.substr(each.find('_') + 1));
+  throw InputError("{}: an epoch has no '{}'; {}", key, name, suggest(name, known));
+}
+
 // Follows one of an epoch's results, and remembers its best value.
 class Callbacks::Monitor {
  public:
   Monitor(const MonitorSpec& spec, const std::string& type, const EpochResults& results, Variables& variables)
-      : spec_(spec) {
-    find(results);
-    const std::string bare = name().substr(name().find('_') + 1);
-    const auto metric = std::ranges::find(results.metrics, bare, &Metric::name);
-    std::optional<bool> higher = spec.higher_is_better;
-    if (!higher) higher = metric == results.metrics.end() ? false : metric->formula.higher_is_better;
+      : spec_(spec), result_(results.find(spec.name, spec.key + ".monitor")) {
+    const std::optional<bool> higher = spec.higher_is_better ? spec.higher_is_better : result_.higher_is_better;
     if (!higher)
       throw InputError(R"({}: cannot tell whether a higher {} is better; add "mode": "max" or "min")", spec.key,
                        name());
     higher_is_better_ = *higher;
-    if (means_->tensor(position_).size != 1)
-      throw InputError("{}.monitor: {} has {} values, expected one; give the metric an average or a single threshold",
-                       spec.key, name(), means_->tensor(position_).size);
     prefix_ = fmt::format("({} {}).", type, name());
     best_ = variables.declare({.name = prefix_ + "best"}).tensor;
     best_step_ = declare_count(variables, prefix_ + "best_step");
     waited_ = declare_count(variables, prefix_ + "wait");
   }
 
-  const std::string& name() const { return means_->names()[position_]; }
+  const std::string& name() const { return result_.name(); }
   const std::string& variable_prefix() const { return prefix_; }
-  bool needs_validation() const { return needs_validation_; }
+  bool needs_validation() const { return result_.needs_validation; }
   int64_t best_step() const { return count_in(best_step_); }  // 0 until there is one.
   int64_t& epochs_waited() const { return count_in(waited_); }
   bool is_out_of_patience() const { return epochs_waited() >= spec_.patience; }
 
   bool beats(double reference) const {
-    const double now = means_->value(position_);
+    const double now = result_.value();
     return higher_is_better_ ? static_cast<float>(now - spec_.min_delta) > static_cast<float>(reference)
                              : static_cast<float>(now + spec_.min_delta) < static_cast<float>(reference);
   }
@@ -74,7 +89,7 @@ class Callbacks::Monitor {
   // Returns whether the epoch that ended with `step` is the new best.
   bool observe(int64_t step) const {
     if (best_step() > 0 && !beats(number_in(best_))) return false;
-    number_in(best_) = means_->value(position_);
+    number_in(best_) = result_.value();
     count_in(best_step_) = step;
     return true;
   }
@@ -84,29 +99,8 @@ class Callbacks::Monitor {
   }
 
  private:
-  // Keras calls an epoch's training loss `loss`, and reports the metric "AUC" in capitals.
-  void find(const EpochResults& results) {
-    const std::string lower = lower_case(spec_.name);
-    for (const std::string& wanted : {spec_.name, "epoch_" + spec_.name, lower, "epoch_" + lower}) {
-      for (const EpochMeans* means : {&results.training, &results.validation}) {
-        position_ = std::ranges::find(means->names(), wanted) - means->names().begin();
-        means_ = means;
-        needs_validation_ = means == &results.validation;
-        if (position_ < means->names().size()) return;
-      }
-    }
-    if (spec_.name.starts_with("val_") && results.validation.names().empty())
-      throw InputError(R"({}.monitor: {} needs validation rows; set data.validation, or monitor "{}")", spec_.key,
-                       spec_.name, spec_.name.substr(4));
-    std::vector<std::string> known = results.validation.names();
-    for (const std::string& each : results.training.names()) known.push_back(each.substr(each.find('_') + 1));
-    throw InputError("{}.monitor: an epoch has no '{}'; {}", spec_.key, spec_.name, suggest(spec_.name, known));
-  }
-
   MonitorSpec spec_;
-  const EpochMeans* means_ = nullptr;
-  size_t position_ = 0;
-  bool needs_validation_ = false;
+  EpochResults::One result_;
   bool higher_is_better_ = false;
   std::string prefix_;
   std::shared_ptr<Tensor> best_;

@@ -13,6 +13,19 @@ namespace tapdbg {
 
 // What a callback may follow.
 struct EpochResults {
+  // One number of them.
+  struct One {
+    const std::string& name() const { return means->names()[position]; }
+    float value() const { return means->value(position); }
+
+    const EpochMeans* means;
+    size_t position;
+    bool needs_validation;
+    std::optional<bool> higher_is_better;  // Nothing for a metric of the user's own.
+  };
+  // Errors start with `key`.
+  One find(const std::string& name, const std::string& key) const;
+
   const EpochMeans& training;
   const EpochMeans& validation;
   const std::vector<Metric>& metrics;

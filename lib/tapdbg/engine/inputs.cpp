@@ -13,7 +13,27 @@
 namespace tapdbg {
 namespace {
 
-Name field_name(const std::string& text) { return {.text = text, .role = Name::Role::input, .place = "data"}; }
+using Columns = std::shared_ptr<const std::vector<std::string>>;
+
+Name field_name(const std::string& text, Columns columns = nullptr) {
+  return {.text = text, .role = Name::Role::input, .place = "data", .columns = std::move(columns)};
+}
+
+Columns columns_of(const StepGraph& step, const std::string& name) {
+  return step.names.knows(name) ? step.names.facts(name)->columns : nullptr;
+}
+
+// Whether each element of `value` is made of the same element of `original`, so that the columns keep their names.
+bool keeps_columns(Expr value, Expr original) {
+  std::vector<bool> keeps(value->id + 1);
+  for (size_t id = original->id; id <= value->id; ++id) {
+    const Expr node = value.graph()[id];
+    const auto is_kept = [&](Expr operand) { return keeps[operand->id]; };
+    keeps[id] = node == original || (node.shape() == original.shape() && (node->op->map() || node->op->is_view()) &&
+                                     std::ranges::any_of(node->inputs, is_kept));
+  }
+  return keeps.back();
+}
 
 Expr batch_input(StepGraph& step, const std::string& name, Shape sample, DType dtype = DType::float32) {
   const OriginScope origin(step.graph, Pass::data, name, "read");
@@ -53,8 +73,10 @@ void add_field(const RunSpec& spec, const Field& field, StepGraph& step) {
   step.fields.push_back({name, stored});
   if (are_ids && form == LabelForm::one_hot && !step.overrides.contains(name)) {
     step.names.define_lazily(field_name(name), [&step, &field, stored] { return encode_one_hot(step, field, stored); });
-  } else {
+  } else if (are_ids || field.column_names.empty()) {
     step.define(field_name(name), stored);
+  } else {
+    step.define(field_name(name, std::make_shared<const std::vector<std::string>>(field.column_names)), stored);
   }
 }
 
@@ -76,14 +98,13 @@ void normalize(const DataSpec& spec, const FieldId& field, StepGraph& step) {
   features[0] = 1;
   // The rows of a window are of one kind, so a column has one centre for all of them.
   if (spec.window && x.rank() > 1 && features[1] == spec.window->length) features[1] = 1;
-  const std::string owner = field.key.empty() ? "data." : "data." + field.key + ".";
-  const Expr centre = step.variable({.name = owner + "centre", .shape = features});
-  const Expr width = step.variable({.name = owner + "width", .shape = features});
+  const Expr centre = step.variable({.name = normalization_variable(field, "centre"), .shape = features});
+  const Expr width = step.variable({.name = normalization_variable(field, "width"), .shape = features});
   const auto summarize = kind == Normalization::standard ? by_deviation
                          : kind == Normalization::minmax ? by_range
                                                          : by_deviation_but_flags;
   step.adaptations.push_back({x, features, centre, width, summarize});
-  step.define(field_name(name), (x - centre) / width);
+  step.define(field_name(name, columns_of(step, name)), (x - centre) / width);
 }
 
 void preprocess(const Expression& assignment, StepGraph& step) {
@@ -101,7 +122,9 @@ void preprocess(const Expression& assignment, StepGraph& step) {
     throw InputError("{}: gives {} the shape {}, but its first axis must stay the batch", assignment.where, name,
                      to_string(value.shape()));
   } else {
-    step.define(field_name(name), to_float(value));
+    const Columns columns = columns_of(step, name);
+    const bool keeps = columns && keeps_columns(value, step.names.find(name));
+    step.define(field_name(name, keeps ? columns : nullptr), to_float(value));
   }
 }
 
@@ -115,7 +138,7 @@ std::vector<std::string> names_under(const StepGraph& step, const std::string& s
 
 void add_alias(StepGraph& step, const std::string& name, const std::string& original) {
   if (step.names.knows(name) || !step.names.knows(original)) return;
-  Name alias = field_name(name);
+  Name alias = field_name(name, columns_of(step, original));
   alias.alias_of = original;
   if (step.overrides.contains(name)) {
     step.define(alias, {});
@@ -215,6 +238,10 @@ void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   match_lone_fields(spec.step, step);
   warn_of_unlisted_outputs(spec.step, step);
   for (const NamedShape& declared : spec.step.inputs) conform(declared, step);
+}
+
+std::string normalization_variable(const FieldId& field, const std::string& part) {
+  return field.key.empty() ? "data." + part : "data." + field.key + "." + part;
 }
 
 int64_t batch_size_of(const std::map<std::string, Tensor>& overrides) {

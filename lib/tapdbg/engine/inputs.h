@@ -10,6 +10,9 @@ namespace tapdbg {
 // Without data, the inputs come from the step's overrides, or take their shapes from `inputs` or `input_shape`.
 void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step);
 
+// The name of the variable that holds an input's "centre" or "width" under data.normalize.
+std::string normalization_variable(const FieldId& field, const std::string& part);
+
 // The size of a batch that is made of values from outside.
 int64_t batch_size_of(const std::map<std::string, Tensor>& overrides);
 

@@ -9,7 +9,7 @@
 #include "tapdbg/engine/broadcasts.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/engine/labels.h"
-#include "tapdbg/formats/safetensors.h"
+#include "tapdbg/engine/weights_file.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/nn/build_step.h"
@@ -27,12 +27,16 @@ uint64_t inference_draws(int64_t step, int64_t batch) {
   return uint64_t{1} << 63 | (static_cast<uint64_t>(step) << 24 ^ batch);
 }
 
-StartingValues starting_values(const RunSpec& spec, const State* start) {
+// Only a file that is for the whole run says how to encode its data.
+StartingValues starting_values(const RunSpec& spec, const State* start, TrainedEncoding& encoding) {
   StartingValues values;
   if (start != nullptr) {
     values.add({"the checkpoint"}, start->variables);
   } else {
-    for (const WeightsFile& file : spec.weights) values.add(file, read_safetensors(file.path));
+    for (const WeightsFile& file : spec.weights) {
+      const bool is_whole = !file.partial && file.model.empty();
+      values.add(file, read_safetensors(encoding.path = file.path, is_whole ? &encoding.metadata : nullptr));
+    }
   }
   return values;
 }
@@ -48,9 +52,15 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
       epoch_counter_(make_counter()),
       draw_counter_(make_counter()) {
   active_kernels();  // Refuses a bad TAPDBG_ISA before anything blames the config for it.
-  variables_ = Variables(starting_values(spec_, start));
+  TrainedEncoding encoding;
+  variables_ = Variables(starting_values(spec_, start, encoding));
   if (spec_.data) {
     data_ = loaded ? std::make_unique<Data>(*loaded) : std::make_unique<Data>(*spec_.data, spec_.seed);
+    if (std::optional<Config> matching = encoding.matching_config(spec_, *data_, options_.warn)) {
+      spec_ = RunSpec(std::move(*matching));
+      data_.reset();
+      data_ = std::make_unique<Data>(*spec_.data, spec_.seed);
+    }
     calendar_ =
         spec_.data->batches ? Calendar(*spec_.data->batches) : Calendar(data_->train().size(), spec_.batch_size);
     steps_done_ = calendar_.first_step() - 1;
@@ -81,6 +91,7 @@ Trainer::Trainer(RunSpec spec, EngineOptions options, const Data* loaded, const 
         return build({Phase::probe, size});
       },
       pool_);
+  encoding.restore_normalization(spec_, *data_, variables_, options_.warn);
 }
 
 void Trainer::require_trainable() const {
@@ -322,11 +333,6 @@ std::optional<int64_t> Trainer::restore_best_weights() {
   return is_over && callbacks_ ? callbacks_->restore_best_weights() : std::nullopt;
 }
 
-std::string Trainer::encoded_weights() const {
-  std::vector<std::pair<std::string, TensorView>> weights;
-  for (const Variables::Variable& variable : variables_.all())
-    if (variable.role != Variables::Role::state) weights.emplace_back(variable.name, variable.tensor->view());
-  return encode_safetensors(weights);
-}
+std::string Trainer::encoded_weights() const { return encode_weights(spec_, data_.get(), variables_); }
 
 }  // namespace tapdbg

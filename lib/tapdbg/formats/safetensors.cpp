@@ -16,7 +16,6 @@
 namespace tapdbg {
 namespace {
 
-constexpr uint64_t kMaxSafetensorsHeader = uint64_t{16} << 20;
 constexpr uint64_t kMaxSafetensorsBytes = uint64_t{64} << 30;
 
 using Kind = ElementType::Kind;
@@ -69,9 +68,12 @@ StoredTensor read_entry(const std::string& name, const nlohmann::json& entry) {
   return {name, known->second, shape, offsets[0], offsets[1]};
 }
 
-std::vector<StoredTensor> read_entries(std::string_view text, std::string_view source) {
+std::vector<StoredTensor> read_entries(std::string_view text, std::string_view source, Metadata* metadata) {
   const auto header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) throw InputError("{}: is damaged: its header is not a JSON object", source);
+  if (const auto found = header.find("__metadata__"); metadata != nullptr && found != header.end())
+    for (const auto& item : found->items())
+      if (item.value().is_string()) metadata->emplace(item.key(), item.value().get<std::string>());
   std::vector<StoredTensor> entries;
   for (auto it = header.begin(); it != header.end(); ++it) {
     try {
@@ -95,9 +97,13 @@ Tensor decode_tensor(const StoredTensor& entry, std::string_view data) {
   return tensor;
 }
 
+std::string header_text(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
 
-NamedTensors parse_safetensors(std::string_view bytes, std::string_view source) {
+NamedTensors parse_safetensors(std::string_view bytes, std::string_view source, Metadata* metadata) {
   uint64_t length = 0;
   if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
     throw InputError("{}: is not a safetensors file; `tapdbg import` reads .keras and .h5 files", source);
@@ -110,7 +116,7 @@ NamedTensors parse_safetensors(std::string_view bytes, std::string_view source) 
   const std::string_view data = bytes.substr(length);
   NamedTensors tensors;
   int64_t end = 0;
-  for (const StoredTensor& entry : read_entries(bytes.substr(0, length), source)) {
+  for (const StoredTensor& entry : read_entries(bytes.substr(0, length), source, metadata)) {
     if (entry.begin != end)
       throw InputError("{}: is damaged: the tensor '{}' starts at byte {}, not {}", source, entry.name, entry.begin,
                        end);
@@ -122,20 +128,20 @@ NamedTensors parse_safetensors(std::string_view bytes, std::string_view source) 
   return tensors;
 }
 
-NamedTensors read_safetensors(const std::string& path) {
-  return parse_safetensors(read_file(path, kMaxSafetensorsBytes), path);
+NamedTensors read_safetensors(const std::string& path, Metadata* metadata) {
+  return parse_safetensors(read_file(path, kMaxSafetensorsBytes), path, metadata);
 }
 
-std::string encode_safetensors(std::span<const std::pair<std::string, TensorView>> tensors) {
+std::string encode_safetensors(std::span<const std::pair<std::string, TensorView>> tensors, const Metadata& metadata) {
   std::vector<std::string> entries;
-  entries.reserve(tensors.size());
+  entries.reserve(tensors.size() + 1);
+  if (!metadata.empty()) entries.push_back(R"("__metadata__":)" + header_text(metadata));
   size_t end = 0;
   for (const auto& [name, tensor] : tensors) {
     const bool boolean = tensor.dtype == DType::boolean;
     const std::string_view number = tensor.dtype == DType::int64 ? "I64" : "F32";
     const size_t begin = std::exchange(end, end + (boolean ? tensor.size : tensor.bytes().size()));
-    entries.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                                  nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+    entries.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", header_text(name),
                                   boolean ? "BOOL" : number, fmt::join(tensor.shape, ","), begin, end));
   }
   std::string header = "{" + join(entries, ",") + "}";

@@ -196,6 +196,21 @@ class Compiler {
     return {index ? Subscript::Kind::index : Subscript::Kind::new_axis, {index}};
   }
 
+  static bool names_columns(const Syntax& part) {
+    return part.kind == Kind::text ||
+           (part.kind == Kind::list && !part.children.empty() && part.children[0].kind == Kind::text);
+  }
+
+  Expr compile_columns(const Syntax& table, const Value& compiled, const Syntax& part) {
+    const Name* name = table.kind == Kind::name && !locals_.contains(table.text) ? scope_.facts(table.text) : nullptr;
+    const Shape& shape = tensor(table, compiled).shape();
+    if (name == nullptr || !name->columns || shape.empty() || shape.back() != std::ssize(*name->columns))
+      throw InputError(
+          "only a table's inputs and targets have named columns, and only until data.preprocess rearranges them; "
+          "give a position, as in [..., 0]");
+    return marking(part, [&] { return column_index(value(part), *name->columns, graph_); });
+  }
+
   Value compile_index(const Syntax& syntax) {
     const Value owner = operand(syntax.children[0]);
     std::span<const Syntax> parts = std::span(syntax.children).subspan(1);
@@ -204,7 +219,15 @@ class Compiler {
         !graph_.numerics.indexes_each_axis_alone())
       parts = parts[0].children;
     std::vector<Subscript> subscripts;
-    for (const Syntax& part : parts) subscripts.push_back(compile_subscript(part));
+    const bool by_name = !parts.empty() && names_columns(parts.back());
+    for (const Syntax& part : parts.first(parts.size() - (by_name ? 1 : 0)))
+      subscripts.push_back(compile_subscript(part));
+    if (by_name) {
+      if (std::ranges::count(subscripts, Subscript::Kind::ellipsis, &Subscript::kind) == 0 &&
+          std::ssize(subscripts) + 1 != owner.as_tensor(graph_).rank())
+        subscripts.push_back({Subscript::Kind::ellipsis, {}});
+      subscripts.push_back({Subscript::Kind::index, {compile_columns(syntax.children[0], owner, parts.back())}});
+    }
     const OriginScope origin = origin_of(syntax, "[]");
     return subscripted(owner, subscripts, graph_);
   }

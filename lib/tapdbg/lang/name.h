@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tapdbg/base/code.h"
 
@@ -33,7 +34,8 @@ struct Name {
   std::string place;  // Where it was written: a config key.
   std::string of;     // The name whose gradient, update, slot, internal value or mean this is.
   std::optional<int64_t> batch_axis;
-  std::shared_ptr<const Code> code;  // The line of a script that made it, if one did.
+  std::shared_ptr<const Code> code;                         // The line of a script that made it, if one did.
+  std::shared_ptr<const std::vector<std::string>> columns;  // Along its last axis, if they come from a table.
 
   // TEXT.suffix, of the same layer and place.
   Name derived(const std::string& suffix, Role new_role) const {
@@ -44,7 +46,8 @@ struct Name {
             place,
             text,
             batch_axis,
-            code};
+            code,
+            new_role == Role::gradient ? columns : nullptr};
   }
 };
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 
@@ -106,6 +107,26 @@ Expr subscripted_tensor(Expr a, std::span<const Subscript> subscripts) {
 }
 
 }  // namespace
+
+Expr column_index(const Value& wanted, std::span<const std::string> columns, Graph& graph) {
+  std::vector<float> positions;
+  for (const Value& item : wanted.has_items() ? std::span(wanted.items) : std::span(&wanted, 1)) {
+    if (item.kind != Value::Kind::text) throw InputError("a list of columns takes names or positions, not both");
+    if (const auto exact = std::ranges::find(columns, item.text); exact != columns.end()) {
+      if (std::ranges::count(columns, item.text) > 1)
+        throw InputError("several columns are called '{}'; give a position", item.text);
+      if (!wanted.has_items()) return constant(graph, static_cast<double>(exact - columns.begin()));
+      positions.push_back(static_cast<float>(exact - columns.begin()));
+      continue;
+    }
+    const size_t earlier = positions.size();
+    for (size_t i = 0; i < columns.size(); ++i)
+      if (columns[i].starts_with(item.text + "=")) positions.push_back(static_cast<float>(i));
+    if (positions.size() == earlier)
+      throw InputError("there is no column '{:.200}'; {}", item.text, suggest(item.text, columns));
+  }
+  return constant(graph, Tensor({std::ssize(positions)}, positions));
+}
 
 Expr flat_position(const std::vector<Expr>& indices, const Shape& shape) {
   Expr flat;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -73,18 +74,6 @@ Expr squeeze(Expr a, const Axes& axes) {
   return reshape(a, shape);
 }
 
-Expr permute(Expr a, const Axes& order) {
-  if (checked_axes(order, a.shape()) != all_axes(a)) return transpose(a, order);  // Which says what is wrong.
-  Shape shape;
-  Axes moved;
-  for (const int64_t given : order) {
-    const int64_t axis = checked_axis(given, a.shape());
-    shape.push_back(a.shape()[axis]);
-    if (shape.back() != 1) moved.push_back(axis);
-  }
-  return std::ranges::is_sorted(moved) ? reshape(a, shape) : transpose(a, order);
-}
-
 Expr moveaxis(Expr a, const Axes& sources, const Axes& destinations) {
   const Axes moved = checked_axes(sources, a.shape());
   if (checked_axes(destinations, a.shape()).size() != moved.size())
@@ -143,6 +132,8 @@ namespace {
 Expr repeated_along(Expr a, int64_t axis, int64_t times, bool whole) {
   if (times < 0 || times > kMaxElements)
     throw InputError("cannot repeat {} times; expected a number from 0 to {}", times, kMaxElements);
+  if (const auto deferred = Layout::of_deferred(a))
+    return deferred->shown(repeated_along(deferred->stored(a), deferred->axis(axis), times, whole));
   const std::span sizes(a.shape());
   const int64_t outer = element_count(sizes.first(whole ? axis : axis + 1));
   const int64_t inner = element_count(sizes.subspan(whole ? axis : axis + 1));

@@ -7,6 +7,7 @@
 #include "tapdbg/graph/integers.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -133,6 +134,16 @@ Expr add_elementwise(Map map, std::vector<Expr> operands, Shape shape) {
   return graph.add(std::make_shared<Elementwise>(map), std::move(operands), std::move(shape), dtype);
 }
 
+// The operands go to the layout of a deferred transpose, and so does the result.
+Expr apply_as_stored(const Layout& layout, Map map, std::vector<Expr> operands) {
+  Shape shape;
+  for (Expr& operand : operands) {
+    if (operand.size() != 1) operand = layout.stored(operand);
+    shape = broadcast_shapes(shape, operand.shape());
+  }
+  return layout.shown(add_elementwise(map, std::move(operands), std::move(shape)));
+}
+
 }  // namespace
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
@@ -153,6 +164,9 @@ Expr apply(Map map, const std::vector<Operand>& operands) {
   Shape shape;
   for (const Operand& operand : operands)
     shape = broadcast_shapes(shape, exprs.emplace_back(operand.in(graph)).shape());
+  for (const Expr each : exprs)
+    if (const auto deferred = Layout::of_deferred(each); deferred && each.shape() == shape)
+      return apply_as_stored(*deferred, map, exprs);
   return add_elementwise(map, std::move(exprs), std::move(shape));
 }
 

@@ -5,6 +5,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -167,6 +168,10 @@ Expr take(Expr a, Expr indices, int64_t axis) {
   axis = checked_axis(axis, a.shape());
   Shape shape = a.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  if (const auto deferred = Layout::of_deferred(a)) {
+    const Expr list = reshape(indices, {indices.size()});
+    return reshape(deferred->shown(take(deferred->stored(a), list, deferred->axis(axis))), shape);
+  }
   return gather(a, indices, {axis_view(a.shape(), axis), indices.size(), false}, shape);
 }
 

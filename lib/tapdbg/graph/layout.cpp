@@ -3,6 +3,8 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/strided_copy.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -20,73 +22,6 @@ class View : public Op {
 
  private:
   bool differentiable_;
-};
-
-// Copies the elements of a layout that starts at an offset.
-class StridedCopy : public Op {
- public:
-  StridedCopy(std::string_view name, int64_t offset, const StridedLayout& layout, DType dtype)
-      : name_(name), offset_(offset), layout_(coalesced(layout)), count_(element_count(layout.shape)), dtype_(dtype) {}
-
-  std::string describe() const override {
-    return fmt::format("{} offset={} shape={} strides={}", name_, offset_, to_string(layout_.shape),
-                       to_string(layout_.strides));
-  }
-  Attributes attributes() const override {
-    Attributes numbers = layout_.shape;
-    numbers.insert(numbers.end(), layout_.strides.begin(), layout_.strides.end());
-    numbers.push_back(offset_);
-    return numbers;
-  }
-  void run(const Operands& operands) const override {
-    // The kernel writes up to a vector past its range, where another thread may be.
-    int64_t first = operands.first;
-    const int64_t spare = operands.last == count_ ? 0 : kWidestVector;
-    if (dtype_ != DType::int64 && operands.last - spare > first) {
-      active_kernels().copy_strided(operands.in(0) + offset_, layout_, first, operands.last - spare - first,
-                                    operands.out() + first);
-      first = operands.last - spare;
-    }
-    for (; first < operands.last; ++first) {
-      if (dtype_ == DType::int64) {
-        operands.out<int64_t>()[first] = operands.in<int64_t>(0)[position(first)];
-      } else {
-        operands.out()[first] = operands.in(0)[position(first)];
-      }
-    }
-  }
-  Partition partition() const override {
-    return {count_, kWidestVector, layout_.strides.back() == 1 ? count_ / 4 : count_};
-  }
-  bool passes_gradient(size_t) const override { return true; }
-  std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
-    return {position(element)};
-  }
-
- private:
-  int64_t position(int64_t element) const {
-    int64_t found = offset_;
-    for (size_t axis = layout_.shape.size(); axis-- > 0; element /= layout_.shape[axis])
-      found += element % layout_.shape[axis] * layout_.strides[axis];
-    return found;
-  }
-
-  std::string_view name_;
-  int64_t offset_;
-  StridedLayout layout_;
-  int64_t count_;
-  DType dtype_;
-};
-
-class Transpose : public StridedCopy {
- public:
-  Transpose(const StridedLayout& layout, DType dtype, Axes inverse)
-      : StridedCopy("transpose", 0, layout, dtype), inverse_(std::move(inverse)) {}
-
-  Expr gradient(Expr, Expr upstream, size_t) const override { return transpose(upstream, inverse_); }
-
- private:
-  Axes inverse_;
 };
 
 // `count` entries of an axis, from `start`, `step` apart.
@@ -199,6 +134,13 @@ class Concatenate : public Op {
   std::vector<int64_t> starts_;
 };
 
+Expr joined(const std::vector<Expr>& parts, int64_t axis, const std::vector<int64_t>& starts, bool bools) {
+  Shape shape = parts[0].shape();
+  shape[axis] = starts.back();
+  return parts[0].graph().add(std::make_shared<Concatenate>(axis, axis_view(shape, axis), starts), parts, shape,
+                              bools ? DType::boolean : DType::float32);
+}
+
 }  // namespace
 
 int64_t checked_axis(int64_t axis, const Shape& shape) {
@@ -224,7 +166,9 @@ Expr reshape(Expr a, Shape shape) {
   }
   if (element_count(shape) != a.size())
     throw InputError("the shape {} cannot become {}", to_string(a.shape()), to_string(asked));
-  return shape == a.shape() ? a : a.graph().add(std::make_shared<View>(true), {a}, std::move(shape), a.dtype());
+  if (shape == a.shape()) return a;
+  if (const Expr deferred = reshape_deferred(a, shape)) return deferred;
+  return a.graph().add(std::make_shared<View>(true), {a}, std::move(shape), a.dtype());
 }
 
 Expr expand_dims(Expr a, int64_t axis) {
@@ -236,23 +180,11 @@ Expr expand_dims(Expr a, int64_t axis) {
 
 Expr stop_gradient(Expr a) { return a.graph().add(std::make_shared<View>(false), {a}, a.shape(), a.dtype()); }
 
-Expr transpose(Expr a, const Axes& order) {
-  if (checked_axes(order, a.shape()) != all_axes(a))
-    throw InputError("the axes {} are no order for the shape {}", to_string(order), to_string(a.shape()));
-  const std::vector<int64_t> strides = strides_of(a.shape());
-  StridedLayout layout;
-  Axes inverse(order.size());
-  for (const int64_t axis : order) {
-    inverse[checked_axis(axis, a.shape())] = std::ssize(layout.shape);
-    layout.shape.push_back(a.shape()[checked_axis(axis, a.shape())]);
-    layout.strides.push_back(strides[checked_axis(axis, a.shape())]);
-  }
-  return a.graph().add(std::make_shared<Transpose>(layout, a.dtype(), inverse), {a}, layout.shape, a.dtype());
-}
-
 Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
   axis = checked_axis(axis, a.shape());
   if (count == a.shape()[axis] && step == 1) return a;
+  if (const auto deferred = Layout::of_deferred(a))
+    return deferred->shown(slice(deferred->stored(a), deferred->axis(axis), start, count, step));
   StridedLayout layout{a.shape(), strides_of(a.shape())};
   layout.shape[axis] = count;
   const int64_t offset = element_count(layout.shape) == 0 ? 0 : start * layout.strides[axis];
@@ -275,9 +207,13 @@ Expr concatenate(std::vector<Expr> parts, int64_t axis) {
     starts.push_back(starts.back() + shape[axis]);
     part = to_float(part);
   }
-  shape[axis] = starts.back();
-  return parts[0].graph().add(std::make_shared<Concatenate>(axis, axis_view(shape, axis), starts), parts, shape,
-                              bools ? DType::boolean : DType::float32);
+  for (const Expr part : parts) {
+    const auto deferred = Layout::of_deferred(part);
+    if (!deferred) continue;
+    for (Expr& each : parts) each = deferred->stored(each);
+    return deferred->shown(joined(parts, deferred->axis(axis), starts, bools));
+  }
+  return joined(parts, axis, starts, bools);
 }
 
 }  // namespace tapdbg

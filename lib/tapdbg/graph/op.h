@@ -57,7 +57,7 @@ class Op {
   // A subclass overrides one of the next four.
   // A leaf: the tensor that holds its value.
   virtual Tensor* storage() const { return nullptr; }
-  // A view: its result is the memory of its first input.
+  // A view: its result is the memory of its first input, and a plan needs no other.
   virtual bool is_view() const { return false; }
   // An element-wise function, which a plan may fuse with its neighbours.
   virtual std::optional<Map> map() const { return std::nullopt; }

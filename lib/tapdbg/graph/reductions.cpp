@@ -6,6 +6,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -155,6 +156,12 @@ void require_elements(Expr a, int64_t axis) {
 
 Expr reduce(Reduction reduction, Expr a, const Axes& axes, bool keepdims) {
   const Axes sorted = checked_axes(axes, a.shape());
+  if (const auto deferred = Layout::of_deferred(a)) {
+    Axes stored_axes = sorted;
+    for (int64_t& axis : stored_axes) axis = deferred->axis(axis);
+    a = deferred->shown(reduce(reduction, deferred->stored(a), stored_axes, true));
+    return keepdims ? a : reshape(a, without_axes(a.shape(), sorted));
+  }
   const DType dtype = a.dtype() == DType::boolean && reduction != Reduction::sum ? DType::boolean : DType::float32;
   if (dtype != a.dtype()) a = to_float(a);
   // Neighbouring axes go together, the last ones first.

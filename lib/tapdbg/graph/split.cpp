@@ -6,6 +6,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -69,6 +70,11 @@ std::vector<Expr> split(Expr a, std::span<const int64_t> sizes, int64_t axis) {
       std::reduce(sizes.begin(), sizes.end()) != view.length)
     throw InputError("axis {} of the shape {} cannot be split into the sizes {}", axis, to_string(a.shape()),
                      to_string(sizes));
+  if (const auto deferred = Layout::of_deferred(a)) {
+    std::vector<Expr> parts = split(deferred->stored(a), sizes, deferred->axis(axis));
+    for (Expr& part : parts) part = deferred->shown(part);
+    return parts;
+  }
   Graph& graph = a.graph();
   const bool has_gradient = a.dtype() == DType::float32;
   const Expr whole = has_gradient ? graph.add(std::make_shared<Split>(axis), {a}, a.shape()) : a;

@@ -34,6 +34,7 @@ namespace tapdbg::HWY_NAMESPACE {
 #include "tapdbg/kernels/reduce-inl.h"
 #include "tapdbg/kernels/random-inl.h"
 #include "tapdbg/kernels/pack-inl.h"
+#include "tapdbg/kernels/transpose-inl.h"
 #include "tapdbg/kernels/multiply-inl.h"
 #include "tapdbg/kernels/gathered-inl.h"
 #include "tapdbg/kernels/pool-inl.h"
@@ -44,6 +45,7 @@ constexpr Kernels kKernels{"",
                            adam,
                            add_bias,
                            copy_strided,
+                           transpose,
                            reduce,
                            multiply,
                            multiply_gathered,

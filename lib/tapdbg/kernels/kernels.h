@@ -92,6 +92,16 @@ struct StridedLayout {
   std::vector<int64_t> strides;
 };
 
+// Row r and column c of `in` goes to row c and column r of `out`. The strides are those of their rows.
+struct Transposition {
+  const float* in;
+  int64_t in_stride;
+  float* out;
+  int64_t out_stride;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
 // One term of a sum of rows.
 struct WeightedRow {
   int64_t row;
@@ -119,6 +129,7 @@ struct Kernels {
   void (*add_bias)(const Bias& bias, const float* in, float* out, int64_t first, int64_t count);
   // Elements [first, first + count) of the layout, in row-major order. May write a vector's worth past them.
   void (*copy_strided)(const float* in, const StridedLayout& layout, int64_t first, int64_t count, float* out);
+  void (*transpose)(const Transposition& matrix);  // It touches no other element.
   // Reduces columns [first, last) of the `inner` ones.
   void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
   // If there is a prefetcher, it is advanced between tiles.

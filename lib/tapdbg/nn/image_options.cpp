@@ -5,6 +5,8 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/arrays.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -44,7 +46,9 @@ Expr DataFormat::apply(Expr images, int64_t rank, const std::function<Expr(Expr)
   check(images, rank);
   if (!channels_first) return function(images);
   try {
-    return moveaxis(function(moveaxis(images, 1, -1)), -1, 1);
+    Axes order = strided_range(0, rank + 1);
+    order.insert(order.begin() + 1, rank + 1);
+    return deferred_transpose(function(moveaxis(images, 1, -1)), order);
   } catch (const InputError& error) {
     throw InputError("{} (the input is {}, with its channels moved last)", error.what(), to_string(images.shape()));
   }

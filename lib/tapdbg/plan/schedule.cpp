@@ -29,7 +29,8 @@ std::vector<Expr> needed_nodes(const PlanRequest& request) {
     if (seen[node->id]) continue;
     seen[node->id] = true;
     needed.push_back(node);
-    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    pending.insert(pending.end(), node->inputs.begin(),
+                   node->op->is_view() ? node->inputs.begin() + 1 : node->inputs.end());
   }
   std::ranges::sort(needed, {}, [](Expr node) { return node->id; });
   return needed;

@@ -6,10 +6,12 @@
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/doctor/diagnosis.h"
 #include "tapdbg/host/python_host.h"
 #include "tapdbg/json/json_line.h"
 #include "tapdbg/record/folder.h"
+#include "tapdbg/stream/record_text.h"
 #include "watch_flags.h"
 
 namespace tapdbg {
@@ -25,33 +27,39 @@ std::string finding_record(const Finding& finding) {
   const auto single = [](const Outcome& outcome) { return std::optional<float>(outcome.value); };
   JsonLine tried;
   tried.add("metric", metric_of(finding)).add("before", single(finding.before)).add("after", single(finding.after));
-  return JsonLine("finding")
-      .add("rule", cause.rule)
+  JsonLine record("finding");
+  record.add("rule", cause.rule)
       .add("key", cause.key)
       .add("where", cause.where)
       .add("step", cause.step)
       .add("evidence", cause.evidence)
       .add("watch", cause.watch)
       .add("set", finding.remedy)
-      .add("tried", finding.remedy.empty() ? std::nullopt : std::optional(tried))
-      .str();
+      .add("tried", finding.remedy.empty() ? std::nullopt : std::optional(tried));
+  if (cause.code) add_code(record, std::make_shared<const Code>(*cause.code)).add("advice", cause.advice);
+  return record.str();
 }
 
 std::string outcome_text(const Outcome& outcome) {
   return outcome.value ? fmt::format("{:.3g}", *outcome.value) : "no result";
 }
 
-std::string finding_text(const Finding& finding, const Screen& screen) {
+// The cure for a script is to change its line, so flags are shown only for a config.
+std::string finding_text(const Finding& finding, bool for_script, const Screen& screen) {
   const Hypothesis& cause = finding.cause;
   std::string text = fmt::format("{}  {}\n  {}\n", screen.paint(Tint::red, cause.rule),
-                                 screen.paint(Tint::bold, screen.safe(cause.key)), screen.safe(cause.evidence));
+                                 screen.paint(Tint::bold, screen.safe(cause.code ? cause.code->place() : cause.key)),
+                                 screen.safe(cause.evidence));
   const auto add_line = [&](std::string_view label, const std::string& line) {
     text += fmt::format("  {} {}\n", screen.paint(Tint::faint, label), screen.safe(line));
   };
+  if (cause.code && !cause.code->text.empty()) add_line("line: ", cause.code->text);
+  if (!cause.advice.empty()) add_line("write:", cause.advice);
   add_line("see:  ", "--watch " + shell_quoted(cause.watch));
   std::string flags;
   for (const std::string& change : finding.remedy) flags += " --set " + shell_quoted(change);
-  add_line("cure: ", flags.empty() ? "none was found" : flags.substr(1));
+  if (cause.advice.empty() || (!for_script && !flags.empty()))
+    add_line("cure: ", flags.empty() ? "none was found" : flags.substr(1));
   if (!flags.empty())
     add_line("tried:", fmt::format("{} went from {} to {}", metric_of(finding), outcome_text(finding.before),
                                    outcome_text(finding.after)));
@@ -63,7 +71,7 @@ class DoctorCommand : public Command {
   About about() const override {
     return {"doctor",
             "Say what is wrong with a run, and try a cure",
-            {"tapdbg doctor", "tapdbg doctor config.json --fix fixed.json",
+            {"tapdbg doctor", "tapdbg doctor train.py", "tapdbg doctor config.json --fix fixed.json",
              "tapdbg doctor --set optimizer.learning_rate=3"}};
   }
 
@@ -84,13 +92,19 @@ class DoctorCommand : public Command {
       throw InputError("--budget: found {}, expected billions of multiply-adds, from 1 to {}", *budget_, kMostBudget);
     if (fix_) require_writable(*fix_);
     if (fix_) refuse_writing_into_recording(*fix_);
-    const Diagnosis diagnosis = examine(RunFlags::config_path(path_));
+    const std::string path = RunFlags::config_path(path_);
+    if (fix_ && is_script(path))
+      throw InputError(
+          "--fix: writes a config, and never changes a script; run tapdbg capture {} -o DIR first, and "
+          "give the doctor DIR/tapdbg.json",
+          shell_quoted(path));
+    const Diagnosis diagnosis = examine(path);
 
     std::string text;
     const Screen screen = Screen::of(STDOUT_FILENO);
     for (const Finding& finding : diagnosis.findings)
-      text +=
-          wants_text(format_) ? (text.empty() ? "" : "\n") + finding_text(finding, screen) : finding_record(finding);
+      text += wants_text(format_) ? (text.empty() ? "" : "\n") + finding_text(finding, is_script(path), screen)
+                                  : finding_record(finding);
     write_standard_output(text);
     if (diagnosis.findings.empty())
       log_note(fmt::format("found nothing wrong; {} is {}", diagnosis.outcome.metric, outcome_text(diagnosis.outcome)));

@@ -119,7 +119,7 @@ Hypotheses unscaled_inputs(const Trial& trial) {
   const double width = deviation(*widest);
   if (size < 3 && width > 0.1) return {};
   const auto worst = size < 3 ? widest : largest;
-  const bool rescaled = trial.outline.input_layer().type == "batch_normalization";
+  const bool rescaled = trial.outline.input_layer_type() == "batch_normalization";
   const double weight = rescaled                    ? kWorkaround
                         : size > 30 || width < 0.01 ? kStrongCause
                         : size > 8                  ? kCause

@@ -5,6 +5,7 @@
 
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/doctor/significance.h"
+#include "tapdbg/doctor/source_line.h"
 
 namespace tapdbg {
 namespace {
@@ -116,7 +117,15 @@ Diagnosis diagnose(const Config& config, TrialRunner& runner) {
   const Cure cure = proven.trial->refusal ? stages[0] : without_unneeded_remedies(proven, config, runner);
   Diagnosis diagnosis{config, outcome_of(first), findings_of(cure.remedies, first, runner)};
   for (const Finding& finding : diagnosis.findings) diagnosis.fixed = with_remedy(diagnosis.fixed, finding.remedy);
-  for (const Hypothesis& left : uncured_faults(*cure.trial)) diagnosis.findings.push_back({left});
+  const Hypotheses at_first = hypotheses_about(first);
+  for (const Hypothesis& left : uncured_faults(*cure.trial)) {
+    const bool leads = !first.in_step.empty() && left.rule == at_first[0].rule && left.key == at_first[0].key;
+    diagnosis.findings.insert(leads ? diagnosis.findings.begin() : diagnosis.findings.end(), {left});
+  }
+  for (Finding& finding : diagnosis.findings) {
+    finding.cause = located(finding.cause, finding.remedy, first.spec);
+    if (finding.after.value && finding.before.metric != finding.after.metric) finding.before.value.reset();
+  }
   return diagnosis;
 }
 

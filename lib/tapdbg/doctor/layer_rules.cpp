@@ -133,6 +133,7 @@ Hypotheses small_weights(const Trial& trial) {
 
 Hypotheses heavy_dropout(const Trial& trial) {
   const auto picked = [](const LayerOutline& layer) { return layer.hidden && layer.rate >= 0.3; };
+  if (trial.outline.layers.empty()) return {};
   const LayerOutline& worst = *std::ranges::max_element(trial.outline.layers, {}, &LayerOutline::rate);
   if (!picked(worst)) return {};
   return {{worst.rate > 0.6 ? kStrongCause : kSymptom,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/text.h"
+#include "tapdbg/doctor/anatomy.h"
 #include "tapdbg/nn/activations.h"
 
 namespace tapdbg {
@@ -112,7 +113,8 @@ std::vector<Outline> Outline::of(const RunSpec& spec, const Data& data) {
   const auto kind_of = [](const Field& field) { return field.id.kind; };
   const size_t inputs = std::ranges::count(data.fields(), FieldKind::input, kind_of);
   const size_t outputs = spec.step.output_keys().size();
-  std::vector<Outline> outlines(std::max(inputs, outputs), Outline(spec));
+  const Outline whole(spec);
+  std::vector<Outline> outlines(whole.scripted ? 1 : std::max(inputs, outputs), whole);
   for (size_t i = 0; i < outlines.size(); ++i) {
     outlines[i].look_at_input(spec, data.fields()[i % inputs].id);
     outlines[i].look_at_output(spec, data, i % outputs);
@@ -120,7 +122,8 @@ std::vector<Outline> Outline::of(const RunSpec& spec, const Data& data) {
   return outlines;
 }
 
-Outline::Outline(const RunSpec& spec) : custom_step(spec.step.all<Predict>().empty()) {
+Outline::Outline(const RunSpec& spec)
+    : custom_step(spec.step.all<Predict>().empty()), scripted(!spec.step.all<Backward>().empty()) {
   for (const Model& model : spec.step.models) add_model(spec, model);
   for (const Minimize* minimize : spec.step.all<Minimize>()) {
     const Syntax& rate = minimize->optimizer.learning_rate.root;
@@ -129,6 +132,9 @@ Outline::Outline(const RunSpec& spec) : custom_step(spec.step.all<Predict>().emp
                           rate.kind == Syntax::Kind::number ? std::optional(rate.number) : std::nullopt,
                           minimize->optimizer.weight_decay, !custom_step && is_plain_adam(spec, minimize->optimizer)});
   }
+  for (OptimizerOutline& optimizer : optimizers)
+    if (custom_step) optimizer.rate_name = optimizer.loss + ".learning_rate";
+  if (scripted) add_script(spec.step);
   if (custom_step) return;
   for (const std::string& name : spec.step.output_names)
     if (const auto ends = head_of(spec.step.models[0], layers, name))
@@ -146,6 +152,45 @@ void Outline::add_model(const RunSpec& spec, const Model& model) {
     outline.trainer = trainer_of(spec.step, model);
   }
   for (size_t i = layers.size(); i-- > first + 1;) layers[i - 1].hidden = layers[i].hidden || layers[i].has_kernel;
+}
+
+void Outline::add_script(const StepSpec& step) {
+  const size_t first = layers.size();
+  std::string latest_loss = step.loss_names()[0];
+  for (size_t i = 0; i < step.statements.size(); ++i) {
+    const Statement& statement = step.statements[i];
+    if (const auto* layer = std::get_if<Layer>(&statement); layer != nullptr && layer->shares.empty()) {
+      LayerOutline& outline = layers.emplace_back(outline_of_layer(*layer));
+      outline.weights = outline.output = layer->name;
+    }
+    if (const auto* backward = std::get_if<Backward>(&statement)) latest_loss = backward->loss;
+    const auto* update = std::get_if<Optimize>(&statement);
+    const std::string key = update == nullptr || update->name.empty() ? "optimizer" : "optimizers." + update->name;
+    if (update == nullptr || std::ranges::count(optimizers, key, &OptimizerOutline::key) > 0) continue;
+    for (LayerOutline& layer : std::span(layers).subspan(first))
+      for (const std::string& pattern : update->weights)
+        if (matches_pattern(pattern, layer.weights + ".kernel")) layer.trainer = optimizers.size();
+    const Syntax& rate = update->optimizer.learning_rate.root;
+    optimizers.push_back({key, latest_loss, update->optimizer.type,
+                          rate.kind == Syntax::Kind::number ? std::optional(rate.number) : std::nullopt,
+                          update->optimizer.weight_decay, false,
+                          update->name.empty() ? "learning_rate" : update->name + ".learning_rate"});
+  }
+  if (optimizers.empty()) optimizers.push_back({"step", latest_loss});  // Its updates are written by hand.
+  for (size_t i = layers.size(); i-- > first + 1;) layers[i - 1].hidden = layers[i].hidden || layers[i].has_kernel;
+}
+
+void Outline::look_at_script(Trainer& trainer) {
+  const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
+  const Anatomy anatomy(*step, trainer.spec().step);
+  if (!anatomy.inputs.empty())
+    look_at_input(trainer.spec(), trainer.data()->fields()[*step->field_of(anatomy.inputs[0])].id);
+  y_true = "y_true";
+  const Comparison* graded = anatomy.graded();
+  if (graded == nullptr) return;
+  own_names = {{y_true, graded->target->origin->name}, {y_pred, graded->output()->origin->name}};
+  labels = graded->by_ids ? Loss::Labels::ids : Loss::Labels::values;
+  predicts_amounts = graded->subtracts();
 }
 
 void Outline::look_at_input(const RunSpec& spec, const FieldId& field) {

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "tapdbg/data/data.h"
-#include "tapdbg/engine/run_spec.h"
+#include "tapdbg/engine/trainer.h"
 
 namespace tapdbg {
 
@@ -38,6 +39,7 @@ struct OptimizerOutline {
   std::optional<double> rate;  // Nothing for a schedule.
   double weight_decay = 0;
   bool plain_adam = false;  // With no option but its rate.
+  std::string rate_name = "learning_rate";
 };
 
 // A config as the rules read it, with one of its inputs and one of its outputs in view.
@@ -45,13 +47,16 @@ struct Outline {
   // One for each output, and as many more as it takes to have one for each input.
   static std::vector<Outline> of(const RunSpec& spec, const Data& data);
 
+  // A script names no prediction and no target, so its graph must say what they are.
+  void look_at_script(Trainer& trainer);
+
   // The head is the last layer that sets the output's width, and those from there to the output. A custom step has
   // none, nor has a model that merges or reshapes after that layer.
   std::span<const LayerOutline> head() const { return std::span(layers).subspan(head_first_, head_size_); }
   const LayerOutline* output_layer() const { return head_size_ > 0 ? &layers[head_first_] : nullptr; }
   // The last of the head that is not linear, or else its first.
   const LayerOutline* last_activation() const;
-  const LayerOutline& input_layer() const { return layers[input_layer_]; }
+  std::string input_layer_type() const { return layers.empty() ? "" : layers[input_layer_].type; }
   bool uses_crossentropy() const { return loss.ends_with("crossentropy"); }
   // For an option that goes by output, such as class_weight.
   std::string key_for_output(const std::string& key) const { return keyed(key, output); }
@@ -59,6 +64,7 @@ struct Outline {
   std::vector<LayerOutline> layers;  // Of every model.
   std::vector<OptimizerOutline> optimizers;
   bool custom_step = false;
+  bool scripted = false;  // Its step is written with `backward`, as a captured script's is.
 
   FieldId input;
   FieldId target{FieldKind::target};
@@ -66,16 +72,19 @@ struct Outline {
   std::string x;       // The names of these three.
   std::string y_true;
   std::string y_pred;
+  std::map<std::string, std::string> own_names;  // What a script calls the last two.
 
   std::string loss_key = "loss";
   std::string loss;  // Empty unless it is built in.
   Loss::Labels labels = Loss::Labels::values;
   std::optional<double> ignored_class;
   bool from_logits = false;
+  bool predicts_amounts = true;  // False if a script's output may be their logarithm, say.
 
  private:
   explicit Outline(const RunSpec& spec);
   void add_model(const RunSpec& spec, const Model& model);
+  void add_script(const StepSpec& step);
   void look_at_input(const RunSpec& spec, const FieldId& field);
   void look_at_output(const RunSpec& spec, const Data& data, size_t number);
 

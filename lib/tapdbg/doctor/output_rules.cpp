@@ -293,26 +293,6 @@ Hypotheses shape_mismatch(const Trial& trial) {
   return {found};
 }
 
-Hypotheses loss_broadcast(const Trial& trial) {
-  if (trial.vitals.broadcasts.empty()) return {};
-  const BatchBroadcast& broadcast = trial.vitals.broadcasts.back();
-  const std::string key = trial.outline.custom_step ? "step" : trial.outline.loss_key;
-  const auto reshaped = [&](std::string_view shape) {
-    const std::string& name = trial.outline.y_true;
-    const Remedy by_full_name = rewritten(trial, key, name, fmt::format("reshape({}, {})", name, shape));
-    return by_full_name.empty() ? rewritten(trial, key, "y_true", fmt::format("reshape(y_true, {})", shape))
-                                : by_full_name;
-  };
-  return {{.weight = kDefiniteFault,
-           .where = broadcast.origin.name,
-           .evidence = broadcast.what_happens(),
-           .watch = trial.outline.custom_step ? trial.outline.optimizers[0].loss
-                                              : keyed("loss", trial.outline.output) + ".per_sample",
-           .remedies = {reshaped("[-1, 1]"), reshaped("[-1]")},
-           .conclusive = true,
-           .key = key}};
-}
-
 }  // namespace
 
 std::vector<DoctorRule> output_rules() {
@@ -329,8 +309,7 @@ std::vector<DoctorRule> output_rules() {
           {"output-dropout", at_the_output<output_dropout>},
           {"output-normalization", at_the_output<output_normalization>},
           {"metric-mismatch", metric_mismatch},
-          {"shape-mismatch", shape_mismatch},
-          {"loss-broadcast", loss_broadcast}};
+          {"shape-mismatch", shape_mismatch}};
 }
 
 }  // namespace tapdbg

@@ -55,7 +55,7 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
 
 bool can_standardize_inputs(const Trial& trial) {
   const Outline& outline = trial.outline;
-  const std::string& first = outline.input_layer().type;
+  const std::string first = outline.input_layer_type();
   const bool holds_ids = outline.input.key.empty()
                              ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
                              : first == "embedding";

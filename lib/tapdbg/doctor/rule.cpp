@@ -17,7 +17,7 @@ std::vector<DoctorRule> doctor_rules() {
 }  // namespace
 
 Hypotheses hypotheses_about(const Trial& trial) {
-  Hypotheses all;
+  Hypotheses all = trial.in_step;
   for (const DoctorRule& rule : doctor_rules()) {
     for (const Trial* view : trial.views()) {
       for (Hypothesis& hypothesis : rule.suspect(*view)) {
@@ -25,6 +25,9 @@ Hypotheses hypotheses_about(const Trial& trial) {
         if (hypothesis.key.empty() && hypothesis.remedies.empty()) continue;
         if (hypothesis.key.empty()) hypothesis.key = key_of_change(hypothesis.remedies[0][0]);
         hypothesis.rule = rule.name;
+        for (std::string* name : {&hypothesis.where, &hypothesis.watch})
+          if (const auto own = view->outline.own_names.find(*name); own != view->outline.own_names.end())
+            *name = own->second;
         const auto is_same = [&](const Hypothesis& seen) {
           return seen.rule == rule.name && seen.key == hypothesis.key && seen.remedies == hypothesis.remedies;
         };

@@ -1,11 +1,38 @@
 #include "tapdbg/doctor/sample.h"
 
 #include <algorithm>
+#include <limits>
 
+#include "tapdbg/doctor/anatomy.h"
+#include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/nn/spread.h"
 
 namespace tapdbg {
+namespace {
+
+// Listed batches were captured at one size, and a script's step need not run at any other.
+int64_t rows_in_run(const Trainer& trainer, const Dataset& rows) {
+  if (trainer.spec().data->batches) return std::min(rows.size(), trainer.first_variant().batch_size);
+  return std::min({rows.size(), trainer.spec().batch_size, int64_t{64}});
+}
+
+// Gives a script's prediction and target the usual names, and its normalizations the statistics of inference.
+void read_as_model(StepGraph& step, const StepSpec& spec, PlanRequest& request) {
+  const Anatomy anatomy(step, spec);
+  const Comparison* graded = anatomy.graded();
+  const int64_t samples = step.variant.batch_size;
+  Expr target = graded != nullptr ? target_by_sample(*graded, samples) : Expr();
+  if (target && graded->by_ids) target = where(target < 0, std::numeric_limits<double>::quiet_NaN(), target);
+  const Expr nothing = constant(step.graph, 0);
+  const Expr output = target ? output_by_sample(*graded, samples) : Expr();
+  step.names.define({"y_true"}, output ? target : nothing);
+  step.names.define({"y_pred"}, output ? output : nothing);
+  for (const auto& [of_batch, variable] : anatomy.running_statistics)
+    request.given.emplace_back(of_batch, variable->op->storage()->view());
+}
+
+}  // namespace
 
 std::vector<Spread> SampleTable::column_spreads() const {
   std::vector<SpreadMeter> meters(columns());
@@ -32,16 +59,21 @@ double correlation(std::span<const float> a, std::span<const float> b) {
 }
 
 SampleReader::SampleReader(Trainer& trainer, Dataset& rows, const std::vector<std::string>& names)
-    : trainer_(trainer), rows_(rows), run_length_(std::min({rows.size(), trainer.spec().batch_size, int64_t{64}})) {
-  std::unique_ptr<StepGraph> step = trainer.build({Phase::probe, run_length_});
-  std::vector<Expr> found;
+    : trainer_(trainer), rows_(rows), run_length_(rows_in_run(trainer, rows)) {
+  const StepSpec& spec = trainer.spec().step;
+  // Only a training step shows which variables are running statistics. Nothing here changes them.
+  const bool is_listed = trainer.spec().data->batches && !spec.test_statements && !spec.all<Backward>().empty();
+  std::unique_ptr<StepGraph> step = trainer.build({is_listed ? Phase::train : Phase::probe, run_length_});
+  PlanRequest request{.fused = !trainer.options().eager};
+  if (!spec.all<Backward>().empty()) read_as_model(*step, spec, request);
+  std::vector<Expr>& found = request.outputs;
   for (const std::string& name : names) {
     const Expr value = step->names.find(name);
     const bool per_sample = value && value.rank() > 0 && value.shape()[0] == run_length_ && value.size() > 0;
     outputs_.push_back(per_sample ? std::optional(found.size()) : std::nullopt);
     if (per_sample) found.push_back(to_float(value));
   }
-  program_ = trainer.compile_to_look(std::move(step), std::move(found));
+  program_ = Program{std::move(step), Plan(request), found.size()};
 }
 
 std::vector<SampleTable> SampleReader::read() {

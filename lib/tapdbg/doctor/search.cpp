@@ -13,6 +13,7 @@ namespace {
 constexpr int kMostRounds = 12;
 // Remedies in a row that are taken on their evidence alone, since another fault may hide what they do.
 constexpr int kMostUnprovenRounds = 3;
+constexpr double kScriptLearns = 0.25;  // A merit.
 constexpr double kAssumedGain = 0.03;
 constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
 
@@ -100,8 +101,12 @@ class CureSearch {
             return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;
           }))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return !suspect.is_definite(); });
+      // A script has no held-out rows, and may have been captured only in part, so more progress proves no fault.
+      if (current_->outline.scripted && merit(*current_) >= kScriptLearns)
+        std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.weight < kCause; });
       std::optional<TriedRemedy> next = fix_definite_fault(suspects);
-      if (!next && !current_->refusal)
+      // No setting makes up for a fault of the step that could not be mended.
+      if (!next && !current_->refusal && std::ranges::none_of(current_->in_step, &Hypothesis::is_definite))
         next = best_of(suspects, unproven < kMostUnprovenRounds && merit(*current_) < kGoodSkill);
       if (!next) break;
       unproven = next->cause.is_definite() || helps(*next) ? 0 : unproven + 1;

@@ -29,6 +29,7 @@ bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline
 Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
   const std::set<float> different = different_values(y.values);
   if (different.empty()) return Goal::unknown;
+  if (outline.scripted && outline.labels == Loss::Labels::ids) return Goal::classes;
   if (const Field* target = data.field(outline.y_true); target != nullptr && !target->class_names.empty())
     return Goal::classes;
   const bool binary = std::ranges::all_of(different, [](float value) { return value == 0 || value == 1; });
@@ -39,7 +40,7 @@ Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, 
   if ((y.columns() == 1 || outline.labels == Loss::Labels::ids) &&
       look_like_ids(different, std::ssize(y.values), outline))
     return Goal::classes;
-  return outline.loss == "cosine_similarity" ? Goal::unknown : Goal::amounts;
+  return outline.loss == "cosine_similarity" || !outline.predicts_amounts ? Goal::unknown : Goal::amounts;
 }
 
 // In `data.preprocess`.
@@ -88,10 +89,12 @@ DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const 
                        const EngineOptions& options, std::optional<Goal> known_goal)
     : rows(data.train().size()), feature_names(data.field(outline.x)->column_names) {
   RunSpec bare = spec;
-  for (const Outline& each : all) bare.data->labels.each[each.target.key] = surveyed_form(spec, each);
-  bare.step = {};
   bare.callbacks = {};
-  bare.weights.clear();
+  if (!outline.scripted) {  // A script's targets are made in its step.
+    for (const Outline& each : all) bare.data->labels.each[each.target.key] = surveyed_form(spec, each);
+    bare.step = {};
+    bare.weights.clear();
+  }
   Trainer trainer(bare, options, &data);
   if (const Field* target = data.field(outline.y_true)) {
     target_names = target->column_names;

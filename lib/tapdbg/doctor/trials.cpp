@@ -6,6 +6,7 @@
 
 #include "tapdbg/base/log.h"
 #include "tapdbg/config/json.h"
+#include "tapdbg/doctor/examination.h"
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/graph/op.h"
 
@@ -65,6 +66,7 @@ void run_trial(Trial& trial, Trainer& trainer, const std::function<void()>& on_s
   try {
     std::vector<Vitals> vitals = train_and_observe(trainer, outputs, on_step);
     for (size_t i = 0; i < views.size(); ++i) views[i]->vitals = std::move(vitals[i]);
+    trial.in_step = examine_step(trial, trainer);
   } catch (const InputError& error) {  // A shape that only the last batch of an epoch has, say.
     for (Trial* view : views) view->refusal = error;
   }
@@ -135,7 +137,8 @@ std::unique_ptr<Trainer> TrialRunner::examine(const RunSpec& spec, int threads, 
     refusal = error;
   }
   std::vector<Trial> views;
-  const std::vector<Outline> outlines = Outline::of(spec, data);
+  std::vector<Outline> outlines = Outline::of(spec, data);
+  if (trainer && outlines[0].scripted) outlines[0].look_at_script(*trainer);
   std::string labels;
   for (const Outline& outline : outlines) labels += std::to_string(static_cast<int>(outline.labels));
   for (const Outline& outline : outlines) {
@@ -152,27 +155,30 @@ std::unique_ptr<Trainer> TrialRunner::examine(const RunSpec& spec, int threads, 
   return trainer;
 }
 
-void TrialRunner::settle_budget(double step_work, int64_t steps) {
+void TrialRunner::settle_budget(double step_work, int64_t steps_before, int64_t last_step) {
+  const int64_t steps = last_step - steps_before;
   const double run_work = step_work * static_cast<double>(steps);
   if (!budget_) budget_ = std::clamp(kRunsInBudget * run_work, kLeastBudget, kMostBudget);
   progress_.emplace("doctor", static_cast<int64_t>(*budget_ / kMillion));
   if (run_work * kFewestRunsInBudget <= *budget_) return;
-  options_.max_steps = std::max<int64_t>(1, static_cast<int64_t>(*budget_ / kFewestRunsInBudget / step_work));
-  log_warning(fmt::format("the budget covers the first {} of {} steps; --budget {:.0f} would cover them all",
-                          *options_.max_steps, steps, std::ceil(run_work * kFewestRunsInBudget / 1e9)));
+  const int64_t covered = std::max<int64_t>(1, static_cast<int64_t>(*budget_ / kFewestRunsInBudget / step_work));
+  options_.max_steps = steps_before + covered;
+  log_warning(fmt::format("the budget covers the first {} of {} steps; --budget {:.0f} would cover them all", covered,
+                          steps, std::ceil(run_work * kFewestRunsInBudget / 1e9)));
 }
 
 const Trial* TrialRunner::prepare(const Config& config, int threads, double share, std::vector<Job>& jobs) {
   const std::string key = json_of(config.root().json());
   if (const auto known = trials_.find(key); known != trials_.end()) return known->second.get();
-  const RunSpec spec(config);
+  RunSpec spec(config);
+  if (spec.data->batches) spec.batch_size = Calendar(*spec.data->batches).rows_in(spec.data->batches->first_step);
   std::unique_ptr<Trial> trial;
   if (std::unique_ptr<Trainer> trainer = examine(spec, threads, trial)) {
     const double step_work = work_of_step(*trainer);
     const bool first = !progress_;
-    if (first) settle_budget(step_work, trainer->last_step());
+    if (first) settle_budget(step_work, trainer->steps_done(), trainer->last_step());
     if (trainer->options().max_steps != options_.max_steps) trainer = examine(spec, threads, trial);
-    const double work = step_work * static_cast<double>(trainer->last_step());
+    const double work = step_work * static_cast<double>(trainer->last_step() - trainer->steps_done());
     if (!first && work > *budget_ * kShareForOneTrial) return nullptr;
     if (!first && granted_ + work > *budget_ * share) {
       ran_out_ = true;
@@ -219,8 +225,6 @@ void TrialRunner::work_on(std::vector<Job>& jobs) {
 std::vector<std::string> TrialRunner::load(const Config& config) {
   const RunSpec spec(config);
   if (!spec.data || !spec.step.trains()) Trainer(spec, options_).require_trainable();
-  if (spec.step.all<Minimize>().empty())
-    throw InputError("doctor: has no rules yet for a step that is written with `backward`, as a captured script's is");
   std::optional<InputError> refusal;
   std::vector<std::string> files = data_with_missing_values(spec, refusal).files();
   for (const WeightsFile& file : spec.weights) files.push_back(file.path);

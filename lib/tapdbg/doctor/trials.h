@@ -9,13 +9,11 @@
 #include <vector>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/doctor/hypothesis.h"
 #include "tapdbg/doctor/vitals.h"
 #include "tapdbg/terminal/progress.h"
 
 namespace tapdbg {
-
-// Changes that are tried together, each as --set takes it. The first is the one that matters most.
-using Remedy = std::vector<std::string>;
 
 // All that is known of one config, with one of its inputs and one of its outputs in view: what the rules judge.
 struct Trial {
@@ -25,6 +23,7 @@ struct Trial {
   std::optional<InputError> refusal;  // What `train` says instead of starting. Then there are no vitals.
   bool refused_for_missing_values = false;
   Vitals vitals;
+  Hypotheses in_step;              // What an examination of its step found. Only the first view has them.
   std::vector<Trial> other_views;  // The same run, with each further input and output in view.
 
   bool broken() const { return refusal || vitals.nonfinite; }
@@ -68,7 +67,7 @@ class TrialRunner {
   // Adds to `jobs` if there is training to do.
   const Trial* prepare(const Config& config, int threads, double share, std::vector<Job>& jobs);
   std::unique_ptr<Trainer> examine(const RunSpec& spec, int threads, std::unique_ptr<Trial>& trial);
-  void settle_budget(double step_work, int64_t steps);
+  void settle_budget(double step_work, int64_t steps_before, int64_t last_step);
   void work_on(std::vector<Job>& jobs);
 
   EngineOptions options_;

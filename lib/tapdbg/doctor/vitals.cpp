@@ -43,7 +43,6 @@ class Observer {
   Observer(Trainer& trainer, std::span<const GradedOutput> outputs)
       : trainer_(trainer), outline_(outputs[0].outline), outputs_(outputs), graded_(outputs.size()) {
     const std::unique_ptr<StepGraph> step = trainer.build(trainer.first_variant());
-    vitals_.broadcasts = find_batch_broadcasts(*step);
     for (const OptimizerOutline& optimizer : outline_.optimizers)
       loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
     vitals_.losses.resize(loss_positions_.size());

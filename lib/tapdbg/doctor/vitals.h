@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "tapdbg/doctor/grade.h"
-#include "tapdbg/engine/broadcasts.h"
 #include "tapdbg/watch/event.h"
 
 namespace tapdbg {
@@ -48,7 +47,6 @@ struct Vitals {
   int64_t steps = 0;
   bool cut_short = false;  // By --max-steps or the budget.
   std::optional<NonFinite> nonfinite;
-  std::vector<BatchBroadcast> broadcasts;
   std::vector<int64_t> window_starts;
   std::vector<UnitVitals> units;
   std::vector<WeightVitals> weights;

@@ -1,0 +1,344 @@
+// Whether the loss gets predictions of the form that it expects, and is least where they are right.
+#include <algorithm>
+#include <cmath>
+
+#include "tapdbg/doctor/examination.h"
+#include "tapdbg/doctor/experiment.h"
+#include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/rewrite.h"
+#include "tapdbg/graph/op.h"
+
+namespace tapdbg {
+namespace {
+
+bool is_any_of(Expr node, std::initializer_list<Map> maps) {
+  return node->op->map() && std::ranges::count(maps, *node->op->map()) > 0;
+}
+
+// The rules of output_rules.cpp know a plain model's head and built-in loss from their options.
+bool is_plain(const Examination& exam) {
+  return exam.trial.outline.output_layer() != nullptr && !exam.trial.outline.loss.empty();
+}
+
+std::string activation_name(const Examination& exam, Expr node) {
+  const LayerOutline* layer = exam.layer_of(node);
+  return layer != nullptr ? layer->activation : node->origin->op;
+}
+
+Remedy with_other_activation(const Examination& exam, Expr node, std::string_view activation,
+                             std::string_view pattern) {
+  const LayerOutline* layer = exam.layer_of(node);
+  return layer != nullptr ? with_activation(*layer, activation)
+                          : rewrite_node(exam.config(), without_views(node), pattern);
+}
+
+// Back from an exponential, through what a softmax or a crossentropy does to logits before it takes one.
+Expr logits_of(Expr exponential, const Anatomy& anatomy) {
+  for (Expr node = exponential->inputs[0];;) {
+    if (is_probability(node)) return node;
+    const bool less_maximum = is_any_of(node, {Map::subtract}) && anatomy.is_activity(node->inputs[1]) &&
+                              !anatomy.gets_gradient(without_views(node->inputs[1]));
+    const bool by_temperature = is_any_of(node, {Map::divide}) && !anatomy.is_fed(node->inputs[1]);
+    if (is_any_of(node, {Map::select}) && node->origin->code == exponential->origin->code) {
+      node = node->inputs[1];
+    } else if (rearranges(node) || is_any_of(node, {Map::negate, Map::abs}) || less_maximum || by_temperature) {
+      node = node->inputs[0];
+    } else {
+      return node;
+    }
+  }
+}
+
+// The second is either an activation that the user wrote, or one within the loss.
+template <bool kWithinLoss>
+Hypotheses activated_twice(const Examination& exam) {
+  const Anatomy& anatomy = exam.anatomy;
+  for (const Expr node : is_plain(exam) ? std::vector<Expr>() : anatomy.nodes) {
+    if (!is_any_of(node, {Map::exp, Map::softplus, Map::sigmoid, Map::tanh}) || !anatomy.is_activity(node)) continue;
+    const Expr first = without_views(logits_of(node, anatomy));
+    if (!is_probability(first) && !is_any_of(first, {Map::relu, Map::tanh})) continue;
+    const std::string one = activation_name(exam, first);
+    const std::string other = activation_name(exam, node);
+    const bool squashes = other == "softmax" || other == "sigmoid" || other == "tanh";
+    if (kWithinLoss != (!squashes && is_probability(first)) || (one != other && !anatomy.in_tail(first))) continue;
+    Hypothesis found = exam.fault_at(
+        first,
+        kWithinLoss ? fmt::format("the loss takes logits, but {} has made them probabilities from 0 to 1", one)
+                    : fmt::format("the values go through 2 activations, {} and then {}", one, other),
+        fmt::format("leave out the {}{}", one, kWithinLoss ? ", since the loss applies its own" : ""));
+    if (!is_probability(first) && one != other) found.weight = kStrongCause;
+    found.remedies = {with_other_activation(exam, first, "linear", "$0")};
+    return {found};
+  }
+  return {};
+}
+
+// A crossentropy clips what it takes for probabilities, and so gives no sign of getting anything else.
+Hypotheses clipped_logits(const Examination& exam) {
+  const Anatomy& anatomy = exam.anatomy;
+  for (const Expr logarithm : is_plain(exam) ? std::vector<Expr>() : anatomy.nodes) {
+    if (!is_any_of(logarithm, {Map::log, Map::log1p}) || !anatomy.in_tail(logarithm)) continue;
+    bool capped = false;
+    Expr node = logarithm->inputs[0];
+    while (anatomy.in_tail(node) && !is_probability(node) &&
+           (!node->op->map() || is_any_of(node, {Map::minimum, Map::maximum, Map::add, Map::subtract, Map::negate,
+                                                 Map::divide, Map::multiply, Map::select}))) {
+      capped = capped || is_any_of(node, {Map::minimum});
+      if (!capped && is_any_of(node, {Map::subtract}) && anatomy.is_fed(node->inputs[0])) break;  // An error.
+      node = *std::ranges::find_if(node->inputs, [&](Expr input) { return anatomy.is_activity(input); });
+    }
+    const auto is_scored = [&](const Comparison& each) { return each.scores == node && !each.subtracts(); };
+    if (!capped || !anatomy.is_head(node) || std::ranges::none_of(anatomy.comparisons, is_scored)) continue;
+    const Spread range = spread_of_values(evaluate(node).floats());
+    if (range.min >= 0 && range.max <= 1) continue;
+    const std::string activation = node.rank() > 1 && node.shape().back() > 1 ? "softmax" : "sigmoid";
+    Hypothesis found =
+        exam.fault_at(logarithm,
+                      fmt::format("the loss takes probabilities from 0 to 1, but {} runs from {:.3g} to {:.3g}",
+                                  exam.name_of(node), range.min, range.max),
+                      fmt::format("give the loss from_logits=True, or end the model with a {}", activation));
+    found.watch = exam.name_of(node);
+    found.remedies = {with_other_activation(exam, node, activation, activation + "($$)"),
+                      with_other_activation(exam, node, "sigmoid", "sigmoid($$)")};
+    return {found};
+  }
+  return {};
+}
+
+// One value of the step as a function of another.
+class Response {
+ public:
+  Response(const Examination& exam, Expr result, Expr cause) : experiment_(exam.trainer.pool(), {result}, {cause}) {}
+
+  double at(const std::function<double(int64_t element)>& value) {
+    const std::span<float> cause = experiment_.replaced(0).floats();
+    for (int64_t i = 0; i < std::ssize(cause); ++i) cause[i] = static_cast<float>(value(i));
+    return experiment_.run()[0].at(0);
+  }
+
+ private:
+  Experiment experiment_;
+};
+
+// The targets as a 0 or a 1 for each score. Empty unless they are classes or flags, and of both kinds.
+std::vector<float> flags_of(const Comparison& comparison) {
+  const Tensor target = evaluate(comparison.target);
+  const Shape& shape = comparison.prediction.shape();
+  std::vector<float> flags(comparison.prediction.size());
+  const int64_t width = std::ssize(flags) / target.size();
+  if (comparison.by_ids ? width != shape.back() || (shape.size() > 2 && shape[1] == width)
+                        : std::ssize(flags) != target.size())
+    return {};
+  for (int64_t i = 0; i < target.size(); ++i) {
+    const double value = target.view().at(i);
+    if (!comparison.by_ids && value != 0 && std::abs(value) != 1) return {};
+    if (!comparison.by_ids) flags[i] = value > 0 ? 1 : 0;
+    if (comparison.by_ids && value >= 0 && value < static_cast<double>(width))
+      flags[i * width + static_cast<int64_t>(value)] = 1;
+  }
+  return std::ranges::min(flags) < std::ranges::max(flags) ? flags : std::vector<float>();
+}
+
+// The comparisons that the user wrote out, and that nothing else has a part in.
+std::vector<Comparison> written_comparisons(const Examination& exam) {
+  std::vector<Comparison> all = exam.anatomy.comparisons;
+  std::erase_if(all, [](const Comparison& each) {
+    return !each.complete || each.meeting->origin->excerpt.empty() || each.prediction.dtype() != DType::float32;
+  });
+  return all;
+}
+
+// A loss that is in proportion to the score of the right class, as nll_loss is, means that score to be a logarithm.
+Hypotheses missing_logarithm(const Examination& exam) {
+  for (const Comparison& comparison : written_comparisons(exam)) {
+    const Expr prediction = comparison.prediction;
+    if (prediction.rank() < 2 || prediction.shape().back() < 2 || flags_of(comparison).empty()) continue;
+    const Spread range = spread_of_values(evaluate(prediction).floats());
+    if (range.max < 1e-3) continue;
+    Response total(exam, comparison.total, prediction);
+    const auto at = [&](double value) { return total.at([=](int64_t) { return value; }); };
+    const double slope = at(1);
+    if (!(std::abs(at(0)) + std::abs(at(3) - 3 * slope) + std::abs(at(-1) + slope) < 1e-4 * std::abs(slope))) continue;
+    const Expr made = without_views(prediction);
+    const bool squashed = is_probability(made);
+    Hypothesis found = exam.fault_at(
+        squashed ? made : comparison.meeting,
+        fmt::format(
+            "the loss takes logarithms of probabilities, which are at most 0, but gets {} from {:.3g} to {:.3g}",
+            squashed ? "probabilities" : "scores", range.min, range.max),
+        squashed ? "use log_softmax" : "use a crossentropy that takes logits, or end the model with log_softmax");
+    found.watch = exam.name_of(made);
+    found.remedies = {
+        with_other_activation(exam, made, "log_softmax", squashed ? "log_softmax($0)" : "log_softmax($$)")};
+    return {found};
+  }
+  return {};
+}
+
+// The loss with predictions that are right, too low, too high, and off to both sides.
+struct LossShape {
+  double right;
+  double low;
+  double high;
+  double scattered;
+
+  double rounding() const { return 1e-4 * std::max({std::abs(right), std::abs(low), std::abs(high)}); }
+  bool is_valley() const { return !(std::min(low, high) < right - rounding() || scattered <= right + rounding()); }
+  bool is_peak() const { return std::max(low, high) <= right + rounding() && scattered < right - rounding(); }
+};
+
+LossShape shape_for_flags(const Examination& exam, const Comparison& comparison, const std::vector<float>& flags) {
+  Response loss(exam, comparison.loss, comparison.scores);
+  const auto at = [&](double if_set, double if_not) {
+    return loss.at([&](int64_t i) { return flags[i] > 0 ? if_set : if_not; });
+  };
+  LossShape shape{at(0.9, 0.1), at(0.1, 0.1), at(0.9, 0.9), at(0.1, 0.9)};
+  // A loss that asks nothing of the zeros is least when all is 1.
+  if (!comparison.by_ids && shape.high == shape.right && shape.low > shape.right) shape.scattered = shape.right;
+  return shape;
+}
+
+// A prediction may stand for the target itself, for its logarithm, or for its logit.
+std::vector<LossShape> shapes_for_amounts(const Examination& exam, const Comparison& comparison) {
+  const Tensor target = evaluate(comparison.target);
+  std::vector<float> values(target.size());
+  for (int64_t i = 0; i < target.size(); ++i) values[i] = static_cast<float>(target.view().at(i));
+  const Spread range = spread_of_values(values);
+  std::vector<std::vector<float>> forms{values};
+  const auto add_form = [&](float (*link)(float)) {
+    std::ranges::transform(values, forms.emplace_back(values).begin(), link);
+  };
+  if (!comparison.subtracts() || comparison.prediction != comparison.scores) {
+    if (range.min >= 0) add_form([](float y) { return std::log(y + 1e-4F); });
+    if (range.min >= 0 && range.max <= 1) add_form([](float y) { return std::log((y + 1e-4F) / (1 - y + 1e-4F)); });
+  }
+  std::vector<LossShape> shapes;
+  for (const Expr cause : {comparison.prediction, comparison.scores}) {
+    Response loss(exam, comparison.loss, cause);
+    for (const std::vector<float>& form : forms) {
+      const double miss = deviation(spread_of_values(form)) / 2;
+      if (!(miss > 0)) return {};
+      const auto at = [&](double even, double odd) {
+        const int64_t paired = std::ssize(form) / 2 * 2;  // So that errors to both sides cancel.
+        return loss.at([&](int64_t i) {
+          return form[i] + miss * (i >= paired ? (even + odd) / 2 : i % 2 == 0 ? even : odd);
+        });
+      };
+      shapes.push_back({at(0, 0), at(-1, -1), at(1, 1), at(1, -1)});
+    }
+  }
+  return shapes;
+}
+
+// The last line that has a say in the loss's sign: that which reduces the terms, unless a later one negates them.
+Expr deciding_node(const Examination& exam, const Comparison& comparison) {
+  Expr found = comparison.meeting;
+  for (const Expr node : exam.anatomy.nodes) {
+    if (node->id <= found->id || node->origin->excerpt.empty() || !exam.anatomy.in_tail(node)) continue;
+    const bool negates = is_any_of(node, {Map::negate}) ||
+                         (is_any_of(node, {Map::subtract}) && depends_on(node->inputs[1], {&found, 1}));
+    if ((node->id <= comparison.total->id || negates) && depends_on(node, {&found, 1})) found = node;
+  }
+  return found;
+}
+
+// The usual loss for such targets, in the place of a node.
+Remedy usual_loss(const Examination& exam, const Comparison& comparison, Expr node, bool for_flags) {
+  const auto text_of = [&](Expr value) -> std::optional<std::string> {
+    for (;; value = value->inputs[0]) {
+      if (exam.step.names.find(value->origin->name) == value) return value->origin->name;
+      if (std::optional<std::string> text = text_of_node(exam.config(), value)) return text;
+      if (!value->op->is_view()) return std::nullopt;
+    }
+  };
+  const std::optional<std::string> target = text_of(comparison.target);
+  const std::optional<std::string> output = text_of(for_flags ? comparison.scores : comparison.prediction);
+  if (!target || !output) return {};
+  const std::string both = fmt::format("reshape({}, [-1]), reshape({}, [-1])", *target, *output);
+  return rewrite_node(exam.config(), node,
+                      for_flags ? fmt::format("binary_crossentropy({}, from_logits=True)", both)
+                                : fmt::format("mean_squared_error({})", both));
+}
+
+Hypotheses misplaced_minimum(const Examination& exam) {
+  // An adversary's loss is meant to rise.
+  if (exam.trial.outline.optimizers.size() > 1 && exam.anatomy.losses.size() > 1) return {};
+  for (const Comparison& comparison : written_comparisons(exam)) {
+    if (!comparison.scores) continue;
+    const std::vector<float> flags = comparison.subtracts() ? std::vector<float>() : flags_of(comparison);
+    if (flags.empty() && comparison.prediction.size() != comparison.target.size()) continue;
+    const std::vector<LossShape> shapes =
+        flags.empty() ? shapes_for_amounts(exam, comparison) : std::vector{shape_for_flags(exam, comparison, flags)};
+    if (shapes.empty() || std::ranges::any_of(shapes, &LossShape::is_valley)) continue;
+    const auto peak = std::ranges::find_if(shapes, &LossShape::is_peak);
+    const bool rewards_errors = peak != shapes.end();
+    const LossShape& shape = rewards_errors ? *peak : shapes[0];
+    // What multiplies a prediction may be a reward; and a loss that does not respond shows nothing.
+    const bool is_target = !flags.empty() || is_any_of(comparison.meeting, {Map::add, Map::subtract});
+    if (!rewards_errors && (!is_target || comparison.by_ids || (shape.low == shape.right && shape.high == shape.right)))
+      continue;
+    const double least = std::min({shape.low, shape.high, shape.scattered});
+    const Expr node = deciding_node(exam, comparison);
+    Hypothesis found =
+        exam.fault_at(node,
+                      fmt::format("the loss is {:.3g} when the predictions are right, and {:.3g} when they are {}",
+                                  shape.right, least,
+                                  least == shape.high  ? "all too high"
+                                  : least == shape.low ? "all too low"
+                                                       : "wrong"),
+                      rewards_errors  ? "change the sign of the loss: the optimizer makes it smaller"
+                      : flags.empty() ? "take the square or the absolute value of prediction - target, before any mean"
+                                      : "count both kinds of target: -(y * log(p) + (1 - y) * log(1 - p))");
+    found.remedies = {rewards_errors ? rewrite_node(exam.config(), node, is_any_of(node, {Map::negate}) ? "$0" : "-$$")
+                                     : usual_loss(exam, comparison, node, !flags.empty())};
+    return {found};
+  }
+  return {};
+}
+
+// Two tensors with as many elements, whose shapes make each meet all of the other's.
+Hypotheses crossed_samples(const Examination& exam) {
+  const Anatomy& anatomy = exam.anatomy;
+  for (const Expr node : anatomy.nodes) {
+    if (!node->op->map() || node->inputs.size() != 2 || node->origin->excerpt.empty()) continue;
+    const Expr a = node->inputs[0];
+    const Expr b = node->inputs[1];
+    if (!anatomy.is_activity(node) || a.rank() == b.rank() || a.size() != b.size() || node.size() <= a.size()) continue;
+    // A loss over pairs sets outputs against outputs, and a weight is no sample.
+    const auto is_output = [&](Expr side) {
+      return anatomy.is_learned(side) && anatomy.gets_gradient(without_views(side));
+    };
+    if (without_views(a) == without_views(b) || (is_output(a) && is_output(b)) || node.dtype() == DType::boolean)
+      continue;
+    if (!anatomy.is_fed(anatomy.is_learned(a) ? a : b) || (anatomy.precedes_product(node) && !anatomy.in_tail(node)))
+      continue;
+    Hypothesis found = exam.fault_at(
+        node,
+        fmt::format("{}: broadcasting {} against {} gives {}, every sample against every other", exam.name_of(node),
+                    to_string(a.shape()), to_string(b.shape()), to_string(node.shape())),
+        "give both one shape, as with squeeze(-1) on the one or [:, None] on the other");
+    const bool is_operator = std::isalpha(static_cast<unsigned char>(node->origin->op[0])) == 0;
+    Shape shape = (is_output(b) ? b : a).shape();
+    shape[0] = -1;
+    const std::string first = is_output(b) || !is_operator ? fmt::format("reshape($0, {})", to_string(shape)) : "$0";
+    const std::string second = is_output(b) && is_operator ? "$1" : fmt::format("reshape($1, {})", to_string(shape));
+    found.remedies = {
+        rewrite_node(exam.config(), node,
+                     is_operator ? fmt::format("{} $o {}", first, second) : fmt::format("$o({}, {})", first, second))};
+    return {found};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<StepRule> loss_rules() {
+  return {{"loss-broadcast", crossed_samples},
+          {"stacked-activations", activated_twice<false>},
+          {"probabilities-as-logits", activated_twice<true>},
+          {"logits-as-probabilities", clipped_logits},
+          {"missing-logarithm", missing_logarithm},
+          {"custom-loss", misplaced_minimum}};
+}
+
+}  // namespace tapdbg

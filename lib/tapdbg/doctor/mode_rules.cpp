@@ -1,0 +1,149 @@
+// What a step does at one time and not at another: schedules, and the modes of training and inference.
+#include <algorithm>
+
+#include "tapdbg/doctor/examination.h"
+#include "tapdbg/doctor/experiment.h"
+#include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/rule.h"
+#include "tapdbg/engine/inputs.h"
+#include "tapdbg/graph/op.h"
+
+namespace tapdbg {
+namespace {
+
+// At steps that are spread evenly over the run. They are given with the rates.
+std::vector<std::pair<int64_t, double>> rates_over_run(const Examination& exam, Expr rate) {
+  constexpr int64_t kMostSteps = 1000;
+  const Calendar& calendar = exam.trainer.calendar();
+  const int64_t first = calendar.first_step();
+  const int64_t count = calendar.last_step_of(exam.trial.spec.epochs) - first + 1;
+  Experiment experiment(exam.trainer.pool(), {rate}, {exam.step.names.find("step"), exam.step.names.find("epoch")});
+  std::vector<std::pair<int64_t, double>> rates;
+  for (int64_t step = first; step < first + count; step += 1 + count / kMostSteps) {
+    if (!exam.step.per_step.empty())
+      read_per_step(exam.step, *exam.trainer.data()->per_step(), calendar.position_of(step));
+    experiment.replaced(0).integers()[0] = step;
+    experiment.replaced(1).integers()[0] = calendar.epoch_of(step);
+    rates.emplace_back(step, experiment.run()[0].at(0));
+  }
+  return rates;
+}
+
+Hypotheses vanishing_rate(const Examination& exam) {
+  if (exam.trial.skill() >= kFullSkill) return {};  // The run got there first.
+  Hypotheses all;
+  for (const OptimizerOutline& optimizer : exam.trial.outline.optimizers) {
+    const Expr rate = optimizer.rate ? Expr() : exam.step.names.find(optimizer.rate_name);
+    if (!rate || exam.anatomy.is_fed(rate) || exam.anatomy.is_learned(rate)) continue;
+    const std::vector<std::pair<int64_t, double>> rates = rates_over_run(exam, rate);
+    const double peak = std::ranges::max(rates, {}, &std::pair<int64_t, double>::second).second;
+    const auto spent =
+        std::find_if(rates.rbegin(), rates.rend(), [&](const auto& each) { return each.second > 0.009 * peak; });
+    const double share = static_cast<double>(spent - rates.rbegin()) / static_cast<double>(rates.size());
+    if (!(peak > 0) || share < 0.5) continue;
+    Hypothesis& found = all.emplace_back(Hypothesis{
+        .weight = share >= 0.75 ? kDefiniteFault : kStrongCause,
+        .where = optimizer.rate_name,
+        .evidence =
+            fmt::format("the rate falls from {:.3g} to {:.3g}, and is under 1% of that peak for the last {} of the run",
+                        peak, rates.back().second, percent(share)),
+        .watch = optimizer.rate_name,
+        .remedies = {{fmt::format("{}.learning_rate={:.3g}", optimizer.key, peak)}},
+        .step = spent.base()->first,
+        .key = optimizer.key + ".learning_rate"});
+    found.advice = "let the rate fall over the whole run: a schedule that counts epochs is stepped once in each";
+  }
+  return all;
+}
+
+Hypotheses inference_mode(const Examination& exam) {
+  for (const Expression* statement : exam.trial.spec.step.all<Expression>()) {
+    if (statement->assigned != "training" || statement->root.kind != Syntax::Kind::boolean ||
+        statement->root.number != 0 || !statement->code)
+      continue;
+    const std::string key = statement->where.substr(0, statement->where.find(' '));
+    Hypothesis found{.weight = kDefiniteFault,
+                     .where = "training",
+                     .evidence =
+                         "the model is trained in inference mode, in which dropout drops nothing and batch "
+                         "normalization learns no statistics",
+                     .watch = "training",
+                     .remedies = {{key + "=training = true"}},
+                     .key = key};
+    found.code = statement->code;
+    found.advice = "call model.train() before training, and again after each evaluation; in Keras, pass training=True";
+    Remedy& remedy = found.remedies[0];
+    remedy = joined(remedy, in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
+                      return layer.type == "batch_normalization" && layer.trainable;
+                    }));
+    return {found};
+  }
+  // Statistics that were learned earlier may be kept on purpose.
+  const auto never_learns = [&](const LayerOutline& layer) {
+    const Expr mean = exam.step.names.find(layer.weights + ".moving_mean");
+    return mean && exam.step.names.knows(layer.weights + ".gamma.update") && exam.step.latest(mean) == mean &&
+           std::ranges::all_of(mean->op->storage()->floats(), [](float value) { return value == 0; });
+  };
+  const auto layer = std::ranges::find_if(exam.trial.outline.layers, never_learns);
+  if (layer == exam.trial.outline.layers.end()) return {};
+  Hypothesis found{.weight = kDefiniteFault,
+                   .where = layer->weights,
+                   .evidence = fmt::format("{} is trained in inference mode, so it never normalizes", layer->weights),
+                   .watch = layer->weights + ".moving_mean",
+                   .remedies = {in_layers(exam.trial, "training=true", never_learns)},
+                   .key = layer->key + ".training"};
+  found.advice = "call the model with training=True";
+  return {found};
+}
+
+// A plain model is graded in inference mode, and layer_rules.cpp knows its momentum.
+Hypotheses stale_statistics(const Examination& exam) {
+  const std::vector<RunningStatistic>& statistics = exam.anatomy.running_statistics;
+  const std::optional<double> skill = exam.trial.skill();
+  if (!exam.trial.outline.scripted || statistics.empty() || !skill || *skill >= kGoodSkill) return {};
+  std::vector<Expr> of_batch(statistics.size());
+  std::ranges::transform(statistics, of_batch.begin(), &RunningStatistic::of_batch);
+  Experiment experiment(exam.trainer.pool(), {exam.anatomy.graded()->loss}, of_batch);
+  const double in_training = experiment.run()[0].at(0);
+  size_t worst = 0;
+  double worst_gap = 0;
+  for (size_t i = 0; i < statistics.size(); ++i) {
+    const std::span<float> running = statistics[i].variable->op->storage()->floats();
+    const std::span<float> used = experiment.replaced(i).floats();
+    double gap = 0;
+    for (size_t k = 0; k < used.size(); ++k)
+      gap += std::abs(used[k] - running[k]) / (std::abs(used[k]) + std::abs(running[k]) + 0.1);
+    if (gap / static_cast<double>(used.size()) > worst_gap)
+      std::tie(worst, worst_gap) = std::pair(i, gap / static_cast<double>(used.size()));
+    std::ranges::copy(running, used.begin());
+  }
+  const double in_inference = experiment.run()[0].at(0);
+  if (!(in_inference - in_training > std::abs(in_training) + 0.25 * std::abs(exam.trial.vitals.losses[0].first)))
+    return {};
+  Hypothesis found = exam.fault_at(
+      of_batch[worst],
+      fmt::format(
+          "a batch has a loss of {:.3g} with its own statistics, and of {:.3g} with the running ones of inference",
+          in_training, in_inference),
+      "use a momentum of 0.1 in PyTorch, which is 0.9 in Keras, and shuffled batches of 16 rows or more");
+  found.watch = statistics[worst].variable->origin->name;
+  Remedy remedy = in_layers(exam.trial, "momentum=0.9",
+                            [](const LayerOutline& layer) { return layer.type == "batch_normalization"; });
+  for (const Change* change : exam.trial.spec.step.all<Change>())
+    for (const auto& [statistic, variable] : statistics)
+      if (variable->origin->name == change->variable)
+        remedy.push_back(
+            fmt::format("{}=0.9 * {} + 0.1 * {}", change->value.where, change->variable, statistic->origin->name));
+  found.remedies = {remedy};
+  return {found};
+}
+
+}  // namespace
+
+// The last leaves other values of `per_step` in the step.
+std::vector<StepRule> mode_rules() {
+  return {
+      {"inference-mode", inference_mode}, {"batch-statistics", stale_statistics}, {"vanishing-rate", vanishing_rate}};
+}
+
+}  // namespace tapdbg

@@ -7,7 +7,9 @@
 #include "command.h"
 #include "open_run.h"
 #include "tapdbg/base/file.h"
+#include "tapdbg/diff/aligned_run.h"
 #include "tapdbg/diff/lockstep.h"
+#include "tapdbg/diff/settings.h"
 #include "tapdbg/diff/streams.h"
 #include "tapdbg/diff/verdict.h"
 #include "tapdbg/record/folder.h"
@@ -25,30 +27,41 @@ std::optional<bool> is_stream(const std::string& path) {
   return S_ISREG(status.st_mode) ? std::optional(holds_stream(path)) : std::nullopt;
 }
 
+// The folder that `capture` or `import` wrote stands for its config.
+std::string program_at(const std::string& path) {
+  const std::string config = path + "/tapdbg.json";
+  return access(config.c_str(), F_OK) == 0 ? config : path;
+}
+
 class DiffCommand : public Command {
  public:
   About about() const override {
     return {"diff",
             "Find the first place where two runs part",
             {"tapdbg train --watch loss | tapdbg diff golden.jsonl -", "tapdbg diff old.json new.json",
-             "tapdbg diff run1 run2 --atol 1e-6 --rtol 'layer*=1e-4' --junit diff.xml"}};
+             "tapdbg diff run1 run2 --atol 1e-6 --rtol 'layer*=1e-4' --junit diff.xml",
+             "tapdbg diff keras_model.py torch_port.py --align"}};
   }
 
   std::vector<Flag> flags() override {
-    std::vector<Flag> flags{{"A", "", "A stream (- is standard input), a recording or a config", &a_, true},
-                            {"B", "", "Another stream; or another recording or config", &b_, true},
-                            {"--rtol", "[PATTERN=]X", "Pass where |a - b| <= atol + rtol * |a| (default 0)", &rtols_},
-                            {"--atol", "[PATTERN=]X", "With a pattern, each is for the names that fit it", &atols_},
-                            {"--junit", "FILE", "Also write JUnit XML, with a test case for each name", &junit_},
-                            nonfinite_flag(on_nonfinite_),
-                            format_flag(format_)};
+    std::vector<Flag> flags{
+        {"A", "", "A stream (- is standard input), a recording, a config or a script", &a_, true},
+        {"B", "", "Another stream; or another recording, config or script", &b_, true},
+        {"--align", "", "Pair layers by their place, and run B from A's weights on A's batches", &align_},
+        {"--only", "PATTERN", "Compare only those of A's names that fit", &only_},
+        {"--map", "A=B", "Say what B calls a name or a layer of A", &maps_},
+        {"--rtol", "[PATTERN=]X", "Pass where |a - b| <= atol + rtol * |a| (default 0)", &rtols_},
+        {"--atol", "[PATTERN=]X", "With a pattern, each is for the names that fit it", &atols_},
+        {"--junit", "FILE", "Also write JUnit XML, with a test case for each name", &junit_},
+        nonfinite_flag(on_nonfinite_),
+        format_flag(format_)};
     run_.add_to(flags);
     return flags;
   }
 
   ExitStatus run() override {
     run_.set_verbosity();
-    Comparison comparison(Tolerances(rtols_, atols_));
+    Comparison comparison(Tolerances(rtols_, atols_), NameRules(only_, maps_));
     if (junit_) require_writable(*junit_);
     if (junit_) refuse_writing_into_recording(*junit_);
     protect({*a_, *b_});
@@ -86,21 +99,27 @@ class DiffCommand : public Command {
     const bool streams = a.value_or(b.value_or(true));
     if (streams && (!run_.retyped().empty() || run_.max_steps))
       throw InputError("--set, --epochs, --max-steps, --seed and --function are for runs, and these are streams");
+    if (streams && align_) throw InputError("--align runs two programs, and these are streams");
     return streams;
   }
 
   void compare_runs(Comparison& comparison) const {
     EngineOptions engine = run_.engine_options();
     engine.stop_on_nonfinite = on_nonfinite_ != "continue";
-    const std::unique_ptr<Run> a = open_run(*a_, run_, engine);
-    const std::unique_ptr<Run> b = open_run(*b_, run_, engine);
-    protect(inputs_of(*a, *a_, run_));
-    protect(inputs_of(*b, *b_, run_));
+    const std::unique_ptr<Run> a = open_run(program_at(*a_), run_, engine);
+    const std::unique_ptr<Run> b = open_run(program_at(*b_), run_, engine);
+    protect(inputs_of(*a, program_at(*a_), run_));
+    protect(inputs_of(*b, program_at(*b_), run_));
+    if (align_) return compare_aligned(*a, *b, comparison);
+    comparison.settings = changed_settings(a->config(), b->config());
     compare_in_lockstep(*a, *b, comparison);
   }
 
   std::optional<std::string> a_;
   std::optional<std::string> b_;
+  bool align_ = false;
+  std::vector<std::string> only_;
+  std::vector<std::string> maps_;
   std::vector<std::string> rtols_;
   std::vector<std::string> atols_;
   std::optional<std::string> junit_;

@@ -1,1 +1,1 @@
-tapdbg_library(USES stream terminal record)
+tapdbg_library(USES align stream terminal record)

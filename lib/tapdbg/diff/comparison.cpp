@@ -63,10 +63,20 @@ void Comparison::add_pair(const Reading& a, const Reading& b, int64_t order) {
 }
 
 void Comparison::add_unpaired(size_t side, const Moment& moment, std::string_view name, int64_t order) {
+  if (!rules_.includes(name)) return;
   NameSummary& summary = summary_of(name);
   ++summary.only_in.at(side);
   summary.least.rule_out();
   add_divergence({moment, order, summary.name, seen_from(side, "missing", R"("present")", "null")});
+}
+
+void Comparison::add_mismatch(Divergence divergence) {
+  if (!rules_.includes(divergence.name)) return;
+  NameSummary& summary = summary_of(divergence.name);
+  ++summary.compared;
+  ++summary.differing;
+  summary.least.rule_out();
+  add_divergence(std::move(divergence));
 }
 
 void Comparison::add_ending(size_t side, const Stop& stop, std::span<const Stop> others, int64_t order) {

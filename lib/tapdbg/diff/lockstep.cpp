@@ -35,16 +35,34 @@ std::vector<Name> names_as_executed(Trainer& trainer, Variant variant) {
   return names;
 }
 
-// Each thing once, under the first of its names that both sides know.
-std::vector<Query> common_queries(const std::vector<Name>& a, const std::vector<Name>& b) {
+std::vector<std::string> known_names(const Trainer& trainer, const std::vector<Name>& of_step) {
+  std::vector<std::string> texts = trainer.epoch_means().names();
+  texts.insert(texts.end(), trainer.validation_means().names().begin(), trainer.validation_means().names().end());
+  for (const Name& name : of_step) texts.push_back(name.text);
+  return texts;
+}
+
+// B's name for one of A's. A name that B has given to something else has none.
+std::string partner_name(const NameRules& rules, const std::string& name) {
+  return rules.in_b(name).value_or(rules.in_a(name) ? "" : name);
+}
+
+// Each thing once, under the first of A's names for it that has a partner and is wanted.
+Sides<std::vector<Query>> common_queries(const std::vector<Name>& a, const std::vector<Name>& b,
+                                         const NameRules& rules) {
   Sides<std::set<std::string>> known;
   for (const Name& name : a) known[0].insert(name.text);
   for (const Name& name : b) known[1].insert(name.text);
-  std::vector<Query> queries;
-  for (const Name& name : a)
-    if (const std::string& text = name.text;
-        known[1].contains(text) && !(known[0].contains(name.alias_of) && known[1].contains(name.alias_of)))
-      queries.push_back({text, text});
+  const auto is_compared = [&](const std::string& name) {
+    return known[0].contains(name) && known[1].contains(partner_name(rules, name)) && rules.includes(name);
+  };
+  Sides<std::vector<Query>> queries;
+  for (const Name& name : a) {
+    if (!is_compared(name.text) || (is_compared(name.alias_of) && !rules.in_b(name.text))) continue;
+    const std::string other = partner_name(rules, name.text);
+    queries[0].push_back({name.text, name.text});
+    queries[1].push_back({other, other});
+  }
   return queries;
 }
 
@@ -54,9 +72,9 @@ std::string some_of(std::span<const std::string> names) {
   return fmt::format("{} and {} more", join(names.first(kMostNamed)), names.size() - kMostNamed);
 }
 
-void note_left_out(std::string_view side, const std::vector<Name>& own, const std::vector<Name>& other) {
+void note_left_out(std::string_view side, const std::vector<Name>& own, const std::vector<Query>& compared) {
   std::set<std::string> paired;
-  for (const Query& query : common_queries(own, other)) paired.insert(query.label);
+  for (const Query& query : compared) paired.insert(query.label);
   for (const Name& name : own)
     if (paired.contains(name.text)) paired.insert(name.alias_of);
   std::vector<std::string> left;
@@ -84,12 +102,17 @@ class Lockstep {
     b.require_trainable();
     const auto in_a = names_as_executed(a, a.first_variant());
     const auto in_b = names_as_executed(b, b.first_variant());
-    note_left_out("A", in_a, in_b);
-    note_left_out("B", in_b, in_a);
-    open_taps(training_, common_queries(in_a, in_b));
+    const NameRules& rules = comparison.rules();
+    rules.require_use(known_names(a, in_a), known_names(b, in_b));
+    const Sides<std::vector<Query>> queries = common_queries(in_a, in_b, rules);
+    if (!rules.has_only()) {
+      note_left_out("A", in_a, queries[0]);
+      note_left_out("B", in_b, queries[1]);
+    }
+    open_taps(training_, queries);
     if (a.validation_batches() > 0 && b.validation_batches() > 0)
       open_taps(validation_, common_queries(names_as_executed(a, a.variant_of_validation(1)),
-                                            names_as_executed(b, b.variant_of_validation(1))));
+                                            names_as_executed(b, b.variant_of_validation(1)), rules));
   }
 
   void run() {
@@ -121,8 +144,8 @@ class Lockstep {
     std::set<size_t> left_out;  // Queries.
   };
 
-  void open_taps(Taps& taps, const std::vector<Query>& queries) {
-    for (const size_t side : {0, 1}) taps.of.at(side).emplace(*trainers_.at(side), queries);
+  void open_taps(Taps& taps, const Sides<std::vector<Query>>& queries) {
+    for (const size_t side : {0, 1}) taps.of.at(side).emplace(*trainers_.at(side), queries.at(side));
   }
   bool has_ended() const { return !endings_[0].empty() || !endings_[1].empty(); }
   Moment moment_of(size_t side, int64_t step, int64_t batch = 0) const {
@@ -173,8 +196,8 @@ class Lockstep {
     const Moment moment = moment_of(side, step);
     for (size_t i = 0; i < a.names().size(); ++i) {
       const std::string& name = a.names()[i];
-      const size_t in_b = std::ranges::find(b.names(), name) - b.names().begin();
-      if (in_b == b.names().size()) continue;
+      const size_t in_b = std::ranges::find(b.names(), partner_name(comparison_.rules(), name)) - b.names().begin();
+      if (in_b == b.names().size() || !comparison_.rules().includes(name)) continue;
       const auto reading = [&](const TensorView& value) { return Reading{{moment, name, value}}; };
       present[0] && present[1] ? comparison_.add_pair(reading(a.tensor(i)), reading(b.tensor(in_b)), order_++)
                                : comparison_.add_unpaired(side, moment, name, order_++);

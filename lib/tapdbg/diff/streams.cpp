@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <tuple>
 
 #include "tapdbg/base/error.h"
@@ -53,7 +54,9 @@ class Stream {
  public:
   using Key = std::tuple<Milestone, Phase, std::string>;
 
-  explicit Stream(const std::string& path) : reader(path), head(reader.next()) {}
+  Stream(const std::string& path, size_t side, const NameRules& rules) : reader(path), side_(side), rules_(rules) {
+    read_head();
+  }
 
   Milestone milestone() const {
     return head != nullptr ? Milestone(head->moment.step, head->moment.batch) : Milestone(kNever, kNever);
@@ -63,20 +66,44 @@ class Stream {
 
   void advance() {
     const int64_t step = head->moment.step;
-    head = reader.next();
+    read_head();
     order = head != nullptr && head->moment.step == step ? order + 1 : 0;
   }
 
   StreamReader reader;
-  const TensorEvent* head;
-  int64_t order = 0;  // Of the head, within its step.
+  const TensorEvent* head = nullptr;  // Under A's name.
+  int64_t order = 0;                  // Of the head, within its step.
   std::multimap<Key, Waiting> waiting;
+  // The names so far, each with the one that it is compared under, or with none. Not kept if there are no rules.
+  std::map<std::string, std::optional<std::string>, std::less<>> names;
+
+ private:
+  void read_head() {
+    while ((head = reader.next()) != nullptr && !rules_.is_empty()) {
+      auto known = names.find(head->name);
+      if (known == names.end()) {
+        const std::string name =
+            (side_ == 1 ? rules_.in_a(head->name) : std::nullopt).value_or(std::string(head->name));
+        known = names.emplace(head->name, rules_.includes(name) ? std::optional(name) : std::nullopt).first;
+      }
+      if (!known->second) continue;
+      renamed_ = *head;
+      renamed_.name = *known->second;
+      head = &renamed_;
+      return;
+    }
+  }
+
+  size_t side_;
+  const NameRules& rules_;
+  TensorEvent renamed_;
 };
 
 class Merge {
  public:
   Merge(const Sides<std::string>& paths, Comparison& comparison)
-      : streams_{Stream(paths[0]), Stream(paths[1])}, comparison_(comparison) {}
+      : streams_{Stream(paths[0], 0, comparison.rules()), Stream(paths[1], 1, comparison.rules())},
+        comparison_(comparison) {}
 
   void run() {
     auto& [a, b] = streams_;
@@ -91,6 +118,10 @@ class Merge {
       }
     }
     give_up_before({kNever, kNever}, 0);
+    Sides<std::vector<std::string>> names;
+    for (const size_t side : {0, 1})
+      for (const auto& [name, compared_as] : streams_.at(side).names) names.at(side).push_back(name);
+    comparison_.rules().require_use(names[0], names[1]);
     // A step that was undone has no records, and that is the effect, not the cause.
     comparison_.add_endings(a.reader.stops(), b.reader.stops(), -1);
   }

@@ -6,14 +6,12 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
+#include "tapdbg/diff/name_rules.h"
 
 namespace tapdbg {
 namespace {
 
 constexpr double kNoTolerance = std::numeric_limits<double>::infinity();
-
-// A watch's name may be an expression, in which a star is no wildcard.
-bool fits(std::string_view pattern, std::string_view name) { return pattern == name || matches_pattern(pattern, name); }
 
 }  // namespace
 
@@ -37,7 +35,7 @@ void Tolerances::Rules::add(std::string_view flag, std::string_view text) {
 double Tolerances::Rules::of(std::string_view name) const {
   double chosen = otherwise;
   for (const auto& [pattern, number] : by_pattern)
-    if (fits(pattern, name)) chosen = number;
+    if (fits_pattern(pattern, name)) chosen = number;
   return chosen;
 }
 
@@ -45,7 +43,7 @@ std::vector<std::string> Tolerances::unused_patterns(const std::vector<std::stri
   std::vector<std::string> unused;
   for (const Rules* rules : {&rtol_, &atol_})
     for (const auto& rule : rules->by_pattern)
-      if (std::ranges::none_of(names, [&](const std::string& name) { return fits(rule.first, name); }))
+      if (std::ranges::none_of(names, [&](const std::string& name) { return fits_pattern(rule.first, name); }))
         unused.push_back(rule.first);
   return unused;
 }

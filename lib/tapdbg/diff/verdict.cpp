@@ -16,14 +16,28 @@ JsonLine& add_least(JsonLine& record, const LeastTolerance& least) {
   return record.add("rtol", if_any(least.rtol)).add("atol", if_any(least.atol));
 }
 
-std::string divergence_record(const Divergence& divergence) {
+std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+JsonLine place_json(const Place& place) {
+  JsonLine object;
+  object.add_if_present("name", unless_empty(place.name)).add_if_present("op", unless_empty(place.op));
+  if (place.code) object.add("code", JsonLine().add("file", place.code->file).add("line", place.code->line));
+  return object;
+}
+
+std::string divergence_record(const Divergence& divergence, const Comparison& comparison) {
   const auto& [moment, order, name, mismatch] = divergence;
   JsonLine record("divergence");
   record.add("phase", to_string(moment.phase)).add("step", moment.step);
   if (moment.batch > 0) record.add("batch", moment.batch);
   record.add("name", name).add_if_present("index", mismatch.index).add_raw("a", mismatch.a).add_raw("b", mismatch.b);
   if (mismatch.reason != "value") record.add("reason", mismatch.reason);
-  return record.add_if_present("stat", mismatch.stat).str();
+  record.add_if_present("stat", mismatch.stat);
+  if (const auto places = comparison.places.find(name); places != comparison.places.end())
+    record.add("in_a", place_json(places->second[0])).add("in_b", place_json(places->second[1]));
+  return record.str();
 }
 
 // Three digits, rounded up so that it passes too.
@@ -86,6 +100,47 @@ std::string summary_table(const Comparison& comparison, const Screen& screen) {
   return text;
 }
 
+std::string settings_text(const std::vector<ChangedSetting>& settings, const Screen& screen) {
+  constexpr size_t kMostShown = 20;
+  constexpr int kWidestValue = 100;
+  const auto shown = [&](const std::string& json) {
+    return json == "null" ? "absent" : screen.shorten(screen.safe(json), kWidestValue);
+  };
+  std::string text = settings.empty() ? "" : "the configs differ:\n";
+  for (const auto& [key, values] : std::span(settings).first(std::min(settings.size(), kMostShown)))
+    text += fmt::format("  {} is {} in A and {} in B\n", screen.safe(key), shown(values[0]), shown(values[1]));
+  if (settings.size() > kMostShown) text += fmt::format("  and at {} more keys\n", settings.size() - kMostShown);
+  return text;
+}
+
+std::string pairs_table(const std::vector<Sides<std::string>>& pairs, const Screen& screen) {
+  if (pairs.empty()) return "";
+  const auto shown = [&](const std::string& name) { return name.empty() ? "(none)" : screen.safe(name); };
+  int width = display_width("in A");
+  for (const auto& [a, b] : pairs) width = std::max(width, display_width(shown(a)));
+  const auto row = [&](const std::string& a, const std::string& b) {
+    return a + std::string(width + 2 - display_width(a), ' ') + b;
+  };
+  std::string text = row("in A", "in B") + "\n";
+  for (const auto& [a, b] : pairs)
+    text += screen.paint(a.empty() || b.empty() ? Tint::yellow : Tint::faint, row(shown(a), shown(b))) + "\n";
+  return text + "\n";
+}
+
+// A line for each side, if they were aligned.
+std::string places_text(const Comparison& comparison, const std::string& name, const Screen& screen) {
+  const auto places = comparison.places.find(name);
+  std::string text;
+  for (size_t side = 0; side < 2 && places != comparison.places.end(); ++side) {
+    const auto& [own_name, op, code, optimizer] = places->second.at(side);
+    std::vector<std::string> parts{own_name, op.empty() ? "" : "from " + op, optimizer.empty() ? "" : "by " + optimizer,
+                                   code ? "at " + code->quoted() : ""};
+    std::erase(parts, "");
+    if (!parts.empty()) text += fmt::format("  {}: {}\n", side == 0 ? 'A' : 'B', screen.safe(join(parts, " ")));
+  }
+  return text;
+}
+
 // XML has no way at all to write most control characters, or U+FFFE and U+FFFF.
 std::string xml_text(std::string_view raw) {
   const std::string text = printable(raw);
@@ -120,7 +175,7 @@ std::string junit_document(std::string_view suite, size_t tests, size_t failures
 
 std::string verdict_records(const Comparison& comparison) {
   const Divergence* first = comparison.first_divergence();
-  std::string text = first != nullptr ? divergence_record(*first) : "";
+  std::string text = first != nullptr ? divergence_record(*first, comparison) : "";
   for (const NameSummary& summary : comparison.names()) {
     JsonLine record("summary");
     record.add("name", summary.name).add("compared", summary.compared).add("differing", summary.differing);
@@ -128,6 +183,10 @@ std::string verdict_records(const Comparison& comparison) {
     record.add("first_step", summary.first ? std::optional(summary.first->moment.step) : std::nullopt);
     text += add_least(record, summary.least).str();
   }
+  for (const auto& [key, values] : comparison.settings)
+    text += JsonLine("setting").add("key", key).add_raw("a", values[0]).add_raw("b", values[1]).str();
+  for (const auto& [a, b] : comparison.pairs)
+    text += JsonLine("pair").add("a", unless_empty(a)).add("b", unless_empty(b)).str();
   JsonLine record("tolerance");
   return text + add_least(record, comparison.least_tolerance()).str();
 }
@@ -136,10 +195,12 @@ std::string verdict_records(const Comparison& comparison) {
 std::string verdict_text(const Comparison& comparison, const Screen& screen) {
   const Divergence* first = comparison.first_divergence();
   const LeastTolerance least = comparison.least_tolerance();
-  const std::string table = summary_table(comparison, screen) + "\n";
+  const std::string table = pairs_table(comparison.pairs, screen) + summary_table(comparison, screen) + "\n" +
+                            settings_text(comparison.settings, screen);
   if (first != nullptr)
-    return fmt::format("{}{} {}\n{}\n", table, screen.paint(Tint::red, "first divergence at"),
-                       screen.safe(sentence(*first)), advice(least));
+    return fmt::format("{}{} {}\n{}{}\n", table, screen.paint(Tint::red, "first divergence at"),
+                       screen.safe(sentence(*first)), places_text(comparison, first->name, screen), advice(least));
+  if (least.atol == 0 && !comparison.pairs.empty()) return table + "A and B are the same, but for rounding\n";
   return table + (least.atol == 0 ? "A and B are the same\n" : "A and B are within tolerance; " + advice(least) + "\n");
 }
 

@@ -1,0 +1,151 @@
+#include "tapdbg/align/alignment.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "tapdbg/base/interrupt.h"
+
+namespace tapdbg::align {
+
+Alignment::Alignment(ForwardPass& a, ForwardPass& b, const Pinned& pinned)
+    : a_(a), b_(b), own_weights_{a.all_weights(), b.all_weights()} {
+  a.want(a.nodes());
+  a.run_next_batch();
+  b.want(b.nodes());
+  b.run_as_filled();
+  pair_parts(pinned);
+  feeds_.emplace(parts(0), parts(1), pinned);
+  b.want(b.nodes(), buffers_.emplace(*feeds_, b).given());
+  // Without biases, a recurrent layer's first step shows each of its kernels alone.
+  run_a(false);
+  search();
+  run_a(true);
+  run_b();
+  values_ = pair_values(parts(0), parts(1), *weights_, pinned);
+  a.set_weights(own_weights_[0]);
+  b.set_weights(own_weights_[1]);
+}
+
+// If two weights of one size do not pair, their sides may only have divided them otherwise.
+void Alignment::pair_parts(const Pinned& pinned) {
+  weights_.emplace(parts_[0].emplace(a_), parts_[1].emplace(b_), pinned);
+  const Links first = weights_->links();
+  const auto lacks_partners = [](const Stored& weight, const std::vector<int64_t>& across) {
+    return std::ranges::count(std::span(across).subspan(weight.first, weight.node.size()), -1) > 0;
+  };
+  std::array<std::set<size_t>, 2> whole;
+  for (size_t i = 0; i < a_.weights().size(); ++i) {
+    if (!lacks_partners(a_.weights()[i], first.to_b)) continue;
+    for (size_t j = 0; j < b_.weights().size(); ++j) {
+      if (a_.weights()[i].node.size() != b_.weights()[j].node.size() || !lacks_partners(b_.weights()[j], first.to_a))
+        continue;
+      whole[0].insert(i);
+      whole[1].insert(j);
+    }
+  }
+  if (!whole[0].empty()) weights_.emplace(parts_[0].emplace(a_, whole[0]), parts_[1].emplace(b_, whole[1]), pinned);
+}
+
+// New weights are often all 0 or all 1, and then values agree that have nothing to do with each other.
+void Alignment::run_a(bool with_offsets) {
+  std::vector<float> weights = own_weights_[0];
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run must choose alike.
+  const Links paired = weights_->links();
+  for (const WeightPart& part : parts(0).all()) {
+    double square = 0;
+    for (const int64_t element : part.elements) square += weights[element] * weights[element];
+    const double spread = square > 0 ? std::sqrt(square / static_cast<double>(part.elements.size())) : 0.25;
+    for (const int64_t element : part.elements) {
+      if (paired.to_b[element] < 0) continue;
+      const double shift = static_cast<double>(random()) / std::minstd_rand::max() - 0.5;
+      float& weight = weights[element];
+      weight += static_cast<float>(shift * (part.use == WeightPart::Use::variance ? weight : spread));
+      if (part.use == WeightPart::Use::offset && !with_offsets) weight = 0;
+    }
+  }
+  a_.set_weights(weights);
+  a_.run_next_batch();
+  in_a_.emplace(a_);
+}
+
+int64_t Alignment::run_b() {
+  check_interrupt();
+  links_ = weights_->links();
+  std::vector<float> weights = own_weights_[1];
+  links_.carry_over(a_.all_weights(), weights);
+  b_.set_weights(weights);
+  feeds_->order_draws(parts(0), parts(1), *weights_);
+  for (size_t i = 0; i < feeds_->all.size(); ++i) buffers_->fill(i, a_.value(a_.nodes()[feeds_->all[i].nodes[0]]));
+  b_.run_as_filled();
+  const Fingerprints in_b(b_);
+  return std::ranges::count_if(
+      b_.nodes(), [&](Expr node) { return b_.follows_source(node) && in_a_->has(in_b[b_.position(node)]); });
+}
+
+bool Alignment::losses_agree() const {
+  return std::ranges::equal(a_.losses(), b_.losses(), [this](const NamedExpr& a, const NamedExpr& b) {
+    const double in_a = a_.value(a.value).at(0);
+    return std::abs(in_a - b_.value(b.value).at(0)) <= 1e-6 * std::abs(in_a);
+  });
+}
+
+// Choices are tried in the order of the computation, each as soon as the values that lead up to it agree.
+void Alignment::search() {
+  best_score_ = run_b();
+  for (int64_t before = -1; best_score_ > before && !losses_agree();) {
+    before = best_score_;
+    for (Feed& feed : feeds_->all) try_layouts_for(feed);
+    for (size_t part = 0; part < parts(1).size(); ++part) try_kernels_for(part);
+  }
+}
+
+void Alignment::try_layouts_for(Feed& feed) {
+  // Nothing can come of it while the values that it meets differ anyway.
+  Expr meeting = b_.nodes()[feed.nodes[1]];
+  while (parts(1).depth(meeting) == 0 && !b_.consumers(meeting).empty()) meeting = b_.consumers(meeting)[0];
+  const auto differs = [&](Expr input) { return parts(1).depth(input) > 0 && !in_a_->has(Moments(b_.value(input))); };
+  if (feed.layouts.size() < 2 || in_a_->has(Moments(b_.value(meeting))) ||
+      std::ranges::any_of(b_.inputs(meeting), differs))
+    return;
+  size_t best = feed.layout;
+  const size_t tried = feed.layout;
+  for (feed.layout = 0; feed.layout < feed.layouts.size(); ++feed.layout) {
+    if (feed.layout == tried) continue;
+    if (const int64_t score = run_b(); score > best_score_) {
+      best_score_ = score;
+      best = feed.layout;
+    }
+  }
+  feed.layout = best;
+  run_b();
+}
+
+// The rivals of a kernel are those of its size that take the same values.
+void Alignment::try_kernels_for(size_t part) {
+  const WeightPart& own = parts(1)[part];
+  if (!own.has_units()) return;
+  const Moments input(b_.value(own.input));
+  Partners best = weights_->kernels();
+  bool has_tried = false;
+  for (size_t rival = 0; rival < parts(0).size(); ++rival) {
+    if (rival == best[part] || !weights_->could_pair(rival, part) ||
+        !input.match((*in_a_)[a_.position(parts(0)[rival].input)]))
+      continue;
+    Partners swapped = best;
+    std::ranges::replace(swapped, rival, best[part]);
+    swapped[part] = rival;
+    weights_->choose(swapped);
+    has_tried = true;
+    if (const int64_t score = run_b(); score > best_score_) {
+      best_score_ = score;
+      best = swapped;
+    }
+  }
+  if (!has_tried) return;
+  weights_->choose(best);
+  run_b();
+}
+
+}  // namespace tapdbg::align

@@ -1,0 +1,157 @@
+#include "tapdbg/align/forward_pass.h"
+
+#include <algorithm>
+
+#include "tapdbg/engine/inputs.h"
+#include "tapdbg/graph/op.h"
+#include "tapdbg/watch/query.h"
+
+namespace tapdbg::align {
+
+ForwardPass::ForwardPass(Trainer& trainer, Variant variant)
+    : trainer_(trainer), program_(trainer.compile_to_look(trainer.build(variant), {})) {
+  const Scope& names = step().names;
+  for (const Name& name : names.names()) {
+    using enum Name::Role;
+    if (!name.alias_of.empty() || (name.role != value && name.role != activation && name.role != internal)) continue;
+    if (const Expr node = find_if_possible(names, name.text); node && node.dtype() == DType::float32)
+      named_.emplace_back(name, node);
+  }
+  const std::vector<bool> follows_gradient = find_weights();
+  std::erase_if(named_, [&](const auto& entry) { return follows_gradient[entry.second->id]; });
+
+  std::vector<Expr> ends;
+  const size_t loss_count = std::min(trainer.spec().step.loss_names().size(), step().means.size());
+  losses_.assign(step().means.begin(), step().means.begin() + static_cast<int64_t>(loss_count));
+  for (const NamedExpr& loss : losses_) ends.push_back(loss.value);
+  for (const auto& [name, node] : named_) ends.push_back(node);
+  for (const Stored& weight : weights_)
+    if (weight.changed && !weight.trained) ends.push_back(step().latest(weight.node));
+  collect(std::move(ends));
+  std::erase_if(named_, [&](const auto& entry) { return !follows_source(entry.second); });
+}
+
+// Returns which nodes are computed from a gradient, other than by way of an updated weight.
+std::vector<bool> ForwardPass::find_weights() {
+  std::unordered_map<size_t, size_t> by_new_value;
+  for (const Variables::Variable& variable : trainer_.variables().all()) {
+    if (variable.role == Variables::Role::state || variable.tensor->dtype() != DType::float32) continue;
+    const Expr node = step().variable({.name = variable.name, .shape = variable.shape, .role = variable.role});
+    const bool trained = step().names.knows(variable.name + ".update");
+    const bool changed = step().latest(node) != node;
+    if (changed) by_new_value[step().latest(node)->id] = weights_.size();
+    weights_.push_back(
+        {variable.name, node, weight_elements_, trained, trained || changed, variable.role == Variables::Role::fitted});
+    weight_elements_ += node.size();
+  }
+  std::vector<bool> follows(step().graph.size());
+  for (size_t id = 0; id < follows.size(); ++id) {
+    const Expr node = step().graph[id];
+    follows[id] = node->differentiated || std::ranges::any_of(node->inputs, [&](Expr in) { return follows[in->id]; });
+    if (!follows[id] || !by_new_value.contains(id)) continue;
+    Stored& weight = weights_[by_new_value[id]];
+    weight.trained = true;
+    updated_[id] = weight.node;
+    follows[id] = false;
+  }
+  return follows;
+}
+
+void ForwardPass::collect(std::vector<Expr> pending) {
+  while (!pending.empty()) {
+    const Expr node = pending.back();
+    pending.pop_back();
+    if (!positions_.try_emplace(node->id).second) continue;
+    nodes_.push_back(node);
+    pending.insert(pending.end(), inputs(node).begin(), inputs(node).end());
+  }
+  std::ranges::sort(nodes_, {}, [](Expr node) { return node->id; });
+  consumers_.resize(nodes_.size());
+  for (const Expr node : nodes_) {
+    positions_[node->id] = follows_source_.size();
+    bool follows = is_source(node);
+    for (const Expr input : inputs(node)) {
+      std::vector<Expr>& readers = consumers_[position(input)];
+      if (readers.empty() || readers.back() != node) readers.push_back(node);
+      follows = follows || follows_source(input);
+    }
+    follows_source_.push_back(follows);
+  }
+}
+
+size_t ForwardPass::weight_holding(int64_t element) const {
+  return std::ranges::upper_bound(weights_, element, {}, &Stored::first) - weights_.begin() - 1;
+}
+
+std::vector<float> ForwardPass::all_weights() const {
+  std::vector<float> all(weight_elements_);
+  for (const Stored& weight : weights_) std::ranges::copy(weight.values(), all.begin() + weight.first);
+  return all;
+}
+
+void ForwardPass::set_weights(std::span<const float> all) const {
+  for (const Stored& weight : weights_)
+    std::ranges::copy(all.subspan(weight.first, weight.node.size()), weight.values().begin());
+}
+
+std::span<const Expr> ForwardPass::inputs(Expr node) const {
+  const auto weight = updated_.find(node->id);
+  return weight == updated_.end() ? std::span<const Expr>(node->inputs) : std::span(&weight->second, 1);
+}
+
+bool ForwardPass::is_source(Expr node) const {
+  if (!node->inputs.empty()) return node->op->family() == Op::Family::random_draw;
+  // A single number for each step is a setting, such as a rate, and the program keeps its own.
+  return step().field_of(node) || std::ranges::count(step().carried, node, &CarriedState::start) > 0 ||
+         (node.size() > 1 && std::ranges::count(step().per_step, node) > 0);
+}
+
+void ForwardPass::want(std::vector<Expr> outputs, Given given) {
+  program_.wanted = outputs.size();
+  program_.plan = Plan({.outputs = std::move(outputs), .given = std::move(given), .fused = !trainer_.options().eager});
+}
+
+void ForwardPass::fill_for_step(int64_t number) const {
+  const Calendar& calendar = trainer_.calendar();
+  const int64_t listed = std::max(number, calendar.first_step());
+  step().graph.draw_counter()->integers()[0] = number;
+  // They are the first two nodes, whatever a script has done with their names.
+  step().graph[0]->op->storage()->integers()[0] = number;
+  step().graph[1]->op->storage()->integers()[0] = calendar.epoch_of(listed);
+  if (!step().per_step.empty()) read_per_step(step(), *trainer_.data()->per_step(), calendar.position_of(listed));
+}
+
+void ForwardPass::fill_with_first_batch() const {
+  const std::unique_ptr<StepGraph> first = trainer_.build(trainer_.first_variant());
+  read_batch(*first, trainer_.data()->train(), {trainer_.spec().data->shuffle, 1}, 0);
+  for (size_t i = 0; i < first->fields.size(); ++i) {
+    const std::span<float> from = first->fields[i].value->op->storage()->floats();
+    const std::span<float> to = step().fields[i].value->op->storage()->floats();
+    for (size_t element = 0; element < to.size(); ++element) to[element] = from[element % from.size()];
+  }
+}
+
+std::vector<int64_t> ForwardPass::sources(Expr node, int64_t element, size_t input) const {
+  if (node->op->map()) return {broadcast_source(node->inputs[input].shape(), node.shape(), element)};
+  return node->op->sources(node, element, input, [this](Expr other) { return value(other); });
+}
+
+bool ForwardPass::is_pointwise(Expr node) const {
+  if (node->op->map() || node->op->is_view()) return true;
+  const Op::Family family = node->op->family();
+  if (node.size() == 0 || (family != Op::Family::other && family != Op::Family::lookup)) return false;
+  for (size_t input = 0; input < node->inputs.size(); ++input)
+    if (sources(node, node.size() - 1, input).size() > 1) return false;
+  return !node->inputs.empty();
+}
+
+bool ForwardPass::only_moves(Expr node) const {
+  if (node->op->map()) return node->op->map() == Map::copy;
+  if (!is_pointwise(node)) return false;
+  if (node->op->is_view() || node->op->family() == Op::Family::lookup) return true;
+  size_t count = 0;
+  for (size_t input = 0; input < node->inputs.size(); ++input) count += sources(node, 0, input).size();
+  return count <= 1;
+}
+
+}  // namespace tapdbg::align

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "tapdbg/base/tensor.h"
+
+// Two programs may hold the same values with their axes in another order, merged or split.
+namespace tapdbg::align {
+
+// An order of axes, as for a transpose. A reshape may follow it.
+using Layout = std::vector<int64_t>;
+
+// Those that could turn one shape into another of the same size, the likeliest first. There is always one.
+std::vector<Layout> layouts_between(const Shape& from, const Shape& to);
+
+void copy_in_layout(const TensorView& from, const Layout& layout, std::span<float> to);
+
+// How far `other`, in that layout, is from `tensor`, relative to their size. It is from 0 to 1, and taken in a sample.
+double distance(const TensorView& tensor, const TensorView& other, const Layout& layout);
+
+// The results of a function of the elements of a shape. It is not tried along the axes that make no difference to it.
+std::vector<int64_t> distinct_results(const Shape& shape, const std::function<int64_t(int64_t)>& function);
+
+// What values have in common whatever their order. Those that are not finite count as 0.
+struct Moments {
+  explicit Moments(const TensorView& tensor);
+  bool match(const Moments& other) const;
+  double deviation() const;
+
+  int64_t count;
+  double mean = 0;
+  double magnitude = 0;
+  double square = 0;
+};
+
+}  // namespace tapdbg::align

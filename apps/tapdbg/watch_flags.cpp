@@ -40,7 +40,8 @@ WatchOptions WatchFlags::watch_options() const {
                        .probe = probe,
                        .breaks = breaks,
                        .asserts = asserts,
-                       .must_finish = output.has_file()};
+                       .must_finish = output.has_file(),
+                       .sink_reads_values = output.options.npy || output.options.tensorboard};
   for (const std::string& text : watches) options.watches.push_back({text});
   if (every) options.every = Cadence::parse(*every, "--every");
   if (steps) options.steps = StepRange::parse(*steps);

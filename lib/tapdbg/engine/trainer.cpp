@@ -141,20 +141,26 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   return step;
 }
 
-Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const {
+Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs, std::vector<Expr> measured) const {
   const size_t wanted = outputs.size();
   for (const Expr part : EpochMeans::parts_of(*step)) outputs.push_back(part);
-  Plan plan({std::move(outputs),
-             step->updates,
-             options_.stop_on_nonfinite ? step->checked : std::vector<Expr>(),
-             {},
-             !options_.eager});
+  Plan plan({.outputs = std::move(outputs),
+             .updates = step->updates,
+             .checked = options_.stop_on_nonfinite ? step->checked : std::vector<Expr>(),
+             .fused = !options_.eager,
+             .measured = std::move(measured),
+             .workspace = workspace_});
   return {std::move(step), std::move(plan), wanted};
 }
 
-Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs) const {
+Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
+                                 std::vector<Expr> measured) const {
   const size_t wanted = outputs.size();
-  return {std::move(step), Plan({.outputs = std::move(outputs), .fused = !options_.eager}), wanted};
+  Plan plan({.outputs = std::move(outputs),
+             .fused = !options_.eager,
+             .measured = std::move(measured),
+             .workspace = workspace_});
+  return {std::move(step), std::move(plan), wanted};
 }
 
 Program& Trainer::unwatched_program(Variant variant) {

@@ -97,14 +97,13 @@ class ConvolutionForm : public Op {
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
     if (!passes_gradient(input)) return {};
     const std::array<Party, 2> inputs = inputs_for(computed_);
-    const TensorView factors = values(node->inputs[input]);
     std::vector<int64_t> paired;
     std::vector<int64_t> unpaired;
     for_each_term(convolution_, computed_, element, [&](const Term& term) {
       const int64_t source = term.at(inputs.at(input));
       if (term.at(inputs[0]) >= 0) {
         paired.push_back(source);
-      } else if (input == 1 && !std::isfinite(factors.at(source))) {
+      } else if (input == 1 && !std::isfinite(values(node->inputs[1]).at(source))) {
         unpaired.push_back(source);
       }
     });

@@ -1,3 +1,5 @@
+#include "tapdbg/graph/elementwise.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -99,14 +101,7 @@ class Elementwise : public Op {
   }
 
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
-    const auto source = [&](size_t i) { return broadcast_source(node->inputs[i].shape(), node.shape(), element); };
-    if (rule_.map == Map::select || rule_.map == Map::gate) {  // Only the value that was chosen.
-      const double condition = values(node->inputs[0]).at(source(0));
-      const bool holds =
-          rule_.map == Map::select ? condition != 0 : condition > 0 || !std::isfinite(values(node).at(element));
-      if (input != (holds ? 1 : 2)) return {};
-    }
-    return {source(input)};
+    return elementwise_sources(node, element, input, [&](Expr each, int64_t at) { return values(each).at(at); });
   }
 
  private:
@@ -168,6 +163,17 @@ Expr apply(Map map, const std::vector<Operand>& operands) {
     if (const auto deferred = Layout::of_deferred(each); deferred && each.shape() == shape)
       return apply_as_stored(*deferred, map, exprs);
   return add_elementwise(map, std::move(exprs), std::move(shape));
+}
+
+std::vector<int64_t> elementwise_sources(Expr node, int64_t element, size_t input,
+                                         const std::function<double(Expr, int64_t)>& value) {
+  const auto source = [&](size_t i) { return broadcast_source(node->inputs[i].shape(), node.shape(), element); };
+  if (const auto map = node->op->map(); map == Map::select || map == Map::gate) {  // Only the value that was chosen.
+    const double condition = value(node->inputs[0], source(0));
+    const bool holds = map == Map::select ? condition != 0 : condition > 0 || !std::isfinite(value(node, element));
+    if (input != (holds ? 1 : 2)) return {};
+  }
+  return {source(input)};
 }
 
 Expr broadcast_to(Expr a, const Shape& shape) {

@@ -10,10 +10,10 @@
 #include "tapdbg/graph/op.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 #include "tapdbg/kernels/thread_pool.h"
-#include "tapdbg/plan/arena_layout.h"
 #include "tapdbg/plan/fused_loop.h"
 #include "tapdbg/plan/idioms.h"
 #include "tapdbg/plan/kernel.h"
+#include "tapdbg/plan/memory_layout.h"
 #include "tapdbg/plan/schedule.h"
 #include "tapdbg/plan/threading.h"
 
@@ -22,15 +22,19 @@ namespace tapdbg {
 // The second half of compiling: gives each value its memory, and each stage its kernel.
 class Plan::Builder {
  public:
-  Builder(const PlanRequest& request, Plan& plan) : request_(request), plan_(plan), schedule_(request) {
-    for (const Update& update : request.updates) update_in_place_if_safe(update);
+  explicit Builder(Plan& plan) : request_(plan.request_), plan_(plan), schedule_(request_) {
+    for (const Update& update : request_.updates) update_in_place_if_safe(update);
     lay_out_memory();
     const FlushSubnormals flush;
+    plan.kernels_.clear();
+    plan.kernels_.reserve(schedule_.stages.size());
     for (const Value& value : schedule_.values)
       if (value.constant || value.stage == Schedule::kNoStage) add_finite_check(value);
+    std::vector<size_t> kernels_up_to;  // By stage. None for a constant one.
     for (const Schedule::Stage& stage : schedule_.stages) {
       const Value& first = schedule_.values[stage.values[0]];
       Kernel kernel = stage.elementwise ? loop_kernel(stage) : op_kernel(first);
+      kernels_up_to.push_back(stage.constant ? 0 : plan.kernels_.size() + 1);
       if (stage.constant) {
         kernel.run(0, kernel.partition.pieces);
         continue;
@@ -39,14 +43,16 @@ class Plan::Builder {
       if (!stage.elementwise) add_finite_check(first);
     }
     plan.parallel_ = plan_threading(plan.kernels_);
-    bind_outputs_and_updates();
+    bind_outputs();
+    bind_updates();
+    bind_measurements(kernels_up_to);
+    plan.workspace_ = request_.workspace->buffer.data();
   }
 
  private:
   using Value = Schedule::Value;
   using Place = FusedLoop::Place;
 
-  static size_t bytes_of(Expr node) { return node.size() * element_size(node.dtype()); }
   Value& value_of(Expr node) { return schedule_.values[schedule_.value_of(node)]; }
 
   // Computes the new value straight into the target's memory, if nothing reads the old value afterwards.
@@ -60,56 +66,22 @@ class Plan::Builder {
     if (old.last_stage < fresh.stage || read_earlier_in_loop) fresh.storage = old.storage;
   }
 
-  // A value that never leaves its fused loop lives in the loop's temporaries.
-  bool needs_memory(const Value& value) const {
-    const bool temporary = schedule_.stages[value.stage].elementwise && !value.constant && !value.live_out &&
-                           value.last_stage <= value.stage;
-    return value.storage == nullptr && !temporary;
-  }
-
-  // A long product's factors are freed one stage late. Otherwise the next loop would write to their memory, which the
-  // product cannot prefetch for writing while it still reads it.
-  size_t last_stage_in_memory(const Value& value) const {
-    const size_t last = std::max(value.stage, value.last_stage);
-    const bool factor = is_long_product(*schedule_.values[schedule_.stages[last].values[0]].node->op);
-    return std::min(last + (factor ? 1 : 0), schedule_.stages.size() - 1);
-  }
-
-  // Whether a loop may compute a value in place of `old`, the previous stage's result, which is still in cache. The
-  // loop must be its last reader. A long product's result is excluded, so that the loop's output can be prefetched
-  // instead.
-  bool may_overwrite(size_t number, const Value& old) const {
-    const Value& value = schedule_.values[number];
-    return schedule_.stages[value.stage].elementwise && !value.constant && old.last_stage == value.stage &&
-           old.stage == value.stage - 1 && old.last_reader <= number && old.node.size() == value.node.size() &&
-           !is_long_product(*old.node->op);
-  }
-
   void lay_out_memory() {
-    ArenaLayout layout;
-    std::vector<std::pair<Value*, size_t>> places;
-    std::vector<std::vector<std::pair<Value*, size_t>>> expiring(schedule_.stages.size());
-    for (size_t stage = 0; stage < schedule_.stages.size(); ++stage) {
-      for (const size_t number : schedule_.stages[stage].values) {
-        Value& value = schedule_.values[number];
-        if (!needs_memory(value)) continue;
-        const auto reused =
-            std::ranges::find_if(expiring[stage], [&](const auto& old) { return may_overwrite(number, *old.first); });
-        const bool in_place = reused != expiring[stage].end();
-        places.emplace_back(&value, in_place ? reused->second : layout.take(bytes_of(value.node), !value.constant));
-        if (in_place) expiring[stage].erase(reused);
-        if (!value.live_out && !value.constant) expiring[last_stage_in_memory(value)].push_back(places.back());
-      }
-      for (const auto& [value, place] : expiring[stage]) layout.release(place, bytes_of(value->node));
-    }
+    MemoryLayout layout(schedule_);
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
       if (value.stage == Schedule::kNoStage && overwritten_.contains(value.storage) && !saved_.contains(value.storage))
-        saved_[value.storage] = layout.take(bytes_of(node), false);
+        saved_[value.storage] = layout.keep(bytes_of(node));
     }
-    require_memory(layout.size(), "one step");
-    plan_.arena_ = Buffer(layout.size());
-    for (const auto& [value, place] : places) value->storage = plan_.arena_.data() + place;
+    Workspace& workspace = *request_.workspace;
+    const bool is_first = plan_.workspace_ == nullptr;  // The outputs never move.
+    const bool grows = layout.workspace_size() > workspace.size;
+    if (grows) workspace = {};
+    require_memory((is_first ? layout.kept_size() : 0) + (grows ? layout.workspace_size() : 0), "one step");
+    if (grows) workspace = {Buffer(layout.workspace_size()), layout.workspace_size()};
+    if (is_first) plan_.kept_ = Buffer(layout.kept_size());
+    plan_.workspace_size_ = layout.workspace_size();
+    layout.assign(schedule_, plan_.kept_.data(), workspace.buffer.data());
   }
 
   void add_finite_check(const Value& value) {
@@ -176,44 +148,75 @@ class Plan::Builder {
     return kernel;
   }
 
-  void bind_outputs_and_updates() {
+  // They are in no workspace, so once is enough.
+  void bind_outputs() {
+    if (!plan_.outputs_.empty()) return;
     std::unordered_set<const void*> copied;
     for (const Expr node : request_.outputs) {
       const Value& value = value_of(node);
       void* data = value.storage;
       if (value.stage == Schedule::kNoStage && saved_.contains(data)) {
-        data = plan_.arena_.data() + saved_[data];
+        data = plan_.kept_.data() + saved_[data];
         if (copied.insert(data).second) plan_.before_.push_back({data, value.storage, bytes_of(node)});
       }
       plan_.outputs_.push_back({node.dtype(), node.shape(), data, node.size()});
     }
+  }
+
+  void bind_updates() {
+    plan_.after_.clear();
     for (const auto& [target, value] : request_.updates)
       if (value_of(target).storage != value_of(value).storage)
         plan_.after_.push_back({value_of(target).storage, value_of(value).storage, bytes_of(target)});
+  }
+
+  void bind_measurements(std::span<const size_t> kernels_up_to) {
+    plan_.measurements_.clear();
+    for (const Expr node : request_.measured) {
+      const Value& value = value_of(node);
+      plan_.measurements_.push_back({value.stage == Schedule::kNoStage ? 0 : kernels_up_to[value.stage],
+                                     plan_.measurements_.size(),
+                                     {node.dtype(), node.shape(), value.storage, node.size()}});
+    }
+    std::ranges::sort(plan_.measurements_, {}, &Measurement::kernels_before);
   }
 
   const PlanRequest& request_;
   Plan& plan_;
   Schedule schedule_;
   std::unordered_set<const void*> overwritten_;
-  std::unordered_map<const void*, size_t> saved_;  // The place in the arena for the old value of an updated output.
+  std::unordered_map<const void*, size_t>
+      saved_;  // The place among the kept values for the old value of an updated output.
 };
 
-Plan::Plan(const PlanRequest& request) { const Builder builder(request, *this); }
+Plan::Plan(PlanRequest request) : request_(std::move(request)), stats_(request_.measured.size()) {
+  const Builder builder(*this);
+}
 Plan::Plan(Plan&& other) noexcept = default;
 Plan& Plan::operator=(Plan&& other) noexcept = default;
 Plan::~Plan() = default;
 
 bool Plan::run(ThreadPool& pool) {
+  if (workspace_ != request_.workspace->buffer.data() || workspace_size_ > request_.workspace->size)
+    const Builder again(*this);
   const FlushSubnormals flush;
   std::atomic<bool> finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
-  for (const Kernel& kernel : kernels_) {
-    pool.split(kernel.partition.pieces, kernel.partition.grain, kernel.partition.cycles,
-               [&](int64_t first, int64_t last) {
-                 if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
-               });
+  size_t done = 0;
+  const auto run_up_to = [&](size_t end) {
+    for (; done < end; ++done) {
+      const Kernel& kernel = kernels_[done];
+      pool.split(kernel.partition.pieces, kernel.partition.grain, kernel.partition.cycles,
+                 [&](int64_t first, int64_t last) {
+                   if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
+                 });
+    }
+  };
+  for (const auto& [kernels_before, position, values] : measurements_) {
+    run_up_to(kernels_before);
+    stats_[position] = compute_stats(values, &pool);
   }
+  run_up_to(kernels_.size());
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
   return finite.load(std::memory_order_relaxed);
 }

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tapdbg/graph/graph.h"
+#include "tapdbg/kernels/stats.h"
 
 namespace tapdbg {
 
@@ -17,30 +20,41 @@ struct Update {
   Expr value;
 };
 
+// Memory for the values that a plan needs only while it runs. Plans that run one at a time can share it.
+struct Workspace {
+  Buffer buffer{0};
+  size_t size = 0;
+};
+
 struct PlanRequest {
   std::vector<Expr> outputs;
   std::vector<Update> updates;                     // Every node reads the values from before them.
   std::vector<Expr> checked;                       // run() says whether these are all finite.
   std::vector<std::pair<Expr, TensorView>> given;  // Nodes that were computed elsewhere, in padded memory.
   bool fused = true;
+  std::vector<Expr> measured;  // Their statistics are taken as soon as they are made, so they need not be kept.
+  std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>();
 };
 
-// The part of a graph that a request needs, as a flat list of kernels over one block of memory. Repeated work is done
-// once, work on constants when compiling, and neighbouring element-wise work in one loop. None of that moves a bit.
+// The part of a graph that a request needs, as a flat list of kernels over memory that is laid out in advance. Repeated
+// work is done once, work on constants when compiling, and neighbouring element-wise work in one loop. None of that
+// moves a bit.
 class Plan {
  public:
-  explicit Plan(const PlanRequest& request);
+  explicit Plan(PlanRequest request);
   Plan(Plan&& other) noexcept;
   Plan& operator=(Plan&& other) noexcept;
   ~Plan();
 
-  // Allocates nothing. Returns whether the checked values were finite; the updates are made either way.
+  // Returns whether the checked values were finite; the updates are made either way. It allocates nothing, unless a
+  // larger plan has moved the workspace since the last time.
   bool run(ThreadPool& pool);
   // Whether it is large enough to be split among threads.
   bool is_parallel() const { return parallel_; }
 
   // In the order of the request. They hold their values until the next run.
   const std::vector<TensorView>& outputs() const { return outputs_; }
+  const std::vector<Stats>& stats() const { return stats_; }
 
   struct KernelSummary {
     Expr result;
@@ -55,13 +69,23 @@ class Plan {
     const void* from;
     size_t bytes;
   };
+  struct Measurement {
+    size_t kernels_before;
+    size_t position;  // In the request.
+    TensorView values;
+  };
   class Builder;
 
-  Buffer arena_;
+  PlanRequest request_;
+  const std::byte* workspace_ = nullptr;  // Where it was when the kernels were made.
+  size_t workspace_size_ = 0;
+  Buffer kept_;
   std::vector<Copy> before_;  // Outputs that an update would overwrite.
   std::vector<Kernel> kernels_;
-  std::vector<Copy> after_;  // Updates that could not be made in place.
+  std::vector<Copy> after_;                // Updates that could not be made in place.
+  std::vector<Measurement> measurements_;  // In the order of their turns.
   std::vector<TensorView> outputs_;
+  std::vector<Stats> stats_;
   bool parallel_ = false;
 };
 

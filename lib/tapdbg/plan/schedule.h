@@ -17,6 +17,7 @@ struct Schedule {
     void* storage = nullptr;     // Where it is, if not in the plan's own memory.
     bool constant = false;
     bool checked = false;
+    bool measured = false;
     bool live_out = false;  // Its memory is never reused: it is an output, an update, or a constant that is read.
     int stage = kNoStage;
     int last_stage = kNoStage;  // The last that reads it,

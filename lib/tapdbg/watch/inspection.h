@@ -1,7 +1,7 @@
 #pragma once
 
+#include <deque>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "tapdbg/engine/trainer.h"
@@ -19,18 +19,21 @@ struct Element {
   };
 };
 
-// The next training step, or a validation batch, run with every value kept, so that an element can be traced back.
+// The next training step, or a validation batch, run so that an element can be traced back. Most values of a step are
+// element-wise, and would take several times its memory. Those are not kept: an element is computed when it is asked
+// for.
 class Inspection {
  public:
-  // Keeps `roots`, which are nodes of `step`, and all that they are computed from.
+  // Has `roots`, which are nodes of `step`, and all that they are computed from.
   Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const std::vector<Expr>& roots,
              int64_t validation_batch = 0);
 
   const StepGraph& step() const { return *program_->step; }
   const Dataset& dataset() const { return dataset_; }
   const std::vector<Expr>& nodes() const { return nodes_; }
-  TensorView values(Expr node) const { return program_->outputs()[output_of_.at(node->id)]; }
-  double value(Element element) const { return values(element.node).at(element.position); }
+  double value(Element element) const;
+  // A whole value, which is kept from then on.
+  TensorView values(Expr node) const;
 
   // The elements of one input that an element is computed from.
   std::vector<int64_t> sources(Element element, size_t input) const;
@@ -38,8 +41,9 @@ class Inspection {
  private:
   const Dataset& dataset_;
   std::vector<Expr> nodes_;
-  std::unordered_map<size_t, size_t> output_of_;
   std::optional<Program> program_;
+  mutable std::vector<const void*> kept_;  // By node, but for views.
+  mutable std::deque<Tensor> recomputed_;
 };
 
 }  // namespace tapdbg

@@ -5,10 +5,15 @@
 namespace tapdbg {
 namespace {
 
-// An output of the step's program, or of the plan that follows it once the epoch has ended.
+// Up to this many elements stay in cache, and keeping them saves the statistics of a step that turns out not to emit.
+constexpr int64_t kMostElementsKeptForStats = 2 << 20;
+
+// An output of the step's program, or of the plan that follows it once the epoch has ended; or a value that the program
+// only measures.
 struct Slot {
   bool late = false;
   size_t output = 0;
+  bool measured = false;
 };
 
 struct Recollection {
@@ -28,6 +33,15 @@ class Outputs {
     return {is_late, list.size() - 1};
   }
 
+  // The record of a scalar, or of integers, is written from the elements themselves.
+  Slot add_for_stats(Expr node) {
+    elements_for_stats += node.size();
+    if (node.rank() == 0 || node.dtype() == DType::int64 || elements_for_stats <= kMostElementsKeptForStats)
+      return add(node, false);
+    measured.push_back(node);
+    return {.output = measured.size() - 1, .measured = true};
+  }
+
   // Adds, as early outputs, the values that the late ones need from the step itself. Returns the first one's position.
   size_t bridge(const std::vector<Expr>& late_inputs) {
     const size_t first = early.size();
@@ -45,12 +59,16 @@ class Outputs {
 
   std::vector<Expr> early;
   std::vector<Expr> late;
+  std::vector<Expr> measured;
+  int64_t elements_for_stats = 0;
 };
 
 }  // namespace
 
 struct Tap::Compiled {
-  const TensorView& at(Slot slot) const { return (slot.late ? *late_plan : program->plan).outputs()[slot.output]; }
+  const TensorView& at(Slot slot) const {
+    return slot.measured ? shapes[slot.output] : (slot.late ? *late_plan : program->plan).outputs()[slot.output];
+  }
 
   void recall(const std::vector<std::vector<History>>& histories, bool late) {
     for (Recollection& each : recollections)
@@ -73,10 +91,11 @@ struct Tap::Compiled {
   std::optional<Plan> late_plan;
   std::vector<Slot> slots;  // By query.
   std::vector<Recollection> recollections;
+  std::vector<TensorView> shapes;  // Of the measured values.
 };
 
 Tap::Tap(Trainer& trainer, std::vector<Query> queries)
-    : trainer_(trainer), queries_(std::move(queries)), wanted_(queries_.size(), 1) {
+    : trainer_(trainer), queries_(std::move(queries)), wanted_(queries_.size(), 1), only_stats_(queries_.size()) {
   for (auto& histories : histories_) histories.resize(queries_.size());
 }
 
@@ -94,7 +113,9 @@ Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
   for (size_t i = 0; i < queries_.size(); ++i) {
     if (!wanted_[i] || (queries_[i].per_epoch && variant.phase != Phase::train)) continue;
     std::vector<HistoryCall> calls;
-    compiled->slots[i] = outputs.add(queries_[i].add_to(*step, calls), queries_[i].per_epoch);
+    const Expr node = queries_[i].add_to(*step, calls);
+    const bool per_epoch = queries_[i].per_epoch;
+    compiled->slots[i] = only_stats_[i] && !per_epoch ? outputs.add_for_stats(node) : outputs.add(node, per_epoch);
     histories_.at(static_cast<size_t>(variant.phase))[i].resize(calls.size());
     for (size_t position = 0; position < calls.size(); ++position) {
       const HistoryCall& call = calls[position];
@@ -104,8 +125,10 @@ Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
     }
   }
   const size_t first_bridged = outputs.bridge(late_inputs);
-  compiled->program = looking ? trainer_.compile_to_look(std::move(step), outputs.early)
-                              : trainer_.compile(std::move(step), outputs.early);
+  compiled->program = looking ? trainer_.compile_to_look(std::move(step), outputs.early, outputs.measured)
+                              : trainer_.compile(std::move(step), outputs.early, outputs.measured);
+  for (const Expr node : outputs.measured)
+    compiled->shapes.push_back({node.dtype(), node.shape(), nullptr, node.size()});
   PlanRequest late{.outputs = outputs.late};
   for (size_t i = first_bridged; i < outputs.early.size(); ++i)
     late.given.emplace_back(outputs.early[i], compiled->program->outputs()[i]);
@@ -159,6 +182,13 @@ void Tap::finish_epoch() {
 const TensorView& Tap::value(size_t query, Phase phase) const {
   const Compiled& compiled = *latest_.at(static_cast<size_t>(phase));
   return compiled.at(compiled.slots[query]);
+}
+
+Stats Tap::stats(size_t query, Phase phase) const {
+  const Compiled& compiled = *latest_.at(static_cast<size_t>(phase));
+  const Slot slot = compiled.slots[query];
+  return slot.measured ? compiled.program->plan.stats()[slot.output]
+                       : compute_stats(compiled.at(slot), &trainer_.pool());
 }
 
 bool Tap::has_history(size_t query, Phase phase) const {

@@ -79,6 +79,36 @@ def test_everything_fits_the_width(tapdbg, columns):
     assert len(parts) > 500 and max(map(len, parts)) <= columns
 
 
+@pytest.mark.parametrize(("columns", "watch"), [(64, "layer*"), (79, "layer*.kernel.grad")])
+def test_a_summary_takes_one_line_below_eighty_columns(tapdbg, columns, watch):
+    words = ("train", "--watch", watch, "--show", "stats")
+    lines = [line for line in screen(on_terminal(tapdbg, *words, "--quiet", columns=columns)) if "epoch" not in line]
+    pattern = r" *(\d+)  (\S+) +\[.*\] +(\S+) [ ▁-█]{4} (\S+) +(\S+)±(\S+) +<?\d+% zeros"
+    records = tapdbg(*words).records
+    assert len(lines) - 1 == len(records) == 200 * 3 and max(map(len, lines)) <= columns
+    for line, record in list(zip(lines, records))[3:]:
+        step, name, *numbers = re.fullmatch(pattern, line).groups()
+        assert (int(step), name) == (record["step"], record["name"])
+        for text, key in zip(numbers, ("min", "max", "mean", "std")):
+            digits = 1 if re.fullmatch(r"-?\de-\d+", text) else 2
+            assert float(text) == float(f"{record['stats'][key]:.{digits}g}"), line
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        (["train", "--set", "loss=log(y_pred - y_true)", "--set", "data.labels=one_hot"], 1),
+        (["train", "--break", "loss < 2 and norm(layer1.kernel.grad) > 0 and accuracy < 1"], 1),
+        (["debug", "--format", "text", "--ex", "why layer1.pre[0, 3]", "--ex", "quit"], 0),
+    ],
+    ids=["nonfinite", "break", "why"],
+)
+def test_explanations_are_broken_between_words(tapdbg, words, status):
+    wide, narrow = (screen(on_terminal(tapdbg, *words, "--quiet", columns=n, status=status)) for n in (200, 44))
+    assert len(narrow) > len(wide) and " ".join(narrow).split() == " ".join(wide).split()
+    assert max(len(line) for line in narrow if "tapdbg debug" not in line) <= 44  # A command is left whole, to paste.
+
+
 def test_class_names_and_red_nans(tapdbg):
     output = on_terminal(tapdbg, "train", "--max-steps", 1, "--watch", "y_true", "--watch", "layer2 / layer2")
     assert "0:setosa" in output and "2:virginica" in output

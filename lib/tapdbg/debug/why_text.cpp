@@ -76,10 +76,10 @@ std::string provenance_record(const Provenance& provenance) {
 
 std::string provenance_text(const Provenance& provenance, const Screen& screen) {
   std::string text = screen.paint(Tint::bold, screen.safe(equation(provenance.result))) + "\n";
-  const auto say = [&](const std::string& line) { text += "  " + screen.safe(line) + "\n"; };
+  const auto say = [&](const std::string& line) { text += screen.line("  " + screen.safe(line)); };
   say(operation_text(provenance));
   if (!provenance.excerpt.empty())
-    for (const std::string& line : split_at(provenance.excerpt, '\n')) say(line);
+    for (const std::string& line : split_at(provenance.excerpt, '\n')) text += "  " + screen.safe(line) + "\n";
   if (provenance.code) say("at " + provenance.code->quoted());
   if (!provenance.inputs.empty()) say(inputs_heading(provenance));
   for (const std::string& line : input_lines(provenance)) say("  " + line);

@@ -72,18 +72,21 @@ class Explanation {
                       inputs.empty() ? "" : ", from " + join(inputs)));
     }
     if (!blame.excerpt.empty())
-      for (const std::string& line : split_at(blame.excerpt, '\n')) say("  " + line);
+      for (const std::string& line : split_at(blame.excerpt, '\n')) quote("  " + line);
     if (blame.code) say("at " + blame.code->quoted());
     if (blame.time) say(fmt::format("at time step {} of the sequence, counted from 0", *blame.time));
     name_sample(blame);
   }
 
-  void say(std::string_view line) { text_ += "  " + screen_.safe(line) + "\n"; }
+  void say(std::string_view line) { text_ += screen_.line("  " + screen_.safe(line)); }
   const std::string& text() const { return text_; }
 
  private:
+  // Never broken, so that carets stay under what they mark.
+  void quote(std::string_view line) { text_ += "  " + screen_.safe(line) + "\n"; }
+
   void headline(Tint tint, std::string_view what, const Moment& moment) {
-    text_ += fmt::format("tapdbg: {} at {}\n", screen_.paint(tint, screen_.safe(what)), describe(moment));
+    text_ += screen_.line(fmt::format("tapdbg: {} at {}", screen_.paint(tint, screen_.safe(what)), describe(moment)));
   }
 
   void name_sample(const NonFinite& blame) {

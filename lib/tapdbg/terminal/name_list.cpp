@@ -9,8 +9,9 @@
 namespace tapdbg {
 
 std::string name_table(std::span<const ListedName> names) {
+  constexpr size_t kLongestAligned = 32;  // A longer name does not push the other lines off the screen.
   size_t width = 0;
-  for (const ListedName& entry : names) width = std::max(width, entry.name.size());
+  for (const ListedName& entry : names) width = std::max(width, std::min(entry.name.size(), kLongestAligned));
   std::string text;
   for (const ListedName& entry : names)
     text += fmt::format("{:{}}  {:7}  {}{}\n", entry.name, width, to_string(entry.dtype), entry.shape_text(),

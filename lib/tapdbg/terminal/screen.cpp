@@ -90,12 +90,12 @@ std::string Screen::paint(Tint tint, std::string_view text) const {
 }
 
 std::string Screen::safe(std::string_view text) const {
-  std::string line;
+  std::string shown;
   for (const char c : printable(text)) {
     const auto byte = static_cast<unsigned char>(c);
-    line += c == '\n' || (byte >= 0x80 && !unicode) ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+    shown += c == '\n' || (byte >= 0x80 && !unicode) ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
   }
-  return line;
+  return shown;
 }
 
 std::string Screen::shorten(std::string_view text, int columns) const {
@@ -109,6 +109,24 @@ std::string Screen::shorten(std::string_view text, int columns) const {
     end += length;
   }
   return std::string(text.substr(0, end)).append(ellipsis);
+}
+
+std::string Screen::line(std::string_view text) const {
+  if (!terminal || display_width(text) <= width) return std::string(text) + "\n";
+  const std::string indent(std::min(text.find_first_not_of(' '), text.size()) + 2, ' ');
+  std::string lines;
+  for (int used = 0; !text.empty();) {
+    std::string_view word = text.substr(0, text.find(' ', text.find_first_not_of(' ')));  // With the spaces before it.
+    text.remove_prefix(word.size());
+    if (used > 0 && used + display_width(word) > width) {
+      lines.append("\n").append(indent);
+      used = static_cast<int>(indent.size());
+      word = trim(word);
+    }
+    lines += word;
+    used += display_width(word);
+  }
+  return lines + "\n";
 }
 
 int display_width(std::string_view text) {

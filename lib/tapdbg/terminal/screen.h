@@ -25,6 +25,9 @@ struct Screen {
   std::string safe(std::string_view text) const;
   // Cuts safe text to `columns`, with an ellipsis.
   std::string shorten(std::string_view text, int columns) const;
+  // Ends a line of safe text. On a terminal that is too narrow for it, it is broken between words, and the rest
+  // indented.
+  std::string line(std::string_view text) const;
 };
 
 // Columns that text takes up. Colour codes take none, and East Asian characters two.

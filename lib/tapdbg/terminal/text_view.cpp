@@ -17,13 +17,16 @@ namespace {
 constexpr int kWideScreen = 110;
 constexpr int kIndent = 2;
 
-// Three significant digits in seven columns, or two digits if need be. Whole numbers that fit are exact.
-std::string brief_number(double value) {
-  constexpr size_t kColumns = 7;
-  if (std::abs(value) < 1e6 && (value == std::floor(value) || std::abs(value) >= 100))
+// Three significant digits in seven columns, or two digits if need be. Whole numbers that fit are exact. A compact
+// number has a digit less, in six columns, and no zero before its point.
+std::string brief_number(double value, bool compact = false) {
+  const int digits = compact ? 2 : 3;
+  const size_t columns = compact ? 6 : 7;
+  if (std::abs(value) < 1e6 && (value == std::floor(value) || std::abs(value) >= (compact ? 10 : 100)))
     return std::to_string(std::llround(value));
-  std::string text = fmt::format("{:.3g}", value);
-  for (int decimals = 2; decimals >= 1 && text.size() > kColumns; --decimals) {
+  std::string text = fmt::format("{:.{}g}", value, digits);
+  if (compact && (text.starts_with("0.") || text.starts_with("-0."))) text.erase(text.find('0'), 1);
+  for (int decimals = digits - 1; decimals >= digits - 2 && text.size() > columns; --decimals) {
     text = fmt::format("{:.{}e}", value, decimals);
     const size_t mark = text.find('e');
     text = fmt::format("{}e{}", text.substr(0, mark), std::stoi(text.substr(mark + 1)));
@@ -45,10 +48,10 @@ std::string repeat(std::string_view text, int64_t times) {
 }
 
 // A bin with anything in it is never blank, so one outlier shows.
-std::string sparkline(const TensorEvent& event, const Screen& screen) {
+std::string sparkline(const TensorEvent& event, size_t length, const Screen& screen) {
   constexpr std::array kBlocks{" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   constexpr std::array kMarks{" ", "_", ".", ":", "-", "=", "+", "*", "#"};
-  std::array<int64_t, 8> bins{};
+  std::vector<int64_t> bins(length);
   count_in_bins(event.tensor, event.stats, bins);
   const int64_t most = *std::max_element(bins.begin(), bins.end());
   std::string text;
@@ -122,7 +125,8 @@ std::string TextView::cell(Column column, const std::string& text, const Screen&
   const int width = display_width(text);
   widest = std::max({widest, width, screen.width >= kWideScreen ? kWideColumns.at(number) : 0});
   const std::string padding(std::max(0, std::min(widest, screen.width - kIndent) - width), ' ');
-  const bool to_right = column == Column::step || column == Column::min || column == Column::zeros;
+  const bool to_right = column == Column::step || column == Column::min || column == Column::zeros ||
+                        (compact_ && column == Column::mean);
   return to_right ? padding + text : text + padding;
 }
 
@@ -130,7 +134,8 @@ std::vector<std::string> TextView::identity_cells(const TensorEvent& event, cons
   const Moment& moment = event.moment;
   std::vector<std::string> cells;
   if (moment.step > 0)
-    cells.push_back(screen.paint(Tint::faint, "step " + cell(Column::step, std::to_string(moment.step), screen)));
+    cells.push_back(
+        screen.paint(Tint::faint, (compact_ ? "" : "step ") + cell(Column::step, std::to_string(moment.step), screen)));
   std::string phase = moment.phase == Phase::probe && moment.step > 0 ? "probe" : "";
   if (moment.batch > 0) phase = fmt::format("val {}", moment.batch);
   if (phase = cell(Column::phase, phase, screen); !phase.empty()) cells.push_back(screen.paint(Tint::yellow, phase));
@@ -152,12 +157,15 @@ std::vector<std::string> TextView::identity_cells(const TensorEvent& event, cons
 std::vector<std::string> TextView::statistics_cells(const TensorEvent& event, const Screen& screen) {
   const Stats& stats = event.stats;
   const auto label = [&](std::string_view text) { return screen.paint(Tint::faint, text); };
-  const auto number = [&](Column column, double value) { return cell(column, brief_number(value), screen); };
+  const auto number = [&](Column column, double value) { return cell(column, brief_number(value, compact_), screen); };
   std::vector<std::string> cells;
   if (stats.finite > 0) {
-    cells = {fmt::format("{} {} {}", number(Column::min, stats.min), sparkline(event, screen),
+    const std::string mean = number(Column::mean, stats.mean);
+    const std::string deviation = number(Column::deviation, stats.std);
+    cells = {fmt::format("{} {} {}", number(Column::min, stats.min), sparkline(event, compact_ ? 4 : 8, screen),
                          number(Column::max, stats.max)),
-             label("mean ") + number(Column::mean, stats.mean), label("std ") + number(Column::deviation, stats.std),
+             compact_ ? mean + label(screen.unicode ? "±" : "+-") + deviation
+                      : label("mean ") + mean + label("  std ") + deviation,
              cell(Column::zeros, percent_text(stats.zeros, event.tensor.size), screen) + label(" zeros")};
   }
   if (stats.nan > 0) cells.push_back(screen.paint(Tint::red, fmt::format("{} NaN", stats.nan)));
@@ -165,18 +173,26 @@ std::vector<std::string> TextView::statistics_cells(const TensorEvent& event, co
   return cells;
 }
 
+std::string TextView::summary(const TensorEvent& event, const Screen& screen) {
+  const bool has_statistics = event.show.stats && !event.tensor.shape.empty();
+  const std::vector<std::string> identity = identity_cells(event, screen);
+  std::string text =
+      wrap_cells(identity, has_statistics ? statistics_cells(event, screen) : std::vector<std::string>(), screen.width);
+  if (compact_ || !has_statistics || screen.width >= kWideScreen || std::ranges::count(text, '\n') == 1) return text;
+  compact_ = true;
+  std::fill(widths_.begin() + static_cast<int>(Column::min), widths_.end(), 0);
+  return summary(event, screen);
+}
+
 std::string TextView::show(const TensorEvent& event, const Screen& screen) {
   constexpr int64_t kMostShownInFull = 16;
   constexpr int64_t kMostReadable = 256;
-  const bool scalar = event.tensor.shape.empty();
   std::string text;
   if (event.moment.epoch > 0 && event.moment.epoch != epoch_) text = epoch_heading(event.moment.epoch, screen);
   epoch_ = event.moment.epoch;
 
-  const std::vector<std::string> identity = identity_cells(event, screen);
-  const bool summarized = event.show.stats && !scalar;
-  text += wrap_cells(identity, summarized ? statistics_cells(event, screen) : std::vector<std::string>(), screen.width);
-  if (scalar) return text;
+  text += summary(event, screen);
+  if (event.tensor.shape.empty()) return text;
   if (event.show.hist && event.stats.finite > 0) text += histogram_lines(event, screen);
   const bool all = event.show.all_values;
   const bool asked = event.show.image && event.tensor.shape.size() >= 2 && event.tensor.size > 0;

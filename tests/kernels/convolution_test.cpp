@@ -40,14 +40,25 @@ Convolution convolution_number(int number, std::mt19937& random) {
   return convolution;
 }
 
+Tensor second_factor(const Kernels&, const KernelProduct&, const Tensor& upstream) { return Tensor(upstream.view()); }
+
+Tensor second_factor(const Kernels& kernels, const ImageProduct& product, const Tensor& kernel) {
+  const PackedFactor& layout = product.kernel();
+  Tensor packed(Shape{layout.size()});
+  for (const auto [first, last] : {Interval{1, layout.pieces()}, Interval{0, 1}})
+    layout.pack(kernels, kernel.view().floats().data(), packed.floats().data(), first, last);
+  return packed;
+}
+
 // Runs all pieces with every instruction set, whole and in uneven ranges from the last to the first.
 template <typename PatchProduct>
 Tensor result_of(const PatchProduct& product, const Tensor& a, const Tensor& b, int64_t size) {
   const auto run = [&](const Kernels& kernels, int64_t range) {
     Tensor out(Shape{size});
     std::ranges::fill(out.floats(), 77.0F);
+    const Tensor factor = second_factor(kernels, product, b);
     for (int64_t first = (product.pieces() - 1) / range * range; first >= 0; first -= range)
-      product.run(kernels, a.view().floats().data(), b.view().floats().data(), out.floats().data(), first,
+      product.run(kernels, a.view().floats().data(), factor.view().floats().data(), out.floats().data(), first,
                   std::min(product.pieces(), first + range));
     return out;
   };
@@ -109,14 +120,14 @@ TEST_CASE("each form of convolution sums in the documented order, however it is 
 
   const KernelProduct product(convolution);
   const int64_t parts = product.parts();
-  const int64_t chains = (windows.count() + 255) / 256;
   if (number == 0) CHECK(parts == 4);
   check_elements(result_of(product, x, y, parts * w.size()), parts * w.size(), random, [&](int64_t i) {
     const int64_t part = i / w.size();
     float total = 0;
-    for (int64_t chain = part * chains / parts; chain < (part + 1) * chains / parts; ++chain) {
+    const int64_t end = (part + 1) * windows.count() / parts;
+    for (int64_t first = part * windows.count() / parts; first < end; first += 128) {
       float sum = 0;
-      for (int64_t window = chain * 256; window < std::min(windows.count(), (chain + 1) * 256); ++window)
+      for (int64_t window = first; window < std::min(end, first + 128); ++window)
         sum = std::fma(under(window, i % w.size() / filters, i % filters), y.floats()[window * filters + i % filters],
                        sum);
       total += sum;

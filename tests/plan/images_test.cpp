@@ -63,7 +63,7 @@ TEST_CASE("an element of a product, a pooling or a copy is made of the sources t
   const Values values = [&](Expr node) { return plan.outputs()[node->id]; };
   for (const Expr node : nodes) {
     const std::string name = node->op->describe();
-    if (node->inputs.empty() || name.starts_with("resample") || name.starts_with("gather")) continue;
+    if (node->inputs.empty() || name.starts_with("resample") || name.starts_with("gather") || name == "pack") continue;
     CAPTURE(name);
     for (int64_t element = 0; element < node.size(); ++element) {
       const auto sources = [&](size_t input) {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/machine.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/packing.h"
 #include "tapdbg/graph/windows.h"
 
 namespace tapdbg {
@@ -93,7 +95,8 @@ class ConvolutionForm : public Op {
     return compute(inputs.at(input), convolution_, parties);
   }
 
-  // The two lists pair up. A factor that meets only padding matters if it is not finite, and then ends the second.
+  // The two lists pair up. The kernel's gradient multiplies padding, so there a factor that meets nothing else matters
+  // if it is not finite, and then ends the second.
   std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values& values) const override {
     if (!passes_gradient(input)) return {};
     const std::array<Party, 2> inputs = inputs_for(computed_);
@@ -103,7 +106,7 @@ class ConvolutionForm : public Op {
       const int64_t source = term.at(inputs.at(input));
       if (term.at(inputs[0]) >= 0) {
         paired.push_back(source);
-      } else if (input == 1 && !std::isfinite(values(node->inputs[1]).at(source))) {
+      } else if (computed_ == kKernel && input == 1 && !std::isfinite(values(node->inputs[1]).at(source))) {
         unpaired.push_back(source);
       }
     });
@@ -119,17 +122,19 @@ class ConvolutionForm : public Op {
   Party computed_;
 };
 
-// A form that is one product of patches.
+// A form that is one product of patches. The second factor is the last input.
 template <typename PatchProduct>
 class ProductForm : public ConvolutionForm {
  public:
-  ProductForm(const Convolution& of, Party computed, PatchProduct product)
-      : ConvolutionForm(of, computed), product_(std::move(product)) {}
+  ProductForm(const Convolution& of, Party computed, PatchProduct product, const Rows& rows)
+      : ConvolutionForm(of, computed), product_(std::move(product)), rows_(rows) {}
 
   void run(const Operands& operands) const override {
-    product_.run(active_kernels(), operands.in(0), operands.in(1), operands.out(), operands.first, operands.last);
+    product_.run(active_kernels(), operands.in(0), operands.in(operands.inputs.size() - 1), operands.out(),
+                 operands.first, operands.last);
   }
   Partition partition() const override { return {product_.pieces(), product_.grain(), cycles_of(convolution())}; }
+  Rows rows() const override { return rows_; }
   double multiply_adds() const override {
     return static_cast<double>(convolution().windows.count() * convolution().filters) *
            static_cast<double>(convolution().kernel_rows());
@@ -137,6 +142,7 @@ class ProductForm : public ConvolutionForm {
 
  private:
   PatchProduct product_;
+  Rows rows_;
 };
 
 // The kernel's gradient where it is summed in parts, which are its third input. Gradients and traces pass them by.
@@ -158,8 +164,9 @@ class SumOfParts : public ConvolutionForm {
 Expr kernel_gradient(const Convolution& convolution, Expr images, Expr upstream, const Shape& shape) {
   KernelProduct product(convolution);
   const int64_t parts = product.parts();
+  const Rows rows{std::gcd(parts, convolution.windows.samples)};
   const Expr partial =
-      images.graph().add(std::make_shared<ProductForm<KernelProduct>>(convolution, kKernel, std::move(product)),
+      images.graph().add(std::make_shared<ProductForm<KernelProduct>>(convolution, kKernel, std::move(product), rows),
                          {images, upstream}, parts == 1 ? shape : Shape{parts, element_count(shape)});
   if (parts == 1) return partial;
   return images.graph().add(std::make_shared<SumOfParts>(convolution, parts), {images, upstream, partial}, shape);
@@ -172,26 +179,17 @@ Expr compute(Party party, const Convolution& convolution, const Parties& others)
   const Shape shape = is_forward ? shape_of_windows(convolution.windows, kernel.rank(), convolution.filters)
                                  : shape_of_pixels(convolution.windows, kernel.rank());
   element_count(shape);  // Refuses a result that is too large before its patches are laid out.
-  return kernel.graph().add(
-      std::make_shared<ProductForm<ImageProduct>>(
-          convolution, party, (is_forward ? ImageProduct::forward : ImageProduct::input_gradient)(convolution)),
-      {others.at(inputs_for(party)[0]), kernel}, shape);
+  ImageProduct product = (is_forward ? ImageProduct::forward : ImageProduct::input_gradient)(convolution);
+  constexpr int64_t kPixelsForEachPass = 192;  // Over the kernel.
+  const int64_t pixels = std::max<int64_t>(1, element_count(std::span(shape).subspan(1, shape.size() - 2)));
+  const Rows rows{product.by_columns() ? 1 : shape[0], 0b110, (kPixelsForEachPass + pixels - 1) / pixels};
+  const Expr factor = packed(kernel, product.kernel());
+  const Expr result =
+      kernel.graph().add(std::make_shared<ProductForm<ImageProduct>>(convolution, party, std::move(product), rows),
+                         {others.at(inputs_for(party)[0]), kernel, factor}, shape);
+  result->sums_by_axis = true;
+  return result;
 }
-
-class AddChannelBias : public Op {
- public:
-  std::string describe() const override { return "add"; }
-  Attributes attributes() const override { return {}; }
-  std::optional<Map> map() const override { return Map::add; }
-  bool passes_gradient(size_t) const override { return true; }
-  Expr gradient(Expr node, Expr upstream, size_t input) const override {
-    if (input == 0) return upstream;
-    return sum(sum(upstream, strided_range(1, node.rank() - 2)), {0});
-  }
-  std::vector<int64_t> sources(Expr node, int64_t element, size_t input, const Values&) const override {
-    return {element % node->inputs[input].size()};
-  }
-};
 
 // The window of a kernel whose axis `channels_axis` must divide the channels of the images, or else equal them.
 Shape window_of(Expr images, Expr kernel, int64_t channels_axis, bool may_group) {
@@ -253,10 +251,6 @@ Expr convolve_transposed(Expr images, Expr kernel, const Sliding& sliding, const
   require_room_for_padding(convolution);
   images = to_float(images);
   return compute(kImages, convolution, {Expr(), images, to_float(kernel)});
-}
-
-Expr add_channel_bias(Expr images, Expr bias) {
-  return images.graph().add(std::make_shared<AddChannelBias>(), {images, bias}, images.shape());
 }
 
 }  // namespace tapdbg

@@ -29,8 +29,9 @@ Graph::Graph(uint64_t seed, std::shared_ptr<Tensor> draw_counter)
 Expr Graph::add(std::shared_ptr<const Op> op, std::vector<Expr> inputs, Shape shape, DType dtype) {
   if (nodes_.size() == kMaxNodes) throw InputError("the graph has more operations than the limit of {}", kMaxNodes);
   const int64_t size = element_count(shape);
+  const bool sums_by_axis = std::ranges::any_of(inputs, [](Expr input) { return input->sums_by_axis; });
   nodes_.push_back({this, nodes_.size(), std::move(op), std::move(inputs), std::move(shape), size, dtype,
-                    context_.origin, Expr(), context_.differentiated});
+                    context_.origin, Expr(), context_.differentiated, sums_by_axis});
   return Expr(&nodes_.back());
 }
 

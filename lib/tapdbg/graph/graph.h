@@ -59,6 +59,9 @@ struct Node {
   std::shared_ptr<const Origin> origin;
   Expr logits;          // On the result of a softmax or a sigmoid: its argument.
   Expr differentiated;  // On a node of a gradient: the node whose rule made it.
+  // Set on convolutions, recurrence and attention, and passed on to all that is computed from them. Their long sums are
+  // taken in an order that threads can share; others must keep the order of the first release.
+  bool sums_by_axis = false;
 };
 
 inline const Shape& Expr::shape() const { return node_->shape; }

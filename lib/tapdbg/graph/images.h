@@ -23,8 +23,6 @@ Expr convolve(Expr images, Expr kernel, const Sliding& sliding);
 Expr convolve_depthwise(Expr images, Expr kernel, const Sliding& sliding);
 // The kernel is [window..., filters, channels]. Without `output_padding`, the result is as large as can be.
 Expr convolve_transposed(Expr images, Expr kernel, const Sliding& sliding, const Shape& output_padding = {});
-// The same value as `images + bias`. The bias's gradient is summed sample by sample, which threads can share.
-Expr add_channel_bias(Expr images, Expr bias);
 
 // Padding counts for nothing in either. The gradient of a maximum goes to the first of equals.
 Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);

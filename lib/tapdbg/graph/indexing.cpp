@@ -75,14 +75,14 @@ class ScatterAdd : public Op {
     const int64_t first = operands.first * lookup_.table.inner;
     const int64_t last = operands.last * lookup_.table.inner;
     std::fill(operands.out() + first, operands.out() + last, 0.0F);
+    const MapKernel add = active_kernels().map(Map::add, 0);
     lookup_.for_each_run_into(operands.in(1), first, last, [&](int64_t from, int64_t to, int64_t length) {
       if (to < first || to >= last) return;
-      float* __restrict out = operands.out() + to;
-      const float* __restrict in = operands.in(0) + from;
-      int64_t i = 0;
-      for (; i + 8 <= length; i += 8)  // A fixed count is one that the compiler vectorizes.
-        for (int64_t j = i; j < i + 8; ++j) out[j] += in[j];
-      for (; i < length; ++i) out[i] += in[i];
+      float* const out = operands.out() + to;
+      const float* const in = operands.in(0) + from;
+      const int64_t whole_vectors = length - length % kWidestVector;
+      if (whole_vectors > 0) add(out, in, nullptr, out, whole_vectors);
+      for (int64_t i = whole_vectors; i < length; ++i) out[i] += in[i];
     });
   }
   Partition partition() const override {
@@ -118,6 +118,7 @@ class Gather : public Op {
     copy<float>(operands, dtype_ == DType::boolean ? 0 : std::numeric_limits<float>::quiet_NaN());
   }
   Partition partition() const override { return {lookup_.table.outer * lookup_.count, 1, lookup_.cycles()}; }
+  Rows rows() const override { return {lookup_.table.outer * lookup_.count, 0b11}; }
   bool passes_gradient(size_t input) const override { return input == 0; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return node.graph().add(std::make_shared<ScatterAdd>(lookup_), {upstream, node->inputs[1]},

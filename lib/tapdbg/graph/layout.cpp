@@ -59,6 +59,7 @@ class PlaceSlice : public Op {
   Partition partition() const override {
     return {view_.outer * view_.length, 1, view_.outer * view_.length * view_.inner / 4};
   }
+  Rows rows() const override { return {view_.outer}; }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr, Expr upstream, size_t) const override {
     return slice(upstream, stretch_.axis, stretch_.start, stretch_.count, stretch_.step);
@@ -77,8 +78,8 @@ class PlaceSlice : public Op {
 
 class Slice : public StridedCopy {
  public:
-  Slice(int64_t offset, const StridedLayout& layout, DType dtype, const Stretch& stretch)
-      : StridedCopy("slice", offset, layout, dtype), stretch_(stretch) {}
+  Slice(int64_t offset, const StridedLayout& layout, Expr from, const Stretch& stretch)
+      : StridedCopy("slice", offset, layout, from), stretch_(stretch) {}
 
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     const Shape& whole = node->inputs[0].shape();
@@ -115,6 +116,7 @@ class Concatenate : public Op {
   Partition partition() const override {
     return {view_.outer * view_.length, 1, view_.outer * view_.length * view_.inner / 4};
   }
+  Rows rows() const override { return {view_.outer}; }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr, Expr upstream, size_t input) const override {
     return slice(upstream, axis_, starts_[input], starts_[input + 1] - starts_[input]);
@@ -189,8 +191,8 @@ Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
   layout.shape[axis] = count;
   const int64_t offset = element_count(layout.shape) == 0 ? 0 : start * layout.strides[axis];
   if (count > 1) layout.strides[axis] *= step;
-  return a.graph().add(std::make_shared<Slice>(offset, layout, a.dtype(), Stretch{axis, start, count, step}), {a},
-                       layout.shape, a.dtype());
+  return a.graph().add(std::make_shared<Slice>(offset, layout, a, Stretch{axis, start, count, step}), {a}, layout.shape,
+                       a.dtype());
 }
 
 Expr concatenate(std::vector<Expr> parts, int64_t axis) {

@@ -1,9 +1,13 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/packing.h"
+#include "tapdbg/graph/time_steps.h"
 
 namespace tapdbg {
 namespace {
+
+constexpr int64_t kLargeFactor = 64 * 1024;  // Floats. Such a one crowds the second cache.
 
 // An operand's last two axes, read as they are or transposed.
 struct Factor {
@@ -18,12 +22,12 @@ struct Factor {
 
 Expr product_of(const Factor& a, const Factor& b);
 
-// Both operands have the same leading axes.
+// Both operands have the same leading axes. A third input, if there is one, is the second, packed.
 class MatMul : public Op {
  public:
-  MatMul(const Factor& a, const Factor& b, int64_t batches)
-      : a_(a), b_(b), batches_(batches), product_{a.layout(), b.layout(),  nullptr,    b.columns(),
-                                                  a.rows(),   b.columns(), a.columns()} {}
+  MatMul(const Factor& a, const Factor& b, int64_t batches, int64_t packed_stride)
+      : a_(a), b_(b), batches_(batches), product_{a.layout(), b.layout(),  nullptr,     b.columns(),
+                                                  a.rows(),   b.columns(), a.columns(), packed_stride} {}
 
   std::string describe() const override {
     return fmt::format("matmul{}{}", a_.transposed ? " transpose_a" : "", b_.transposed ? " transpose_b" : "");
@@ -35,27 +39,37 @@ class MatMul : public Op {
   }
 
   void run(const Operands& operands) const override {
+    const auto& [a, b, out, out_stride, m, n, k, packed_stride] = product_;
     const bool by_columns = splits_columns();
-    const int64_t row = by_columns ? 0 : operands.first;
     const int64_t column = by_columns ? operands.first : 0;
-    const auto& [a, b, out, out_stride, m, n, k] = product_;
     Product part = product_;
-    (by_columns ? part.n : part.m) = operands.last - operands.first;
-    for (int64_t batch = 0; batch < batches_; ++batch) {
-      part.a.data = operands.in(0) + batch * m * k + row * a.row_stride;
-      part.b.data = operands.in(1) + batch * k * n + column * b.column_stride;
-      part.out = operands.out() + (batch * m + row) * n + column;
+    if (by_columns) part.n = operands.last - operands.first;
+    // The rows are numbered through all batches.
+    for (int64_t row = by_columns ? 0 : operands.first, end = by_columns ? batches_ * m : operands.last; row < end;
+         row += part.m) {
+      const int64_t batch = batches_ == 1 ? 0 : row / m;
+      part.m = std::min(end, (batch + 1) * m) - row;
+      part.a.data = operands.in(0) + batch * m * k + (row - batch * m) * a.row_stride;
+      part.b.data = packed_stride != 0 ? operands.in(2) + column * packed_stride
+                                       : operands.in(1) + batch * k * n + column * b.column_stride;
+      part.out = operands.out() + row * n + column;
       active_kernels().multiply(part, operands.prefetcher);
     }
   }
 
   Partition partition() const override {
-    const auto& [a, b, out, out_stride, m, n, k] = product_;
-    const int64_t cycles = batches_ * m * std::max(n, kWidestVector) * k / 16;
-    return splits_columns() ? Partition{n, 2 * kWidestVector, cycles, true} : Partition{m, 2, cycles, true};
+    const int64_t cycles = batches_ * product_.m * std::max(product_.n, kWidestVector) * product_.k / 16;
+    if (splits_columns()) return {product_.n, 2 * kWidestVector, cycles, batches_ == 1};
+    return {batches_ * product_.m, 2, cycles, batches_ == 1};
+  }
+  Rows rows() const override {
+    constexpr int64_t kRowsForEachPass = 64;  // Over the second factor.
+    if (splits_columns()) return {};
+    if (product_.packed_stride == 0 || a_.transposed) return {batches_};
+    return {product_.m, 0b110, kRowsForEachPass};
   }
 
-  bool passes_gradient(size_t) const override { return true; }
+  bool passes_gradient(size_t input) const override { return input < 2; }
   Expr gradient(Expr, Expr upstream, size_t input) const override {
     const Factor g{upstream};
     if (input == 0) return a_.transposed ? product_of(b_, g.flipped()) : product_of(g, b_.flipped());
@@ -63,7 +77,8 @@ class MatMul : public Op {
   }
 
   std::vector<int64_t> sources(Expr, int64_t element, size_t input, const Values&) const override {
-    const auto& [a, b, out, out_stride, m, n, k] = product_;
+    if (!passes_gradient(input)) return {};
+    const auto& [a, b, out, out_stride, m, n, k, packed_stride] = product_;
     const int64_t batch = element / (m * n);
     if (input == 0) return strided_range(batch * m * k + element / n % m * a.row_stride, k, a.column_stride);
     return strided_range(batch * k * n + element % n * b.column_stride, k, b.row_stride);
@@ -72,10 +87,7 @@ class MatMul : public Op {
  private:
   // Threads split the result, never k. Splitting rows keeps each sample on one core from layer to layer; columns are
   // split only where every thread would otherwise read all of a large b.
-  bool splits_columns() const {
-    constexpr int64_t kLargeFactor = 64 * 1024;
-    return product_.n > product_.m && product_.k * product_.n > kLargeFactor;
-  }
+  bool splits_columns() const { return product_.n > product_.m && product_.k * product_.n > kLargeFactor; }
 
   Factor a_;
   Factor b_;
@@ -90,10 +102,41 @@ Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
   return leading;
 }
 
+// Otherwise a product packs its second factor by itself, each time that it runs.
+bool is_worth_packing_once(const Factor& a, const Factor& b) {
+  constexpr int64_t kManyRows = 1024;
+  if (b.matrices.rank() != 2 || b.matrices.size() == 0) return false;
+  return is_reused_matrix(b.matrices) || (!a.transposed && a.rows() >= kManyRows && b.matrices.size() <= kLargeFactor);
+}
+
+// A kernel's gradient sums over the rows of a whole batch. In parts, each thread reads only the rows that it made. This
+// is part of the order of the sums.
+int64_t parts_of_sum(const Factor& a, const Factor& b) {
+  constexpr int64_t kMostParts = 16;
+  constexpr int64_t kFewestRows = 128;
+  constexpr int64_t kMostFloats = 256 * 1024;
+  if (!a.transposed || b.transposed || a.matrices.rank() != 2 ||
+      !(a.matrices->sums_by_axis || b.matrices->sums_by_axis))
+    return 1;
+  int64_t parts = 1;
+  while (parts < kMostParts && b.rows() % (2 * parts) == 0 && b.rows() >= 2 * parts * kFewestRows &&
+         a.rows() * b.columns() <= kMostFloats / (2 * parts))
+    parts *= 2;
+  return parts;
+}
+
 Expr product_of(const Factor& a, const Factor& b) {
+  if (const int64_t parts = parts_of_sum(a, b); parts > 1) {
+    const Expr left = reshape(a.matrices, {parts, b.rows() / parts, a.rows()});
+    return sum(product_of({left, true}, {reshape(b.matrices, {parts, b.rows() / parts, b.columns()})}), {0});
+  }
   const Shape leading = leading_axes(a.matrices);
-  return a.matrices.graph().add(std::make_shared<MatMul>(a, b, element_count(leading)), {a.matrices, b.matrices},
-                                with_matrix(leading, a.rows(), b.columns()));
+  const PackedFactor layout{b.layout(), b.rows(), b.columns()};
+  std::vector inputs{a.matrices, b.matrices};
+  const bool packs = is_worth_packing_once(a, b);
+  if (packs) inputs.push_back(packed(b.matrices, layout));
+  return a.matrices.graph().add(std::make_shared<MatMul>(a, b, element_count(leading), packs ? layout.stride() : 0),
+                                std::move(inputs), with_matrix(leading, a.rows(), b.columns()));
 }
 
 }  // namespace

@@ -19,6 +19,16 @@ struct Partition {
   bool prefetches_writes = false;  // The operation advances a WritePrefetcher while it runs.
 };
 
+// Says that an operation works row by row: its pieces and its result are `count` equal rows, and each needs only the
+// same row of the inputs, when those are cut likewise. A plan may then take a few rows through several operations.
+struct Rows {
+  int64_t count = 1;
+  uint64_t whole_inputs = 0;  // Bit i says that any row may need all of input i.
+  int64_t fewest = 1;         // At once, for the operation to run at its full speed.
+
+  bool needs_whole(size_t input) const { return input < 64 && (whole_inputs >> input & 1) != 0; }
+};
+
 // The memory of one operation's inputs and result, and the range [first, last) of pieces to compute.
 struct Operands {
   std::span<const void* const> inputs;
@@ -66,6 +76,7 @@ class Op {
 
   // By default one thread does all the work.
   virtual Partition partition() const { return {}; }
+  virtual Rows rows() const { return {}; }
 
   // Lets `why`, the doctor and the optimizer recognize the few operations that they treat specially.
   enum class Family : uint8_t { other, matrix_product, sum, lookup, random_draw };

@@ -44,6 +44,7 @@ class AtMaxima : public Op {
   Partition partition() const override {
     return {windows_.samples, 1, windows_.count() * std::min<int64_t>(windows_.taps(), 1024) * windows_.channels / 2};
   }
+  Rows rows() const override { return {windows_.samples}; }
   bool passes_gradient(size_t input) const override { return input == 1; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     return node.graph().add(std::make_shared<AtMaxima>(windows_, !picks_), {node->inputs[0], upstream},

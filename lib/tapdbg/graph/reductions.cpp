@@ -65,9 +65,12 @@ class Reduce : public AlongAxis {
     const int64_t cycles = outer * length * inner / 4;
     return outer == 1 ? Partition{inner, kWidestVector, cycles} : Partition{outer, 1, cycles};
   }
+  Rows rows() const override { return {view().outer}; }
   bool passes_gradient(size_t) const override { return true; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     const Expr a = node->inputs[0];
+    // A sum in two steps needs only one broadcast.
+    if (node->sums_by_axis && upstream->op->map() == Map::copy) upstream = upstream->inputs[0];
     if (reduction_ == Reduction::sum) return broadcast_to(upstream, a.shape());
     const Expr chosen = equal(a, node);  // Equals share the gradient.
     return where(chosen, upstream / sum_to(to_float(chosen), node.shape()), 0);
@@ -169,10 +172,12 @@ Expr reduce(Reduction reduction, Expr a, const Axes& axes, bool keepdims) {
     Shape shape = a.shape();
     AxisView view = axis_view(shape, sorted[end - 1]);
     view.length = 1;
+    // Threads share the sum along one axis by the axes before it, which they cannot do once those are merged.
+    const bool stands_alone = a->sums_by_axis && end == sorted.size() && view.inner > 1;
     do {
       if (reduction != Reduction::sum) require_elements(a, sorted[end - 1]);
       view.length *= std::exchange(shape[sorted[--end]], 1);
-    } while (end > 0 && sorted[end - 1] + 1 == sorted[end]);
+    } while (!stands_alone && end > 0 && sorted[end - 1] + 1 == sorted[end]);
     view.outer = axis_view(shape, sorted[end]).outer;
     if (view.length != 1) a = a.graph().add(std::make_shared<Reduce>(reduction, view), {a}, shape, dtype);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
@@ -41,10 +42,18 @@ class Section : public Op {
   }
   Attributes attributes() const override { return {view_.outer, view_.length, view_.inner, start_, count_}; }
   void run(const Operands& operands) const override {
+    if (view_.outer == 1) {
+      std::copy_n(operands.in(0) + first_of(0) + operands.first, operands.last - operands.first,
+                  operands.out() + operands.first);
+      return;
+    }
     for (int64_t row = operands.first; row < operands.last; ++row)
       std::copy_n(operands.in(0) + first_of(row), width(), operands.out() + row * width());
   }
-  Partition partition() const override { return {view_.outer, 1, view_.outer * width() / 4}; }
+  Partition partition() const override {
+    return {rows().count, view_.outer == 1 ? kLineFloats : 1, view_.outer * width() / 4};
+  }
+  Rows rows() const override { return view_.outer == 1 ? Rows{width(), 0b1} : Rows{view_.outer}; }
   bool passes_gradient(size_t) const override { return true; }
   std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
     return {first_of(element / width()) + element % width()};
@@ -102,12 +111,23 @@ std::vector<Expr> unstack(Expr a, int64_t axis) {
   return slices;
 }
 
+Entries::Entries(Expr a) : whole_(a.graph().add(std::make_shared<Split>(0), {a}, a.shape())) {}
+
+Expr Entries::take(int64_t index) const {
+  Shape shape = whole_.shape();
+  shape[0] = 1;
+  const Expr entry =
+      whole_.graph().add(std::make_shared<Section>(axis_view(whole_.shape(), 0), index, 1), {whole_}, shape);
+  return reshape(entry, {shape.begin() + 1, shape.end()});
+}
+
 bool is_split(Expr node) { return dynamic_cast<const Split*>(node->op.get()) != nullptr; }
 
 Expr join_gradients(Expr split, std::span<const SliceGradient> gradients) {
   const int64_t axis = dynamic_cast<const Split&>(*split->op).axis();
   std::vector<SliceGradient> in_order(gradients.begin(), gradients.end());
-  std::ranges::sort(in_order, {}, [](const SliceGradient& part) { return part.slice->id; });
+  std::ranges::sort(in_order, {},
+                    [](const SliceGradient& part) { return std::pair(section_of(part).start(), part.slice->id); });
   std::vector<Expr> parts;
   int64_t filled = 0;
   const auto add_zeros_up_to = [&](int64_t end) {

@@ -11,13 +11,19 @@ namespace tapdbg {
 // What slices and transposes are: a copy of the elements of a layout that starts at an offset.
 class StridedCopy : public Op {
  public:
-  StridedCopy(std::string_view name, int64_t offset, const StridedLayout& layout, DType dtype)
-      : name_(name), offset_(offset), layout_(coalesced(layout)), count_(element_count(layout.shape)), dtype_(dtype) {}
+  StridedCopy(std::string_view name, int64_t offset, const StridedLayout& layout, Expr from)
+      : name_(name),
+        offset_(offset),
+        layout_(coalesced(layout)),
+        count_(element_count(layout.shape)),
+        available_(from.size()),
+        dtype_(from.dtype()) {}
 
   std::string describe() const override;
   Attributes attributes() const override;
   void run(const Operands& operands) const override;
   Partition partition() const override;
+  Rows rows() const override { return {layout_.shape[0] * layout_.strides[0] == available_ ? layout_.shape[0] : 1}; }
   bool passes_gradient(size_t) const override { return true; }
   std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
     return {position(element)};
@@ -33,6 +39,7 @@ class StridedCopy : public Op {
   int64_t offset_;
   StridedLayout layout_;
   int64_t count_;
+  int64_t available_;  // Elements of the input.
   DType dtype_;
 };
 

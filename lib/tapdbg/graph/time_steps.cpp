@@ -44,8 +44,10 @@ Expr reused_matrix(Expr matrix) {
   return matrix.graph().add(std::make_shared<ReusedMatrix>(), {matrix}, matrix.shape());
 }
 
+bool is_reused_matrix(Expr node) { return dynamic_cast<const ReusedMatrix*>(node->op.get()) != nullptr; }
+
 bool takes_reused_matrix(Expr node, size_t input) {
-  if (input != 1 || dynamic_cast<const ReusedMatrix*>(node->inputs[1]->op.get()) == nullptr) return false;
+  if (input != 1 || !is_reused_matrix(node->inputs[1])) return false;
   // The products of a second derivative take it transposed.
   return node->op->attributes() == Attributes{0, 0};
 }
@@ -57,7 +59,9 @@ Expr reused_matrix_gradient(const std::vector<Expr>& products, const std::vector
   rows.reserve(products.size());
   for (const Expr product : products) rows.push_back(product->inputs[0]);
   const Expr left = concatenate(rows, 0);
-  return matmul_transposed(left, true, concatenate(gradients, 0), false);
+  // The gradient of the loop's inputs is often the same stack, which is then made once.
+  const Expr right = reshape(stack(gradients, 0), {left.shape()[0], gradients[0].shape()[1]});
+  return matmul_transposed(left, true, right, false);
 }
 
 }  // namespace tapdbg

@@ -17,6 +17,7 @@ std::span<const Expr> steps_of(Expr node);
 // A matrix that many products take as their right factor. Its gradient is one product over all of their rows, in the
 // order in which the products were made, rather than a sum of many.
 Expr reused_matrix(Expr matrix);
+bool is_reused_matrix(Expr node);
 // Whether a node is such a product, and this input of it the factor.
 bool takes_reused_matrix(Expr node, size_t input);
 // `gradients` are those of the products.

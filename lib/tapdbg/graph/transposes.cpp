@@ -35,7 +35,7 @@ bool moves_elements(const Shape& shape, Axes order) {
 class Transpose : public StridedCopy {
  public:
   Transpose(Expr a, Axes order, bool deferred)
-      : StridedCopy("transpose", 0, {in_order(a.shape(), order), in_order(strides_of(a.shape()), order)}, a.dtype()),
+      : StridedCopy("transpose", 0, {in_order(a.shape(), order), in_order(strides_of(a.shape()), order)}, a),
         order_(std::move(order)),
         deferred_(deferred),
         across_(std::ranges::find(layout().strides, 1) - layout().strides.begin()) {

@@ -2,154 +2,174 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
+#include <iterator>
 
 namespace tapdbg {
 namespace {
 
-constexpr int64_t kMostPatchesAtOnce = 1020;
-
 int64_t quotient_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-Patches patches_of_input(const Convolution& convolution, int64_t pitch) {
-  const Windows& windows = convolution.windows;
-  std::array<PatchAxis, 3> axes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const WindowAxis& axis = windows.axes[i];
-    axes[i] = {axis.input, axis.output, axis.output > 1 ? axis.stride : 1, {}};
-    for (int64_t tap = 0; tap < axis.taps; ++tap) axes[i].shifts.push_back(axis.pixel(0, tap));
-  }
-  return {windows.samples, axes, windows.channels, convolution.group_channels(), pitch};
-}
-
-// Along one axis, the pixels `first`, `first + stride` and so on, and the taps that lie on them.
+// Along one axis, evenly spaced pixels of the result that the same taps reach.
 struct AxisPhase {
-  int64_t first = 0;
-  PatchAxis windows;
+  int64_t first;
+  int64_t count;
+  int64_t step;
+  int64_t start;       // The first one reads the pixels start + shift, for the shift of each tap,
+  int64_t start_step;  // and the next one those this much further on.
   std::vector<int64_t> taps;
 };
 
-std::vector<AxisPhase> phases_along(const WindowAxis& axis) {
-  std::vector<AxisPhase> phases;
-  for (int64_t first = 0; first < std::min(axis.stride, axis.input); ++first)
-    phases.push_back({first, {axis.output, quotient_up(axis.input - first, axis.stride), 1, {}}, {}});
-  for (int64_t tap = 0; tap < axis.taps; ++tap) {
-    const int64_t first = (axis.pixel(0, tap) % axis.stride + axis.stride) % axis.stride;
-    if (first >= axis.input) continue;
-    phases[first].windows.shifts.push_back((first - axis.pixel(0, tap)) / axis.stride);
-    phases[first].taps.push_back(tap);
+// An axis as one form sees it.
+struct AxisPhases {
+  AxisPhases(const WindowAxis& axis, bool transposed)
+      : read(transposed ? axis.output : axis.input), written(transposed ? axis.input : axis.output) {
+    // In the gradient, a tap reaches only the pixels of one remainder by the stride.
+    const int64_t step = transposed ? axis.stride : 1;
+    std::vector<std::vector<int64_t>> taps_by_remainder(std::min(step, written));
+    for (int64_t tap = 0; tap < axis.taps; ++tap) {
+      const int64_t remainder = (axis.pixel(0, tap) % step + step) % step;
+      shifts.push_back(transposed ? (remainder - axis.pixel(0, tap)) / step : axis.pixel(0, tap));
+      if (remainder < written) taps_by_remainder[remainder].push_back(tap);
+    }
+    for (int64_t remainder = 0; remainder < std::ssize(taps_by_remainder); ++remainder)
+      add_phases(remainder, std::min(step, written), transposed || written == 1 ? 1 : axis.stride,
+                 taps_by_remainder[remainder]);
   }
-  return phases;
+
+  void add_phases(int64_t first, int64_t step, int64_t start_step, const std::vector<int64_t>& candidates) {
+    std::vector<int64_t> taps;
+    for (int64_t pixel = first, start = 0; pixel < written; pixel += step, start += start_step) {
+      taps.clear();
+      std::ranges::copy_if(candidates, std::back_inserter(taps),
+                           [&](int64_t tap) { return start + shifts[tap] >= 0 && start + shifts[tap] < read; });
+      if (pixel == first || taps != phases.back().taps) phases.push_back({pixel, 0, step, start, start_step, taps});
+      ++phases.back().count;
+    }
+  }
+
+  int64_t read;  // Pixels.
+  int64_t written;
+  std::vector<int64_t> shifts;
+  std::vector<AxisPhase> phases;
+};
+
+// Calls `visit(tap)` for those of a window, in row-major order.
+template <typename Visit>
+void for_each_tap(const Windows& windows, const std::array<const AxisPhase*, 3>& along, const Visit& visit) {
+  for (const int64_t z : along[0]->taps)
+    for (const int64_t y : along[1]->taps)
+      for (const int64_t x : along[2]->taps) visit((z * windows.axes[1].taps + y) * windows.axes[2].taps + x);
 }
 
-// Pixels that lie a multiple of this apart share few sets of the cache, which hurts a sum that runs across them.
+PackedFactor kernel_as_factor(const Convolution& convolution, bool transposed) {
+  const int64_t filters = convolution.filters;
+  const int64_t taps = convolution.windows.taps();
+  if (convolution.is_depthwise()) return {{nullptr, filters, 1}, taps, filters};
+  const int64_t depth = convolution.group_channels();
+  const int64_t width = convolution.group_filters();
+  if (transposed) return {{nullptr, 1, filters}, width, depth, taps, depth * filters, convolution.groups, width};
+  return {{nullptr, filters, 1}, taps * depth, width, 1, 0, convolution.groups, width};
+}
+
+// Pixels that lie a multiple of 64 floats apart share few sets of the cache, which hurts a sum that runs across them.
 int64_t pitch_across_pixels(const Convolution& convolution) {
   const int64_t channels = convolution.windows.channels;
-  return channels % (8 * kLineFloats) == 0 && !convolution.is_depthwise() ? channels + kLineFloats : channels;
+  const int64_t stride = convolution.windows.axes[2].stride;
+  if (channels < 2 * kLineFloats || channels * stride % (4 * kLineFloats) != 0) return channels;
+  return channels + (stride % 2 == 0 ? kLineFloats / 2 : kLineFloats);
 }
 
 }  // namespace
 
-ImageProduct ImageProduct::forward(const Convolution& convolution) {
-  const Windows& windows = convolution.windows;
-  Phase all{patches_of_input(convolution, windows.channels),
-            {0},
-            {{1, 1, 1, windows.count()}, {0, 0, 0, convolution.filters}}};
-  return {convolution, false, {std::move(all)}};
-}
-
-ImageProduct ImageProduct::input_gradient(const Convolution& convolution) {
-  const Windows& windows = convolution.windows;
-  const WindowAxis& depth = windows.axes[0];
-  const WindowAxis& height = windows.axes[1];
-  const WindowAxis& width = windows.axes[2];
-  const int64_t line = width.input * windows.channels;
-  const int64_t plane = height.input * line;
-  const auto step = [](const WindowAxis& axis) { return std::min(axis.stride, axis.input); };
-  const auto phase_of = [&](const AxisPhase& z, const AxisPhase& y, const AxisPhase& x) {
-    Phase phase{{windows.samples,
-                 {z.windows, y.windows, x.windows},
-                 convolution.filters,
-                 convolution.group_filters(),
-                 convolution.filters},
-                {},
-                {{windows.samples, z.windows.patches, y.windows.patches, x.windows.patches},
-                 {depth.input * plane, step(depth) * plane, step(height) * line, step(width) * windows.channels},
-                 z.first * plane + y.first * line + x.first * windows.channels}};
-    for (const int64_t i : z.taps)
-      for (const int64_t j : y.taps)
-        for (const int64_t k : x.taps)
-          phase.kernel_runs.push_back(((i * height.taps + j) * width.taps + k) * convolution.group_channels() *
-                                      convolution.filters);
-    return phase;
-  };
-  const std::array along{phases_along(depth), phases_along(height), phases_along(width)};
-  std::vector<Phase> phases;
-  for (const AxisPhase& z : along[0])
-    for (const AxisPhase& y : along[1])
-      for (const AxisPhase& x : along[2]) phases.push_back(phase_of(z, y, x));
-  return {convolution, true, std::move(phases)};
-}
-
-ImageProduct::ImageProduct(const Convolution& convolution, bool transposed, std::vector<Phase> phases)
-    : phases_(std::move(phases)),
+ImageProduct::ImageProduct(const Convolution& convolution, bool transposed)
+    : kernel_(kernel_as_factor(convolution, transposed)),
       depthwise_(convolution.is_depthwise()),
-      groups_(depthwise_ ? 1 : convolution.groups),
-      depth_(transposed ? convolution.group_filters() : convolution.group_channels()),
-      columns_((transposed ? convolution.windows.channels : convolution.filters) / groups_),
-      kernel_layout_(transposed && !depthwise_ ? Matrix{nullptr, 1, convolution.filters}
-                                               : Matrix{nullptr, convolution.filters, 1}),
-      group_stride_(convolution.group_filters()) {
-  for (const Phase& phase : phases_) rows_ = std::max(rows_, phase.patches.count());
-  // As for a matrix product: columns are split only where every thread would otherwise pack all of a large kernel.
+      pixels_(transposed ? convolution.windows.samples * convolution.windows.pixels_per_sample()
+                         : convolution.windows.count()),
+      channels_(transposed ? convolution.windows.channels : convolution.filters),
+      depth_(transposed ? convolution.group_filters() : convolution.group_channels()) {
+  const Windows& windows = convolution.windows;
+  const std::array axes{AxisPhases(windows.axes[0], transposed), AxisPhases(windows.axes[1], transposed),
+                        AxisPhases(windows.axes[2], transposed)};
+  const std::vector<int64_t> reads = strides_of(Shape{windows.samples, axes[0].read, axes[1].read, axes[2].read,
+                                                      transposed ? convolution.filters : windows.channels});
+  const std::vector<int64_t> writes =
+      strides_of(Shape{windows.samples, axes[0].written, axes[1].written, axes[2].written, channels_});
+  for (const int64_t z : axes[0].shifts)
+    for (const int64_t y : axes[1].shifts)
+      for (const int64_t x : axes[2].shifts)
+        for (int64_t i = 0; i < depth_; ++i) offsets_.push_back(z * reads[1] + y * reads[2] + x * reads[3] + i);
+
+  const auto add_phase = [&](const std::array<const AxisPhase*, 3>& along) {
+    Phase& phase = phases_.emplace_back(Phase{{{windows.samples}, {reads[0]}}, {{windows.samples}, {writes[0]}}, {}});
+    for (size_t i = 1; const AxisPhase* axis : along) {
+      phase.starts.set_axis(i, axis->count, axis->start * reads[i], axis->start_step * reads[i]);
+      phase.results.set_axis(i, axis->count, axis->first * writes[i], axis->step * writes[i]);
+      ++i;
+    }
+    for_each_tap(windows, along, [&](int64_t tap) {
+      if (phase.depths.empty() || phase.depths.back().last != tap * depth_) phase.depths.push_back({tap * depth_, 0});
+      phase.depths.back().last = (tap + 1) * depth_;
+    });
+  };
+  for (const AxisPhase& z : axes[0].phases)
+    for (const AxisPhase& y : axes[1].phases)
+      for (const AxisPhase& x : axes[2].phases) add_phase({&z, &y, &x});
+
+  // As for a matrix product: columns are split only where every thread would otherwise read all of a large kernel.
   constexpr int64_t kLargeKernel = 64 * 1024;
-  by_columns_ = columns_ > rows_ && convolution.kernel_rows() * convolution.filters > kLargeKernel;
+  by_columns_ = kernel_.columns > pixels_ && kernel_.size() > kLargeKernel;
 }
 
-void ImageProduct::run(const Kernels& kernels, const float* images, const float* kernel, float* out, int64_t first,
-                       int64_t last) const {
-  // The kernel is packed again for each block of patches, so even those of many channels come in hundreds.
+void ImageProduct::run(const Kernels& kernels, const float* images, const float* packed_kernel, float* out,
+                       int64_t first, int64_t last) const {
+  // A block's pixels stay in cache while the kernel passes them. It is read again for each, so they come in hundreds.
+  constexpr int64_t kMostPixels = 1024;
   constexpr int64_t kFloatsAtOnce = 48 * 1024;
-  const int64_t most = std::clamp<int64_t>(kFloatsAtOnce / (groups_ * (depthwise_ ? columns_ : depth_)),
-                                           depthwise_ ? 96 : 408, kMostPatchesAtOnce);
+  const int64_t most = std::clamp<int64_t>(kFloatsAtOnce / (depthwise_ ? channels_ : kernel_.groups * depth_),
+                                           depthwise_ ? 96 : 408, kMostPixels);
   const int64_t column = by_columns_ ? first : 0;
-  std::array<int64_t, kMostPatchesAtOnce> starts;
-  std::array<int64_t, kMostPatchesAtOnce> results;
-  for (const Phase& phase : phases_) {
-    const int64_t count = phase.patches.count();
-    const int64_t end = by_columns_ ? count : std::min(count, last);
-    PatchReader reader(phase.patches, images);
-    for (int64_t row = by_columns_ ? 0 : first, rows = 0; row < end; row += rows) {
-      const int64_t even_share = quotient_up(end - row, quotient_up(end - row, most));
-      rows = std::min(end - row, quotient_up(even_share, 6) * 6);
-      const float* band = reader.read(row, std::span(starts).first(rows));
-      phase.results.locate(row, std::span(results).first(rows));
-      for (int64_t group = 0; group < groups_; ++group) {
-        Matrix b = kernel_layout_;
-        b.data = kernel + group * group_stride_;
-        kernels.multiply_gathered({.a = band + group * depth_ + (depthwise_ ? column : 0),
-                                   .rows = std::span(starts).first(rows),
-                                   .offsets = phase.patches.offsets(),
-                                   .b = b.from(0, column),
-                                   .b_runs = phase.kernel_runs,
-                                   .out = out + group * columns_ + column,
-                                   .out_rows = results.data(),
-                                   .columns = by_columns_ ? last - first : columns_,
-                                   .depthwise = depthwise_});
-      }
+  std::array<int64_t, kMostPixels> starts;
+  std::array<int64_t, kMostPixels> results;
+  std::array<GatheredProduct::RowSet, kMostPixels> sets;
+  for (int64_t pixel = by_columns_ ? 0 : first, end = by_columns_ ? pixels_ : last; pixel < end;) {
+    const int64_t next = pixel + quotient_up(end - pixel, quotient_up(end - pixel, most));
+    size_t set_count = 0;
+    int64_t filled = 0;
+    for (const Phase& phase : phases_) {
+      const int64_t skipped = phase.results.count_below(pixel * channels_);
+      const int64_t rows = phase.results.count_below(next * channels_) - skipped;
+      if (rows == 0) continue;
+      phase.starts.locate(skipped, std::span(starts).subspan(filled, rows));
+      phase.results.locate(skipped, std::span(results).subspan(filled, rows));
+      sets.at(set_count++) = {rows, phase.depths};
+      filled += rows;
     }
+    for (int64_t group = 0; group < kernel_.groups; ++group) {
+      kernels.multiply_gathered({.a = images + group * depth_ + (depthwise_ ? column : 0),
+                                 .rows = starts.data(),
+                                 .sets = std::span(sets).first(set_count),
+                                 .offsets = offsets_,
+                                 .b = {packed_kernel + kernel_.offset(group, column)},
+                                 .packed_stride = kernel_.stride(),
+                                 .out = out + group * kernel_.columns + column,
+                                 .out_rows = results.data(),
+                                 .columns = by_columns_ ? last - first : kernel_.columns,
+                                 .depthwise = depthwise_});
+    }
+    pixel = next;
   }
 }
 
 KernelProduct::KernelProduct(const Convolution& convolution)
     : convolution_(convolution),
-      patches_(patches_of_input(convolution, pitch_across_pixels(convolution))),
-      chains_(quotient_up(convolution.windows.count(), kWindowsPerChain)) {
+      patches_(convolution.windows, convolution.group_channels(), pitch_across_pixels(convolution)),
+      windows_(convolution.windows.count()) {
   // These three numbers are part of the order of the sums.
-  constexpr int64_t kMostParts = 32;
-  constexpr int64_t kFewestChains = 4;
+  constexpr int64_t kMostParts = 64;
+  constexpr int64_t kFewestWindows = 1024;
   constexpr int64_t kMostFloats = 256 * 1024;
-  while (parts_ < kMostParts && 2 * parts_ * kFewestChains <= chains_ &&
+  while (parts_ < kMostParts && 2 * parts_ * kFewestWindows <= windows_ &&
          2 * parts_ * convolution.kernel_rows() * convolution.filters <= kMostFloats)
     parts_ *= 2;
   for (int64_t row = 0; row < convolution.kernel_rows(); ++row) kernel_rows_.push_back(row * convolution.filters);
@@ -159,33 +179,32 @@ void KernelProduct::run(const Kernels& kernels, const float* images, const float
                         int64_t last) const {
   const int64_t rows = convolution_.kernel_rows();
   const int64_t filters = convolution_.filters;
-  if (chains_ == 0) std::fill(out + first * filters, out + last * filters, 0.0F);
+  if (windows_ == 0) std::fill(out + first * filters, out + last * filters, 0.0F);
   for (int64_t part = first / rows; part * rows < last; ++part) {
     const int64_t begin = std::max<int64_t>(0, first - part * rows);
     const int64_t end = std::min(rows, last - part * rows);
-    run_part(kernels, images, upstream, part,
-             {.rows = patches_.offsets().subspan(begin, end - begin),
-              .out = out + part * rows * filters,
-              .out_rows = kernel_rows_.data() + begin});
+    run_part(kernels, images, upstream, part, {begin, end}, out + part * rows * filters);
   }
 }
 
 // The patches are transposed: their elements are the rows of the product, and their starts its offsets.
 void KernelProduct::run_part(const Kernels& kernels, const float* images, const float* upstream, int64_t part,
-                             GatheredProduct product) const {
-  static constexpr std::array<int64_t, 1> kOneRun{0};
+                             Interval rows, float* out) const {
   const int64_t filters = convolution_.filters;
-  float* const out = product.out;
-  product.b_runs = kOneRun;
+  Interval depth{};
+  const GatheredProduct::RowSet all{rows.last - rows.first, {&depth, 1}};
+  GatheredProduct product{
+      .rows = &patches_.offsets()[rows.first], .sets = {&all, 1}, .out_rows = &kernel_rows_[rows.first]};
   product.depthwise = convolution_.is_depthwise();
   product.columns = product.depthwise ? filters : convolution_.group_filters();
   std::array<int64_t, kWindowsPerChain> starts;
   PatchReader reader(patches_, images);
-  for (int64_t chain = part * chains_ / parts_; chain < (part + 1) * chains_ / parts_; ++chain) {
-    const int64_t window = chain * kWindowsPerChain;
-    const std::span windows = std::span(starts).first(std::min(kWindowsPerChain, patches_.count() - window));
+  const int64_t end = (part + 1) * windows_ / parts_;
+  for (int64_t window = part * windows_ / parts_; window < end; window += kWindowsPerChain) {
+    const std::span windows = std::span(starts).first(std::min(kWindowsPerChain, end - window));
     const float* band = reader.read(window, windows);
     product.offsets = windows;
+    depth.last = std::ssize(windows);
     for (int64_t group = 0; group * product.columns < filters; ++group) {
       product.a = band + group * convolution_.group_channels();
       product.b = {upstream + window * filters + group * product.columns, filters, 1};

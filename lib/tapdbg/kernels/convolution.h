@@ -5,59 +5,75 @@
 #include <vector>
 
 #include "tapdbg/kernels/kernels.h"
+#include "tapdbg/kernels/packed_factor.h"
 #include "tapdbg/kernels/patches.h"
 #include "tapdbg/kernels/windows.h"
 
 // The three forms of a convolution, as products of patches. docs/numerics.md has the order of their sums.
 namespace tapdbg {
 
+// The numbers [first, last).
+struct Interval {
+  int64_t first;
+  int64_t last;
+};
+
 // out[out_rows[i] + j] = the sum over k of a[rows[i] + offsets[k]] * b[k, j], as one chain of fused multiply-adds.
 struct GatheredProduct {
+  // Rows that follow each other in the tables, and sum over the same values of k.
+  struct RowSet {
+    int64_t rows;
+    std::span<const Interval> depths;
+  };
+
   const float* a = nullptr;
-  std::span<const int64_t> rows;
+  const int64_t* rows = nullptr;
+  std::span<const RowSet> sets;
   std::span<const int64_t> offsets;
   Matrix b;
-  std::span<const int64_t> b_runs;  // b's rows come in runs of equal length, which start at these offsets.
+  int64_t packed_stride = 0;  // As in a Product.
   float* out = nullptr;
   const int64_t* out_rows = nullptr;
   int64_t columns = 0;
   bool depthwise = false;  // Column j reads a[... + j].
-  bool adds = false;       // The finished chain is added to `out`. Only for a depth of at most kWindowsPerChain.
+  bool adds = false;       // The finished chain is added to `out`.
 };
 
 // The kernel's gradient sums this many windows in one chain.
-inline constexpr int64_t kWindowsPerChain = 256;
+inline constexpr int64_t kWindowsPerChain = 128;
 
-// The forms that give images: the convolution itself, and the gradient of its input.
+// The forms that give images: the convolution itself, and the gradient of its input. They multiply no padding.
 class ImageProduct {
  public:
-  static ImageProduct forward(const Convolution& convolution);
-  static ImageProduct input_gradient(const Convolution& convolution);
+  static ImageProduct forward(const Convolution& convolution) { return {convolution, false}; }
+  static ImageProduct input_gradient(const Convolution& convolution) { return {convolution, true}; }
 
-  int64_t pieces() const { return by_columns_ ? columns_ : rows_; }
-  int64_t grain() const { return by_columns_ ? 2 * kWidestVector : 2; }
-  void run(const Kernels& kernels, const float* images, const float* kernel, float* out, int64_t first,
+  const PackedFactor& kernel() const { return kernel_; }
+  // Whether the pieces are the result's columns, rather than its pixels.
+  bool by_columns() const { return by_columns_; }
+  int64_t pieces() const { return by_columns_ ? kernel_.columns : pixels_; }
+  int64_t grain() const { return by_columns_ ? PackedFactor::kColumnsAtOnce : 2; }
+  void run(const Kernels& kernels, const float* images, const float* packed_kernel, float* out, int64_t first,
            int64_t last) const;
 
  private:
-  // Pixels of the result that the same taps reach. A convolution has one phase. Its input's gradient has one for each
-  // remainder of a pixel's place by the strides, so that it multiplies no zeros between the windows.
+  // Pixels of the result that the same taps reach: the inside, each edge and each corner, and for an input's gradient
+  // each remainder of a pixel's place by the strides.
   struct Phase {
-    Patches patches;
-    std::vector<int64_t> kernel_runs;  // Where each tap's weights start.
+    Lattice starts;
     Lattice results;
+    std::vector<Interval> depths;
   };
 
-  ImageProduct(const Convolution& convolution, bool transposed, std::vector<Phase> phases);
+  ImageProduct(const Convolution& convolution, bool transposed);
 
   std::vector<Phase> phases_;
+  std::vector<int64_t> offsets_;  // From a start, by tap and then by channel.
+  PackedFactor kernel_;
   bool depthwise_;
-  int64_t groups_;
-  int64_t depth_;    // For each tap and group.
-  int64_t columns_;  // For each group.
-  Matrix kernel_layout_;
-  int64_t group_stride_;  // In the kernel.
-  int64_t rows_ = 0;      // Of the largest phase.
+  int64_t pixels_;
+  int64_t channels_;  // Of the result.
+  int64_t depth_;     // For each tap and group.
   bool by_columns_ = false;
 };
 
@@ -74,13 +90,13 @@ class KernelProduct {
            int64_t last) const;
 
  private:
-  void run_part(const Kernels& kernels, const float* images, const float* upstream, int64_t part,
-                GatheredProduct product) const;
+  void run_part(const Kernels& kernels, const float* images, const float* upstream, int64_t part, Interval rows,
+                float* out) const;
 
   Convolution convolution_;
   Patches patches_;
   std::vector<int64_t> kernel_rows_;  // Their offsets.
-  int64_t chains_;
+  int64_t windows_;
   int64_t parts_ = 1;
 };
 

@@ -1,125 +1,113 @@
 // The product whose left factor is read through tables of offsets. Like the plain product, each element is one chain
 // in order of k, whatever the tiles and blocks.
 
-enum class Accumulation : uint8_t { overwrite, continue_chains, add };
-
-// Part of the depth and part of the columns of a GatheredProduct.
+// Some columns of a GatheredProduct, for one of its sets of rows.
 struct GatheredBlock {
   const float* a;
-  std::span<const int64_t> offsets;
+  const int64_t* offsets;
+  std::span<const Interval> depths;
   Slices b;
   float* out;
   int64_t columns;
-  Accumulation accumulation;
+  bool adds;
 };
 
 template <int64_t kRows, int64_t kVectors, bool kDepthwise>
 HWY_INLINE void multiply_gathered_tile(const GatheredBlock& block, const int64_t* rows, const int64_t* out_rows,
-                                       const float* b, int64_t column) {
+                                       const float* slice, int64_t column) {
   const int64_t columns = block.columns - column;
   float* const out = block.out + column;
-  const auto old = [&](int64_t i) HWY_ATTR {
-    const int64_t lane = i % kVectors * kLanes;
-    const float* from = out + out_rows[i / kVectors] + lane;
-    return columns - lane >= kLanes ? load(from) : load_first(from, columns - lane);
-  };
   std::array<Vec, kRows * kVectors> sums;
 #pragma GCC unroll 12
   for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = splat(0);
-  if (block.accumulation == Accumulation::continue_chains) {
-#pragma GCC unroll 12
-    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = old(i);
-  }
   std::array<const float*, kRows> a;
 #pragma GCC unroll 6
-  for (int64_t row = 0; row < kRows; ++row) a[row] = block.a + rows[row] + (kDepthwise ? column : 0);
+  for (int64_t row = 0; row < kRows; ++row) {
+    a[row] = block.a + rows[row] + (kDepthwise ? column : 0);
+    prefetch(out + out_rows[row], kVectors * kLanes);
+  }
   const int64_t b_stride = block.b.first.row_stride;
-  const int64_t* const end = block.offsets.data() + block.offsets.size();
+  for (const Interval& depth : block.depths) {
+    const float* b = slice + depth.first * b_stride;
+    const int64_t* const end = block.offsets + depth.last;
 #pragma GCC unroll 2
-  for (const int64_t* next = block.offsets.data(); next != end; ++next, b += b_stride) {
-    const int64_t offset = *next;
-    const Vec left = load(b);
-    const Vec right = kVectors == 2 ? load(b + kLanes) : left;
+    for (const int64_t* next = block.offsets + depth.first; next != end; ++next, b += b_stride) {
+      const int64_t offset = *next;
+      const Vec left = load(b);
+      const Vec right = kVectors == 2 ? load(b + kLanes) : left;
 #pragma GCC unroll 6
-    for (int64_t row = 0; row < kRows; ++row) {
-      const Vec factor = kDepthwise ? load(a[row] + offset) : splat(a[row][offset]);
-      sums[row * kVectors] = fused(factor, left, sums[row * kVectors]);
-      if constexpr (kVectors == 2)
-        sums[row * 2 + 1] = fused(kDepthwise ? load(a[row] + offset + kLanes) : factor, right, sums[row * 2 + 1]);
+      for (int64_t row = 0; row < kRows; ++row) {
+        const Vec factor = kDepthwise ? load(a[row] + offset) : splat(a[row][offset]);
+        sums[row * kVectors] = fused(factor, left, sums[row * kVectors]);
+        if constexpr (kVectors == 2)
+          sums[row * 2 + 1] = fused(kDepthwise ? load(a[row] + offset + kLanes) : factor, right, sums[row * 2 + 1]);
+      }
     }
   }
-  if (block.accumulation == Accumulation::add) {
+  const auto place = [&](int64_t i) { return out + out_rows[i / kVectors] + i % kVectors * kLanes; };
+  const auto lanes = [&](int64_t i) { return i % kVectors == kVectors - 1 ? columns - i % kVectors * kLanes : kLanes; };
+  if (block.adds) {
 #pragma GCC unroll 12
-    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = old(i) + sums[i];
+    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = load_first(place(i), lanes(i)) + sums[i];
   }
-#pragma GCC unroll 6
-  for (int64_t row = 0; row < kRows; ++row) {
-    float* const to = out + out_rows[row];
-    if constexpr (kVectors == 2) store(sums[row * 2], to);
-    constexpr int64_t kLast = (kVectors - 1) * kLanes;
-    store_first(sums[row * kVectors + kVectors - 1], to + kLast, columns - kLast);
-  }
+#pragma GCC unroll 12
+  for (int64_t i = 0; i < kRows * kVectors; ++i) store_first(sums[i], place(i), lanes(i));
 }
 
 template <int64_t kRows, bool kDepthwise>
-HWY_NOINLINE void multiply_gathered_strip(const GatheredBlock& block, const int64_t* rows, const int64_t* out_rows) {
-  const float* b = block.b.first.data;
-  for (int64_t column = 0; column < block.columns; column += kTileColumns, b += block.b.stride) {
-    if (block.columns - column <= kLanes)
-      return multiply_gathered_tile<kRows, 1, kDepthwise>(block, rows, out_rows, b, column);
-    multiply_gathered_tile<kRows, 2, kDepthwise>(block, rows, out_rows, b, column);
+HWY_NOINLINE void multiply_gathered_strips(const GatheredBlock& shared, const int64_t* rows, const int64_t* out_rows,
+                                           int64_t strips) {
+  const GatheredBlock block = shared;  // No store can change a copy, so its fields need not be read again.
+  for (; strips > 0; --strips, rows += kRows, out_rows += kRows) {
+    const float* b = block.b.first.data;
+    int64_t column = 0;
+    for (; column + kLanes < block.columns; column += kTileColumns, b += block.b.stride)
+      multiply_gathered_tile<kRows, 2, kDepthwise>(block, rows, out_rows, b, column);
+    if (column < block.columns) multiply_gathered_tile<kRows, 1, kDepthwise>(block, rows, out_rows, b, column);
   }
 }
 
 template <bool kDepthwise>
-void multiply_gathered_block(const GatheredBlock& block, std::span<const int64_t> rows, const int64_t* out_rows) {
-  const int64_t count = std::ssize(rows);
-  int64_t row = 0;
-  for (; row + kTileRows <= count; row += kTileRows)
-    multiply_gathered_strip<kTileRows, kDepthwise>(block, &rows[row], out_rows + row);
-  for (; row + 3 <= count; row += 3) multiply_gathered_strip<3, kDepthwise>(block, &rows[row], out_rows + row);
-  for (; row < count; ++row) multiply_gathered_strip<1, kDepthwise>(block, &rows[row], out_rows + row);
-}
-
-// Rows [first, first + depth) of b, run by run.
-inline Slices pack_runs(const GatheredProduct& product, int64_t first, int64_t depth, int64_t column, int64_t columns) {
-  float* const packed = thread_scratch();
-  const int64_t stride = packed_depth(depth);
-  for (int64_t done = 0, rows = 0; done < depth; done += rows) {
-    const int64_t run = std::ssize(product.offsets) / std::ssize(product.b_runs);
-    const int64_t within = (first + done) % run;
-    rows = std::min(run - within, depth - done);
-    Matrix b = product.b.from(within, column);
-    b.data += product.b_runs[(first + done) / run];
-    pack_rows_of_b(b, rows, columns, stride, packed + done * kTileColumns);
-  }
-  return {{packed, kTileColumns, 1}, kTileColumns * stride};
+void multiply_gathered_block(const GatheredBlock& block, const int64_t* rows, const int64_t* out_rows, int64_t count) {
+  const auto run = [&](const auto& multiply_strips, int64_t height, int64_t strips) {
+    if (strips > 0) multiply_strips(block, rows, out_rows, strips);
+    rows += strips * height;
+    out_rows += strips * height;
+    count -= strips * height;
+  };
+  run(multiply_gathered_strips<kTileRows, kDepthwise>, kTileRows, full_strips(count));
+  run(multiply_gathered_strips<4, kDepthwise>, 4, count / 4);
+  run(multiply_gathered_strips<3, kDepthwise>, 3, count / 3);
+  run(multiply_gathered_strips<2, kDepthwise>, 2, count / 2);
+  run(multiply_gathered_strips<1, kDepthwise>, 1, count);
 }
 
 inline void multiply_gathered(const GatheredProduct& product) {
   constexpr int64_t kRowsWorthPacking = 8 * kTileRows;
-  static_assert(kWindowsPerChain <= kBlockDepth);
-  const int64_t total_depth = std::ssize(product.offsets);
-  const bool packs = product.b_runs.size() != 1 || product.b.column_stride != 1 ||
-                     (std::ssize(product.rows) >= kRowsWorthPacking && product.b.row_stride > kTileColumns);
-  const int64_t block_depth = block_size(total_depth, kBlockDepth, 4);
-  const int64_t block_columns = block_size(product.columns, kPackedBFloats / packed_depth(block_depth), kTileColumns);
+  const int64_t depth = std::ssize(product.offsets);
+  const bool is_packed = product.packed_stride != 0;
+  const bool packs = !is_packed && product.sets[0].rows >= kRowsWorthPacking && product.b.row_stride > kTileColumns;
+  // A packed factor stays in the second cache while the rows pass it, and one slice of any other in the first.
+  const int64_t most = is_packed ? std::max(kTileColumns, kPackedBFloats / product.packed_stride) : kTileColumns;
+  const int64_t block_columns = block_size(product.columns, most, kTileColumns);
   for (int64_t column = 0; column < product.columns; column += block_columns) {
     GatheredBlock block{.a = product.a + (product.depthwise ? column : 0),
+                        .offsets = product.offsets.data(),
                         .out = product.out + column,
                         .columns = std::min(block_columns, product.columns - column),
-                        .accumulation = product.adds ? Accumulation::add : Accumulation::overwrite};
-    int64_t first = 0;
-    do {  // Even a product of no depth writes its zeros.
-      const int64_t depth = std::min(block_depth, total_depth - first);
-      block.offsets = product.offsets.subspan(first, depth);
-      block.b =
-          packs ? pack_runs(product, first, depth, column, block.columns) : slices_of_b(product.b.from(first, column));
-      if (!packs) block.b.first.data += product.b_runs[0];
-      (product.depthwise ? multiply_gathered_block<true> : multiply_gathered_block<false>)(block, product.rows,
-                                                                                           product.out_rows);
-      block.accumulation = Accumulation::continue_chains;
-      first += block_depth;
-    } while (first < total_depth);
+                        .adds = product.adds};
+    if (is_packed) {
+      block.b = packed_slices(product.b.data + column * product.packed_stride, product.packed_stride);
+    } else {
+      const Matrix b = product.b.from(0, column);
+      block.b = packs ? pack_b(b, depth, block.columns, thread_scratch()) : slices_of_b(b);
+    }
+    int64_t row = 0;
+    for (const auto& [rows, depths] : product.sets) {
+      block.depths = depths;
+      (product.depthwise ? multiply_gathered_block<true>
+                         : multiply_gathered_block<false>)(block, product.rows + row, product.out_rows + row, rows);
+      row += rows;
+    }
   }
 }

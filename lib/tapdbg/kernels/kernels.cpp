@@ -1,6 +1,7 @@
 #include "tapdbg/kernels/kernels.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -48,6 +49,7 @@ constexpr Kernels kKernels{"",
                            transpose,
                            reduce,
                            multiply,
+                           pack,
                            multiply_gathered,
                            pick_at_maxima,
                            add_at_maxima,

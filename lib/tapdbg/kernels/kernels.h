@@ -84,6 +84,7 @@ struct Product {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
+  int64_t packed_stride = 0;  // If not 0, `b.data` points at the columns of a PackedFactor with this stride.
 };
 
 // A transpose, a slice or, with a stride of 0, a broadcast. The kernel needs two axes or more.
@@ -134,6 +135,8 @@ struct Kernels {
   void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
   // If there is a prefetcher, it is advanced between tiles.
   void (*multiply)(const Product& product, WritePrefetcher* prefetcher);
+  // Copies `b` to the rows from `first_row` on of a PackedFactor's columns.
+  void (*pack)(Matrix b, int64_t first_row, int64_t rows, int64_t columns, int64_t stride, float* packed);
   void (*multiply_gathered)(const GatheredProduct& product);
   // For samples [first, last), each window and each channel, finds the pixel where `keys` is largest. One gives the
   // element of `values` at that pixel; the other starts from zeros and adds the window's value to it.

@@ -18,7 +18,7 @@ struct Block {
   int64_t columns;
   int64_t depth;
   bool accumulates;     // The chains began in an earlier block.
-  bool prefetches_out;  // The result is too large to be in cache.
+  bool prefetches_out;  // The result is large, or a chunk of a large one, and so not in cache.
   WritePrefetcher* prefetcher;
 };
 
@@ -72,13 +72,18 @@ HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out)
 inline void multiply_block(const Block& block) {
   const float* a = block.a.first.data;
   float* out = block.out;
-  int64_t rows = block.rows;
-  for (; rows >= kTileRows; rows -= kTileRows, a += block.a.stride, out += kTileRows * block.out_stride)
+  // The rows of a packed transposed factor can be reached only slice by slice.
+  const bool is_sliced = block.a.stride != kTileRows * block.a.first.row_stride;
+  const int64_t strips = is_sliced ? block.rows / kTileRows : full_strips(block.rows);
+  for (int64_t i = 0; i < strips; ++i, a += block.a.stride, out += kTileRows * block.out_stride)
     multiply_strip<kTileRows>(block, a, out);
-  const int64_t a_stride = block.a.first.row_stride;
-  if (rows & 4) multiply_strip<4>(block, a, out);
-  if (rows & 2) multiply_strip<2>(block, a + (rows & 4) * a_stride, out + (rows & 4) * block.out_stride);
-  if (rows & 1) multiply_strip<1>(block, a + (rows & 6) * a_stride, out + (rows & 6) * block.out_stride);
+  for (int64_t rows = block.rows - strips * kTileRows; rows > 0;) {
+    const int64_t height = std::min<int64_t>(4, std::bit_floor<uint64_t>(rows));
+    (height == 4 ? multiply_strip<4> : height == 2 ? multiply_strip<2> : multiply_strip<1>)(block, a, out);
+    a += height * block.a.first.row_stride;
+    out += height * block.out_stride;
+    rows -= height;
+  }
 }
 
 // Cuts `total` into the fewest blocks of at most `most`, about equal and each a multiple of `multiple`.
@@ -106,16 +111,20 @@ inline bool is_worth_packing_b(const Product& product) {
 
 inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
   constexpr int64_t kFitsSecondCache = 128 * 1024;
-  const auto& [a, b, out, out_stride, m, n, k] = product;
+  const auto& [a, b, out, out_stride, m, n, k, packed_stride] = product;
   const bool packs_a = is_worth_packing_a(product);
-  const bool packs_b = is_worth_packing_b(product);
-  const int64_t block_depth = block_size(k, kBlockDepth, 4);
+  const bool packs_b = packed_stride == 0 && is_worth_packing_b(product);
+  // A small result stays in cache, so blocks can be shallow enough for both packed factors to stay there too.
+  const int64_t block_depth =
+      block_size(k, packs_a && m * n <= kFitsSecondCache / 4 ? kBlockDepth / 4 : kBlockDepth, 4);
   const int64_t block_rows = packs_a ? block_size(m, kPackedAFloats / packed_depth(block_depth), kTileRows) : m;
   const int64_t block_columns = block_size(n, kPackedBFloats / packed_depth(block_depth), kTileColumns);
   float* const scratch = thread_scratch();
   if (prefetcher != nullptr)
     prefetcher->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));
-  Block block{.out_stride = out_stride, .prefetches_out = m * out_stride > kFitsSecondCache, .prefetcher = prefetcher};
+  Block block{.out_stride = out_stride,
+              .prefetches_out = packed_stride != 0 || m * out_stride > kFitsSecondCache,
+              .prefetcher = prefetcher};
   for (int64_t row = 0; row < m; row += block_rows) {
     block.rows = std::min(block_rows, m - row);
     int64_t depth = 0;
@@ -127,8 +136,12 @@ inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
       for (int64_t column = 0; column < n; column += block_columns) {
         block.columns = std::min(block_columns, n - column);
         block.out = out + row * out_stride + column;
-        const Matrix right = b.from(depth, column);
-        block.b = packs_b ? pack_b(right, block.depth, block.columns, scratch) : slices_of_b(right);
+        if (packed_stride != 0) {
+          block.b = packed_slices(b.data + column * packed_stride + depth * kTileColumns, packed_stride);
+        } else {
+          const Matrix right = b.from(depth, column);
+          block.b = packs_b ? pack_b(right, block.depth, block.columns, scratch) : slices_of_b(right);
+        }
         multiply_block(block);
       }
       depth += block_depth;

@@ -11,6 +11,13 @@ struct Slices {
 
 inline Slices slices_of_a(Matrix a) { return {a, kTileRows * a.row_stride}; }
 inline Slices slices_of_b(Matrix b) { return {b, kTileColumns * b.column_stride}; }
+inline Slices packed_slices(const float* b, int64_t stride) { return {{b, kTileColumns, 1}, kTileColumns * stride}; }
+
+// How many strips of kTileRows rows to make. A strip of under four waits for its sums, so eight rows go as two fours.
+constexpr int64_t full_strips(int64_t rows) {
+  const int64_t left = rows % kTileRows;
+  return rows / kTileRows - (rows > kTileRows && (left == 1 || left == 2) ? 1 : 0);
+}
 
 // Leaves room for whole vectors, and keeps rows from lying a power of two apart, where they would evict each other.
 constexpr int64_t packed_depth(int64_t depth) { return hwy::RoundUpTo(depth, kLineFloats) + kLineFloats; }
@@ -80,8 +87,9 @@ inline void pack_transposed_slice(Matrix b, int64_t depth, int64_t columns, floa
 
 // Reads b in the order of its memory, into slices of `stride` rows. The lanes past `columns`, and up to three rows past
 // `depth`, get anything.
-inline void pack_rows_of_b(Matrix b, int64_t depth, int64_t columns, int64_t stride, float* packed) {
+inline void pack(Matrix b, int64_t first_row, int64_t depth, int64_t columns, int64_t stride, float* packed) {
   constexpr int64_t kAhead = 16;
+  packed += first_row * kTileColumns;
   if (b.column_stride == 1) {
     for (int64_t k = 0; k < depth; ++k) {
       const float* row = b.data + k * b.row_stride;
@@ -101,6 +109,6 @@ inline void pack_rows_of_b(Matrix b, int64_t depth, int64_t columns, int64_t str
 
 inline Slices pack_b(Matrix b, int64_t depth, int64_t columns, float* packed) {
   const int64_t stride = packed_depth(depth);
-  pack_rows_of_b(b, depth, columns, stride, packed);
-  return {{packed, kTileColumns, 1}, kTileColumns * stride};
+  pack(b, 0, depth, columns, stride, packed);
+  return packed_slices(packed, stride);
 }

@@ -22,40 +22,67 @@ float* thread_band(int64_t floats) {
 
 }  // namespace
 
+void Lattice::set_axis(size_t axis, int64_t count, int64_t first, int64_t stride) {
+  counts.at(axis) = count;
+  strides.at(axis) = stride;
+  origin += first;
+}
+
+int64_t Lattice::count_below(int64_t offset) const {
+  int64_t rest = offset - origin - 1;
+  if (rest < 0) return 0;
+  // Finds the last place that does.
+  int64_t number = 0;
+  for (size_t axis = 0; axis < counts.size(); ++axis) {
+    const int64_t index = counts[axis] == 1 ? 0 : std::min(counts[axis] - 1, rest / strides[axis]);
+    number = number * counts[axis] + index;
+    rest -= index * strides[axis];
+  }
+  return number + 1;
+}
+
 void Lattice::locate(int64_t first, std::span<int64_t> offsets) const {
+  std::array<int64_t, 4> index{};
+  int64_t offset = origin;
+  for (size_t axis = index.size(); axis-- > 0 && first > 0; first /= counts[axis]) {
+    index[axis] = first % counts[axis];
+    offset += index[axis] * strides[axis];
+  }
   const int64_t step = strides[3];
-  for (int64_t line = first / counts[3], column = first % counts[3]; !offsets.empty(); ++line, column = 0) {
-    const int64_t plane = line / counts[2];
-    int64_t offset = origin + plane / counts[1] * strides[0] + plane % counts[1] * strides[1] +
-                     line % counts[2] * strides[2] + column * step;
-    const int64_t run = std::min(counts[3] - column, std::ssize(offsets));
+  while (!offsets.empty()) {
+    const int64_t run = std::min(counts[3] - index[3], std::ssize(offsets));
     for (int64_t i = 0; i < run; ++i, offset += step) offsets[i] = offset;
     offsets = offsets.subspan(run);
+    index[3] += run;
+    for (size_t axis = 3; axis > 0 && index[axis] == counts[axis]; --axis) {
+      offset += strides[axis - 1] - counts[axis] * strides[axis];
+      index[axis] = 0;
+      ++index[axis - 1];
+    }
   }
 }
 
-Patches::Patches(int64_t samples, const std::array<PatchAxis, 3>& axes, int64_t channels, int64_t patch_channels,
-                 int64_t pitch)
-    : channels_(channels), pitch_(pitch) {
+Patches::Patches(const Windows& windows, int64_t patch_channels, int64_t pitch)
+    : channels_(windows.channels), pitch_(pitch) {
+  const std::array<WindowAxis, 3>& axes = windows.axes;
   std::vector<int64_t> taps{0};
   for (size_t i = 0; i < axes.size(); ++i) {
-    const PatchAxis& axis = axes[i];
-    int64_t end = size_[i] = axis.pixels;
-    for (const int64_t shift : axis.shifts) {
-      before_[i] = std::max(before_[i], -shift);
-      end = std::max(end, (axis.patches - 1) * axis.step + shift + 1);
-    }
-    padded_[i] = before_[i] + end;
+    const WindowAxis& axis = axes[i];
+    size_[i] = axis.input;
+    before_[i] = std::max<int64_t>(0, axis.padding);
+    padded_[i] = before_[i] + std::max(axis.input, axis.pixel(axis.output - 1, axis.taps - 1) + 1);
     element_count(std::span(padded_).first(i + 1));  // Refuses what could overflow below.
     std::vector<int64_t> finer;
-    for (const int64_t tap : taps)
-      for (const int64_t shift : axis.shifts) finer.push_back(tap * padded_[i] + before_[i] + shift);
+    for (const int64_t outer : taps)
+      for (int64_t tap = 0; tap < axis.taps; ++tap)
+        finer.push_back(outer * padded_[i] + before_[i] + axis.pixel(0, tap));
     taps = std::move(finer);
-    starts_.counts[i + 1] = axis.patches;
+    starts_.counts[i + 1] = axis.output;
   }
   int64_t stride = pitch;
-  for (size_t i = axes.size(); i-- > 0; stride *= padded_[i]) starts_.strides[i + 1] = stride * axes[i].step;
-  starts_.counts[0] = samples;
+  for (size_t i = axes.size(); i-- > 0; stride *= padded_[i])
+    starts_.strides[i + 1] = stride * (axes[i].output > 1 ? axes[i].stride : 1);
+  starts_.counts[0] = windows.samples;
   starts_.strides[0] = element_count(std::array{padded_[0], padded_[1], padded_[2], pitch});
   for (const int64_t tap : taps) {
     reach_ = std::max(reach_, tap);

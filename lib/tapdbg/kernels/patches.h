@@ -5,9 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "tapdbg/kernels/windows.h"
+
 // A convolution is a matrix product whose left factor has one row for each patch of an image. That matrix is never
-// stored: once the image is padded, its element [i, k] is at the start of patch i plus an offset that depends on k
-// alone.
+// stored: its element [i, k] is at the start of patch i plus an offset that depends on k alone.
 namespace tapdbg {
 
 // Places in memory, evenly spaced along each of [samples, depth, height, width], and numbered in row-major order.
@@ -17,24 +18,18 @@ struct Lattice {
   int64_t origin = 0;
 
   int64_t size() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
+  void set_axis(size_t axis, int64_t count, int64_t first, int64_t stride);
+  // How many places lie below an offset. Each must lie beyond the one before it.
+  int64_t count_below(int64_t offset) const;
   // The offsets of the places from `first` on.
   void locate(int64_t first, std::span<int64_t> offsets) const;
-};
-
-// Along one axis, patch j has the pixels j * step + shift, for each shift. Those outside the image are zeros.
-struct PatchAxis {
-  int64_t pixels = 1;
-  int64_t patches = 1;
-  int64_t step = 1;
-  std::vector<int64_t> shifts;
 };
 
 // Where patches lie in padded images.
 class Patches {
  public:
   // A patch has the first `patch_channels` of each of its pixels. Padded pixels lie `pitch` floats apart.
-  Patches(int64_t samples, const std::array<PatchAxis, 3>& axes, int64_t channels, int64_t patch_channels,
-          int64_t pitch);
+  Patches(const Windows& windows, int64_t patch_channels, int64_t pitch);
 
   int64_t count() const { return starts_.size(); }
   // Of a patch's elements from its start, by tap and then by channel.

@@ -20,10 +20,11 @@ struct Box {
 
   template <typename Visit>
   HWY_INLINE void for_each_tap(int64_t channel, const Visit& visit) const {
+    uint32_t tap = 0;
     for (int64_t z = 0; z < counts[0]; ++z) {
       for (int64_t y = 0; y < counts[1]; ++y) {
         int64_t offset = first + channel + z * strides[0] + y * strides[1];
-        for (int64_t x = 0; x < counts[2]; ++x, offset += strides[2]) visit(offset);
+        for (int64_t x = 0; x < counts[2]; ++x, offset += strides[2]) visit(offset, tap++);
       }
     }
   }
@@ -53,54 +54,81 @@ HWY_INLINE void for_each_box(const Windows& windows, int64_t first_sample, int64
 // Of equals the first stays, and a NaN beats any number.
 HWY_INLINE auto beats(Vec key, Vec best) { return hn::AndNot(hn::IsNaN(best), hn::Or(key > best, hn::IsNaN(key))); }
 
-inline void pick_at_maxima(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
-                           int64_t last) {
-  const int64_t channels = windows.channels;
-  for_each_box(windows, first, last, [&](const Box& box, int64_t result) HWY_ATTR {
-    for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      Vec best = load(keys + box.first + channel);
-      Vec picked = load(values + box.first + channel);
-      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
-        const Vec key = load(keys + offset);
-        const auto wins = beats(key, best);
-        best = hn::IfThenElse(wins, key, best);
-        picked = hn::IfThenElse(wins, load(values + offset), picked);
-      });
-      store_first(picked, out + result + channel, channels - channel);
+// Pooling takes this many vectors of channels at once where it can, so that they share the loops over the taps.
+inline constexpr int64_t kPoolVectors = std::min<int64_t>(4, 2 * kWidestVector / kLanes);
+
+// What `entry(offset, tap)` gives for the place of each lane's largest key.
+template <int64_t kVectors, typename Entry>
+HWY_INLINE std::array<Vec, kVectors> at_maxima(const Box& box, const float* keys, int64_t channel, const Entry& entry) {
+  std::array<Vec, kVectors> best;
+  std::array<Vec, kVectors> picked;
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kVectors; ++v) {
+    best[v] = load(keys + box.first + channel + v * kLanes);
+    picked[v] = entry(box.first + channel + v * kLanes, 0);
+  }
+  box.for_each_tap(channel, [&](int64_t offset, uint32_t tap) HWY_ATTR {
+    if (tap == 0) return;
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const Vec key = load(keys + offset + v * kLanes);
+      const auto wins = beats(key, best[v]);
+      best[v] = hn::IfThenElse(wins, key, best[v]);
+      picked[v] = hn::IfThenElse(wins, entry(offset + v * kLanes, tap), picked[v]);
+    }
+  });
+  return picked;
+}
+
+template <int64_t kVectors>
+HWY_INLINE void pick_in_box(const Box& box, const float* keys, const float* values, float* out, int64_t channel,
+                            int64_t lanes) {
+  const std::array<Vec, kVectors> picked =
+      at_maxima<kVectors>(box, keys, channel, [&](int64_t offset, uint32_t) HWY_ATTR { return load(values + offset); });
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kVectors; ++v) store_first(picked[v], out + channel + v * kLanes, lanes);
+}
+
+template <int64_t kVectors>
+HWY_INLINE void add_in_box(const Box& box, const float* keys, const float* values, float* out, int64_t channel,
+                           int64_t lanes) {
+  const std::array<Vec, kVectors> winners = at_maxima<kVectors>(
+      box, keys, channel, [](int64_t, uint32_t tap) HWY_ATTR { return from_bits(hn::Set(Words(), tap)); });
+  box.for_each_tap(channel, [&](int64_t offset, uint32_t tap) HWY_ATTR {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      float* const to = out + offset + v * kLanes;
+      const auto won = hn::RebindMask(Floats(), bits_of(winners[v]) == hn::Set(Words(), tap));
+      store_first(load_first(to, lanes) + hn::IfThenElseZero(won, load(values + channel + v * kLanes)), to, lanes);
     }
   });
 }
 
-inline void add_at_maxima(const Windows& windows, const float* keys, const float* values, float* out, int64_t first,
-                          int64_t last) {
+HWY_FLATTEN inline void pick_at_maxima(const Windows& windows, const float* keys, const float* values, float* out,
+                                       int64_t first, int64_t last) {
+  const int64_t channels = windows.channels;
+  for_each_box(windows, first, last, [&](const Box& box, int64_t result) HWY_ATTR {
+    int64_t channel = 0;
+    for (; channel + kPoolVectors * kLanes <= channels; channel += kPoolVectors * kLanes)
+      pick_in_box<kPoolVectors>(box, keys, values, out + result, channel, kLanes);
+    for (; channel < channels; channel += kLanes)
+      pick_in_box<1>(box, keys, values, out + result, channel, channels - channel);
+  });
+}
+
+HWY_FLATTEN inline void add_at_maxima(const Windows& windows, const float* keys, const float* values, float* out,
+                                      int64_t first, int64_t last) {
   const int64_t channels = windows.channels;
   const int64_t sample_size = windows.pixels_per_sample() * channels;
-  const WordVec one = hn::Set(Words(), 1);
-  const auto add_window = [&](const Box& box, int64_t result) HWY_ATTR {
-    for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      const int64_t lanes = channels - channel;
-      Vec best = load(keys + box.first + channel);
-      WordVec winner = hn::Zero(Words());
-      WordVec tap = winner;
-      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
-        const Vec key = load(keys + offset);
-        const auto wins = beats(key, best);
-        best = hn::IfThenElse(wins, key, best);
-        winner = hn::IfThenElse(hn::RebindMask(Words(), wins), tap, winner);
-        tap = tap + one;
-      });
-      const Vec value = load(values + result + channel);
-      box.for_each_tap(channel, [&](int64_t offset) HWY_ATTR {
-        const Vec old = lanes >= kLanes ? load(out + offset) : load_first(out + offset, lanes);
-        const auto won = hn::RebindMask(Floats(), winner == hn::Zero(Words()));
-        store_first(hn::IfThenElse(won, old + value, old), out + offset, lanes);
-        winner = winner - one;
-      });
-    }
-  };
   for (int64_t sample = first; sample < last; ++sample) {
     std::fill_n(out + sample * sample_size, sample_size, 0.0F);
-    for_each_box(windows, sample, sample + 1, add_window);
+    for_each_box(windows, sample, sample + 1, [&](const Box& box, int64_t result) HWY_ATTR {
+      int64_t channel = 0;
+      for (; channel + kPoolVectors * kLanes <= channels; channel += kPoolVectors * kLanes)
+        add_in_box<kPoolVectors>(box, keys, values + result, out, channel, kLanes);
+      for (; channel < channels; channel += kLanes)
+        add_in_box<1>(box, keys, values + result, out, channel, channels - channel);
+    });
   }
 }
 

@@ -28,6 +28,8 @@ class ThreadPool {
     distribute({call, &work, 0, count}, grain, std::min<int64_t>(threads_, cost / kMinCyclesPerThread));
   }
 
+  int threads() const { return threads_; }
+
   static bool is_worth_splitting(int64_t count, int64_t grain, int64_t cost) {
     return cost >= 2 * kMinCyclesPerThread && count > grain;
   }

@@ -16,7 +16,7 @@ HWY_INLINE Vec from_bits(WordVec bits) { return hn::BitCast(Floats(), bits); }
 
 // Loads the first `count` lanes only, where the others may be another thread's.
 HWY_INLINE Vec load_first(const float* from, int64_t count) {
-  return hn::MaskedLoad(hn::FirstN(Floats(), std::min(kLanes, count)), Floats(), from);
+  return count >= kLanes ? load(from) : hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
 }
 
 // Stores the first `count` lanes only. Before AVX-512, overlapping copies are far quicker than AMD's masked store.

@@ -197,7 +197,10 @@ class HeadedAttention {
     kernel.initializer = with_input_axes(kernel.initializer, strided_range(0, summed));
     const Expr matrix = reshape(call.weight(kernel, kernel_shape), {depth, -1});
     Shape shape(x.shape().begin(), x.shape().end() - summed);
-    Expr y = matmul(reshape(x, {element_count(shape), depth}), matrix);
+    shape.push_back(depth);
+    Expr y = matmul(reshape(x, shape), matrix);
+    y->sums_by_axis = true;
+    shape.pop_back();
     if (use_bias_) y = y + reshape(call.weight(bias_.of_part(part), made), {-1});
     shape.insert(shape.end(), made.begin(), made.end());
     return reshape(y, shape);

@@ -29,7 +29,7 @@ struct ConvolutionOptions {
     return [product, *this](LayerCall& call) {
       const Expr sums = format.apply(call.input(), std::ssize(window), [&](Expr images) {
         const Expr result = product(call, images);
-        return use_bias ? add_channel_bias(result, call.weight(bias, {result.shape().back()})) : result;
+        return use_bias ? result + call.weight(bias, {result.shape().back()}) : result;
       });
       return activate(call, activation, sums);
     };

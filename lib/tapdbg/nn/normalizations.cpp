@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/graph/normalization.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/graph/split.h"
@@ -53,6 +54,13 @@ class Affine {
 
   Expr apply(LayerCall& call, const FeatureAxes& axes, Expr deviation, Expr variance) const {
     return scaled(call, axes, standardized(deviation, variance));
+  }
+
+  // The same in fewer passes over `x`, and with other roundings.
+  Expr apply_folded(LayerCall& call, const FeatureAxes& axes, Expr x, Expr centre, Expr variance) const {
+    Expr scale = 1 / sqrt(variance + epsilon_);
+    if (scale_) scale = scale * reshape(call.weight(gamma_, axes.stored), axes.spread);
+    return normalized(x, centre, scale, center_ ? reshape(call.weight(beta_, axes.stored), axes.spread) : Expr());
   }
 
   Expr standardized(Expr deviation, Expr variance) const { return deviation * (1 / sqrt(variance + epsilon_)); }
@@ -123,10 +131,14 @@ LayerFunction read_batch_normalization(Options& options) {
     const Expr moving_mean = call.statistic("moving_mean", axes.stored, first_mean, Variables::Role::weight);
     const Expr moving_variance =
         call.statistic("moving_variance", axes.stored, first_variance, Variables::Role::weight);
+    // What the first release could compute keeps its roundings.
+    const bool folds = x->sums_by_axis && !call.mask();
     if (!call.training() || !call.trainable()) {
-      const Expr deviation = x - reshape(step.latest(moving_mean), axes.spread);
-      return Masked(affine.apply(call, axes, deviation, reshape(step.latest(moving_variance), axes.spread)),
-                    call.mask());
+      const Expr centre = reshape(step.latest(moving_mean), axes.spread);
+      const Expr spread = reshape(step.latest(moving_variance), axes.spread);
+      return Masked(
+          folds ? affine.apply_folded(call, axes, x, centre, spread) : affine.apply(call, axes, x - centre, spread),
+          call.mask());
     }
     const int64_t steps = call.folded_steps();
     const Expr batches = by_time_step(x, steps);
@@ -135,11 +147,14 @@ LayerFunction read_batch_normalization(Options& options) {
     for (int64_t& each : over) each += each > 0 && steps > 1 ? 1 : 0;
     const Expr centre = mean_of_kept(batches, kept, over);
     const Expr deviation = batches - centre;
-    const Expr spread = mean_of_kept(square(kept ? where(kept, deviation, 0) : deviation), kept, over);
+    const Expr spread = folds ? variance_about(batches, centre, over)
+                              : mean_of_kept(square(kept ? where(kept, deviation, 0) : deviation), kept, over);
     for (const auto& [moving, all] : {std::pair(moving_mean, centre), std::pair(moving_variance, spread)})
       for (const Expr now : steps > 1 ? unstack(all, 1) : std::vector{all})
         step.change(moving, lerp(step.latest(moving), reshape(now, axes.stored), 1 - momentum));
-    return Masked(reshape(affine.apply(call, axes, deviation, spread), x.shape()), call.mask());
+    const Expr y =
+        folds ? affine.apply_folded(call, axes, batches, centre, spread) : affine.apply(call, axes, deviation, spread);
+    return Masked(reshape(y, x.shape()), call.mask());
   };
 }
 

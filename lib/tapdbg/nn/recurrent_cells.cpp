@@ -84,6 +84,7 @@ struct CellStart {
     const GateProduct product(kernel, cell.masks(call, "mask", cell.dropout, batch, features), cell.dropout);
     recurrent_masks = cell.masks(call, "recurrent_mask", cell.recurrent_dropout, batch, cell.units);
     Expr projected = product(call, sequences);
+    projected->sums_by_axis = true;
     if (cell.use_bias && two_biases) {
       const std::vector<Expr> biases = unstack(call.weight(cell.bias, {2, width}), 0);
       projected = projected + biases[0];
@@ -91,10 +92,10 @@ struct CellStart {
     } else if (cell.use_bias) {
       projected = projected + call.weight(cell.bias, {width});
     }
-    inputs = unstack(projected, 0);
+    inputs = Entries(projected);
   }
 
-  std::vector<Expr> inputs;  // What the input and the bias add to the gates, at each time step.
+  Entries inputs;  // What the input and the bias add to the gates, at each time step.
   Expr recurrent_kernel;
   Expr recurrent_bias;
   std::vector<Expr> recurrent_masks;
@@ -118,10 +119,10 @@ Initializer with_unit_forget_bias(const Initializer& initializer) {
 CellFunction start_gru_reset_after(LayerCall& call, const CellOptions& cell, const Activation& gate, Expr sequences) {
   const CellStart start(call, cell, sequences, true);
   const GateProduct recurrent(start.recurrent_kernel, start.recurrent_masks, cell.recurrent_dropout);
-  return [=, &call](size_t time, const std::vector<Expr>& states) {
+  return [=, &call](int64_t time, const std::vector<Expr>& states) {
     const Expr product = recurrent(call, states[0]);
     const std::vector<Expr> past = split_gates(start.recurrent_bias ? product + start.recurrent_bias : product, 3);
-    const std::vector<Expr> now = split_gates(start.inputs[time], 3);
+    const std::vector<Expr> now = split_gates(start.inputs.take(time), 3);
     const Expr update = activated_gate(gate, now[0] + past[0]);
     const Expr reset = activated_gate(gate, now[1] + past[1]);
     const Expr candidate = activated_gate(cell.activation, now[2] + reset * past[2]);
@@ -138,9 +139,9 @@ CellFunction start_gru_reset_before(LayerCall& call, const CellOptions& cell, co
   const auto last_mask = masks.end() - (masks.empty() ? 0 : 1);
   const GateProduct to_gates(kernels[0], {masks.begin(), last_mask}, cell.recurrent_dropout);
   const GateProduct to_candidate(kernels[1], {last_mask, masks.end()}, cell.recurrent_dropout);
-  return [=, &call](size_t time, const std::vector<Expr>& states) {
+  return [=, &call](int64_t time, const std::vector<Expr>& states) {
     const std::vector<Expr> past = split_gates(to_gates(call, states[0]), 2);
-    const std::vector<Expr> now = split_gates(start.inputs[time], 3);
+    const std::vector<Expr> now = split_gates(start.inputs.take(time), 3);
     const Expr update = activated_gate(gate, now[0] + past[0]);
     const Expr reset = activated_gate(gate, now[1] + past[1]);
     const Expr candidate = activated_gate(cell.activation, now[2] + to_candidate(call, reset * states[0]));
@@ -157,8 +158,9 @@ Cell read_simple_cell(Options& options) {
   return {cell.units, {"h"}, [=](LayerCall& call, Expr sequences) -> CellFunction {
             const CellStart start(call, cell, sequences);
             const GateProduct recurrent(start.recurrent_kernel, start.recurrent_masks, cell.recurrent_dropout);
-            return [=, &call](size_t time, const std::vector<Expr>& states) {
-              const Expr before = start.inputs[time] + recurrent(call, states[0]);
+            return [=, &call](int64_t time, const std::vector<Expr>& states) {
+              const Expr past = recurrent(call, states[0]);
+              const Expr before = start.inputs.take(time) + past;
               return CellStep{{activated_gate(cell.activation, before)}, {{"pre", before}}};
             };
           }};
@@ -171,8 +173,9 @@ Cell read_lstm_cell(Options& options) {
   return {cell.units, {"h", "c"}, [=](LayerCall& call, Expr sequences) -> CellFunction {
             const CellStart start(call, cell, sequences);
             const GateProduct recurrent(start.recurrent_kernel, start.recurrent_masks, cell.recurrent_dropout);
-            return [=, &call](size_t time, const std::vector<Expr>& states) {
-              const std::vector<Expr> before = split_gates(start.inputs[time] + recurrent(call, states[0]), 4);
+            return [=, &call](int64_t time, const std::vector<Expr>& states) {
+              const Expr past = recurrent(call, states[0]);
+              const std::vector<Expr> before = split_gates(start.inputs.take(time) + past, 4);
               const Expr in = activated_gate(gate, before[0]);
               const Expr forget = activated_gate(gate, before[1]);
               const Expr candidate = activated_gate(cell.activation, before[2]);

@@ -16,7 +16,7 @@ struct CellStep {
 };
 
 // A cell at work on one batch of sequences: from a time step and the states before it.
-using CellFunction = std::function<CellStep(size_t time, const std::vector<Expr>& states)>;
+using CellFunction = std::function<CellStep(int64_t time, const std::vector<Expr>& states)>;
 
 // The part of a recurrent layer that differs from kind to kind.
 struct Cell {

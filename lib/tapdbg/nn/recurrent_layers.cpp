@@ -80,7 +80,7 @@ struct Recurrence {
     std::vector<Expr> outputs;
     for (size_t done = 0; done < steps.size(); ++done) {
       const size_t time = go_backwards ? steps.size() - 1 - done : done;
-      CellStep& step = steps[time] = step_at(time, states);
+      CellStep& step = steps[time] = step_at(static_cast<int64_t>(time), states);
       // A masked step keeps the states, and repeats the output before it.
       for (size_t i = 0; mask && i < states.size(); ++i)
         step.states[i] = where(counts[time], step.states[i], states[i]);

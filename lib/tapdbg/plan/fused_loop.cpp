@@ -8,13 +8,16 @@ namespace tapdbg {
 namespace {
 
 constexpr int64_t kBlock = 512;
-constexpr int64_t kTemporaryFloats = kBlock + kWidestVector;
-static_assert((FusedLoop::kMaxSteps + 3) * kTemporaryFloats <= kScratchFloats);
+constexpr int32_t kTemporaryFloats = kBlock + kWidestVector;
+constexpr int64_t kWidestRepeatedRow = 2 * kBlock;
+// A step needs at most one more temporary, and a repeated row takes the room of three.
+static_assert((FusedLoop::kMaxSteps * (1 + 3 * 3) + 3) * kTemporaryFloats <= kScratchFloats);
 
 }  // namespace
 
 FusedLoop::Place FusedLoop::take_temporary() {
-  if (released_.empty()) return {Place::Kind::temporary, nullptr, kTemporaryFloats * temporaries_++};
+  if (released_.empty())
+    return {Place::Kind::temporary, nullptr, std::exchange(scratch_used_, scratch_used_ + kTemporaryFloats)};
   const Place place = released_.back();
   released_.pop_back();
   return place;
@@ -47,9 +50,16 @@ void FusedLoop::add_bias(const Bias& bias, const Place& in, const Place& out) {
   cycles_per_vector_ += 6;
 }
 
-void FusedLoop::add_strided_copy(const Place& tensor, StridedLayout layout, const Place& out) {
-  steps_.push_back({std::move(layout), {tensor}, out});
+FusedLoop::Place FusedLoop::add_broadcast(const Place& tensor, StridedLayout layout) {
   cycles_per_vector_ += 2;
+  if (layout.strides == std::vector<int64_t>{0, 1} && layout.shape[1] <= kWidestRepeatedRow && count_ >= 16 * kBlock) {
+    const int32_t offset = std::exchange(scratch_used_, scratch_used_ + 3 * kTemporaryFloats);
+    const Place row{Place::Kind::repeated_row, tensor.data, offset, static_cast<int32_t>(layout.shape[1])};
+    return repeated_rows_.emplace_back(row, std::move(layout)).first;
+  }
+  const Place out = take_temporary();
+  steps_.push_back({std::move(layout), {tensor}, out});
+  return out;
 }
 
 void FusedLoop::add_check(const Place& place) {
@@ -59,6 +69,7 @@ void FusedLoop::add_check(const Place& place) {
 
 bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   const auto at = [&](const Place& place) {
+    if (place.kind == Place::Kind::repeated_row) return scratch + place.offset + first % place.width;
     return (place.kind == Place::Kind::temporary ? scratch : place.data) +
            (place.kind == Place::Kind::tensor ? first : place.offset);
   };
@@ -81,6 +92,8 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
 
 bool FusedLoop::run(int64_t first, int64_t last) const {
   float* scratch = thread_scratch();
+  for (const auto& [row, layout] : repeated_rows_)
+    active_kernels().copy_strided(row.data, layout, 0, row.width + kBlock, scratch + row.offset);
   bool finite = true;
   for (; first < last; first += kBlock) finite &= run_block(first, std::min(kBlock, last - first), scratch);
   return finite;

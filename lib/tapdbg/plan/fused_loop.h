@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -18,10 +19,11 @@ class FusedLoop {
 
   // Where a step finds or leaves its block.
   struct Place {
-    enum class Kind : uint8_t { scalar, tensor, temporary };
+    enum class Kind : uint8_t { scalar, tensor, temporary, repeated_row };
     Kind kind = Kind::scalar;
     float* data = nullptr;
-    int64_t offset = 0;  // Of a temporary, in the thread's scratch memory.
+    int32_t offset = 0;  // In the thread's scratch memory.
+    int32_t width = 0;   // Of a repeated row.
   };
 
   explicit FusedLoop(int64_t count) : count_(count) {}
@@ -32,7 +34,8 @@ class FusedLoop {
   void add_map(Map map, std::span<const Place> operands, const Place& out);
   void add_adam(const AdamOperands& operands, const Place& gradient, const Place& update);
   void add_bias(const Bias& bias, const Place& in, const Place& out);
-  void add_strided_copy(const Place& tensor, StridedLayout layout, const Place& out);
+  // Where the steps after it find a tensor, read with a layout that repeats its elements.
+  Place add_broadcast(const Place& tensor, StridedLayout layout);
   void add_check(const Place& place);
 
   Partition partition() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
@@ -51,7 +54,8 @@ class FusedLoop {
 
   int64_t count_ = 0;
   int64_t cycles_per_vector_ = 0;
-  int64_t temporaries_ = 0;
+  int32_t scratch_used_ = 0;
+  std::vector<std::pair<Place, StridedLayout>> repeated_rows_;  // They are written out once, for all blocks.
   std::vector<Place> released_;
   std::vector<Step> steps_;
 };

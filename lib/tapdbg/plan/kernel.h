@@ -33,8 +33,20 @@ struct Kernel {
   FusedLoop loop{0};
   std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.
 
+  // On the first kernel of a sweep. See Schedule::Sweep.
+  struct Sweep {
+    size_t kernels = 0;
+    int64_t rows = 0;
+    int64_t rows_at_once = 0;
+    int64_t cycles = 0;
+  };
+  Sweep sweep;
+
   std::vector<Expr> nodes;
   Partition partition = op != nullptr ? op->partition() : loop.partition();
 };
+
+// Runs them in order. A sweep must be among them whole. Returns whether all that was checked is finite.
+bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool);
 
 }  // namespace tapdbg

@@ -1,13 +1,18 @@
 #include "tapdbg/plan/memory_layout.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "tapdbg/plan/arena_layout.h"
+#include "tapdbg/plan/sweeps.h"
 #include "tapdbg/plan/threading.h"
 
 namespace tapdbg {
 namespace {
+
+constexpr size_t kNoBlock = -1;
 
 bool is_kept(const Schedule::Value& value) { return value.live_out || value.constant; }
 
@@ -21,6 +26,8 @@ bool needs_memory(const Schedule& schedule, const Schedule::Value& value) {
 // product cannot prefetch for writing while it still reads it.
 size_t last_stage_in_memory(const Schedule& schedule, const Schedule::Value& value) {
   const size_t last = std::max(value.stage, value.last_stage);
+  if (const size_t sweep = schedule.stages[last].sweep; sweep != Schedule::kNoSweep)
+    return schedule.sweeps[sweep].last - 1;
   const bool factor = is_long_product(*schedule.values[schedule.stages[last].values[0]].node->op);
   return std::min(last + (factor ? 1 : 0), schedule.stages.size() - 1);
 }
@@ -52,26 +59,70 @@ MemoryLayout::MemoryLayout(const Schedule& schedule) {
   workspace_size_ = arena.size();
 }
 
+// Makes a value the last tenant of a block, which may be a new one.
+size_t MemoryLayout::settle(const Schedule& schedule, size_t value, size_t block) {
+  const Schedule::Value& tenant = schedule.values[value];
+  if (block == kNoBlock) {
+    const size_t sweep = schedule.stages[tenant.stage].sweep;
+    block = blocks_.size();
+    blocks_.push_back({.bytes = bytes_of(tenant.node),
+                       .first_stage = sweep == Schedule::kNoSweep ? tenant.stage : schedule.sweeps[sweep].first});
+  }
+  blocks_[block].last_value = value;
+  blocks_[block].kept = is_kept(tenant);
+  tenants_.push_back({value, block});
+  return block;
+}
+
 void MemoryLayout::find_blocks(const Schedule& schedule) {
-  std::vector<Tenant> previous;  // Of the stage before.
+  std::vector<size_t> block_of(schedule.values.size(), kNoBlock);
   for (size_t stage = 0; stage < schedule.stages.size(); ++stage) {
-    const size_t first = tenants_.size();
+    if (const size_t sweep = schedule.stages[stage].sweep; sweep != Schedule::kNoSweep) {
+      if (stage == schedule.sweeps[sweep].first) find_blocks_in_sweep(schedule, schedule.sweeps[sweep], block_of);
+      continue;
+    }
+    std::vector<size_t> previous = stage == 0 ? std::vector<size_t>() : schedule.stages[stage - 1].values;
+    for (const size_t number : schedule.stages[stage].values) {
+      if (!needs_memory(schedule, schedule.values[number])) continue;
+      const auto old = std::ranges::find_if(previous, [&](size_t each) {
+        return block_of[each] != kNoBlock && may_overwrite(schedule, number, schedule.values[each]);
+      });
+      block_of[number] = settle(schedule, number, old == previous.end() ? kNoBlock : block_of[*old]);
+      if (old != previous.end()) previous.erase(old);
+    }
+  }
+}
+
+// Each chunk is at another stage of a sweep. So memory passes only to a value of the same size, whose rows then lie
+// where those did that the thread has just finished with.
+void MemoryLayout::find_blocks_in_sweep(const Schedule& schedule, const Schedule::Sweep& sweep,
+                                        std::vector<size_t>& block_of) {
+  std::unordered_set<size_t> held;  // Other rows may still need them, or they were given up already.
+  std::unordered_map<size_t, std::vector<size_t>> freed;  // Blocks, by their size.
+  const auto free_inputs = [&](size_t number) {
+    for (const size_t input : schedule.values[number].inputs) {
+      const Schedule::Value& old = schedule.values[input];
+      if (old.last_reader == number && block_of[input] != kNoBlock && !is_kept(old) && !old.measured &&
+          held.insert(input).second)
+        freed[bytes_of(old.node)].push_back(block_of[input]);
+    }
+  };
+  for (size_t stage = sweep.first; stage < sweep.last; ++stage) {
+    const bool elementwise = schedule.stages[stage].elementwise;
     for (const size_t number : schedule.stages[stage].values) {
       const Schedule::Value& value = schedule.values[number];
-      if (!needs_memory(schedule, value)) continue;
-      const auto old = std::ranges::find_if(
-          previous, [&](const Tenant& each) { return may_overwrite(schedule, number, schedule.values[each.value]); });
-      tenants_.push_back({number, old != previous.end() ? old->block : blocks_.size()});
-      if (old != previous.end()) {
-        previous.erase(old);
-      } else {
-        blocks_.push_back({.bytes = bytes_of(value.node), .first_stage = stage});
+      for (size_t i = 0; i < value.inputs.size(); ++i)
+        if (reads_whole(value, i, sweep)) held.insert(value.inputs[i]);
+      if (elementwise) free_inputs(number);
+      if (needs_memory(schedule, value)) {
+        // A kept value would take the block out of the workspace.
+        std::vector<size_t>& blocks = freed[bytes_of(value.node)];
+        const bool reuses = !blocks.empty() && !is_kept(value);
+        block_of[number] = settle(schedule, number, reuses ? blocks.back() : kNoBlock);
+        if (reuses) blocks.pop_back();
       }
-      Block& block = blocks_[tenants_.back().block];
-      block.last_value = number;
-      block.kept = is_kept(value);
+      if (!elementwise) free_inputs(number);
     }
-    previous.assign(tenants_.begin() + first, tenants_.end());
   }
 }
 

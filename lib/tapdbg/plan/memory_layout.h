@@ -35,6 +35,8 @@ class MemoryLayout {
   };
 
   void find_blocks(const Schedule& schedule);
+  void find_blocks_in_sweep(const Schedule& schedule, const Schedule::Sweep& sweep, std::vector<size_t>& block_of);
+  size_t settle(const Schedule& schedule, size_t value, size_t block);
 
   std::vector<Block> blocks_;  // In order of their first stages.
   std::vector<Tenant> tenants_;

@@ -1,7 +1,6 @@
 #include "tapdbg/plan/plan.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
@@ -42,6 +41,7 @@ class Plan::Builder {
       plan.kernels_.push_back(std::move(kernel));
       if (!stage.elementwise) add_finite_check(first);
     }
+    for (const Schedule::Sweep& sweep : schedule_.sweeps) bind_sweep(sweep, kernels_up_to);
     plan.parallel_ = plan_threading(plan.kernels_);
     bind_outputs();
     bind_updates();
@@ -101,9 +101,7 @@ class Plan::Builder {
   static Place broadcast(FusedLoop& loop, const Place& stored, Expr input, Expr node) {
     if (input.size() == node.size()) return stored;
     if (input.size() == 1) return {Place::Kind::scalar, stored.data};
-    const Place place = loop.take_temporary();
-    loop.add_strided_copy(stored, coalesced({node.shape(), broadcast_strides(input.shape(), node.shape())}), place);
-    return place;
+    return loop.add_broadcast(stored, coalesced({node.shape(), broadcast_strides(input.shape(), node.shape())}));
   }
 
   Kernel loop_kernel(const Schedule::Stage& stage) const {
@@ -146,6 +144,15 @@ class Plan::Builder {
       if (value.storage != nullptr) kernel.stored.emplace_back(static_cast<float*>(value.storage), value.node.size());
     }
     return kernel;
+  }
+
+  // What it makes is whole only at its end.
+  void bind_sweep(const Schedule::Sweep& sweep, std::vector<size_t>& kernels_up_to) {
+    const size_t first = kernels_up_to[sweep.first] - 1;
+    const size_t last = kernels_up_to[sweep.last - 1];
+    plan_.kernels_[first].sweep = {last - first, sweep.rows, sweep.rows_at_once};
+    for (size_t i = first; i < last; ++i) plan_.kernels_[i].partition.prefetches_writes = false;
+    std::ranges::fill(std::span(kernels_up_to).first(sweep.last).subspan(sweep.first), last);
   }
 
   // They are in no workspace, so once is enough.
@@ -200,25 +207,17 @@ bool Plan::run(ThreadPool& pool) {
   if (workspace_ != request_.workspace->buffer.data() || workspace_size_ > request_.workspace->size)
     const Builder again(*this);
   const FlushSubnormals flush;
-  std::atomic<bool> finite = true;
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
+  bool finite = true;
   size_t done = 0;
-  const auto run_up_to = [&](size_t end) {
-    for (; done < end; ++done) {
-      const Kernel& kernel = kernels_[done];
-      pool.split(kernel.partition.pieces, kernel.partition.grain, kernel.partition.cycles,
-                 [&](int64_t first, int64_t last) {
-                   if (!kernel.run(first, last)) finite.store(false, std::memory_order_relaxed);
-                 });
-    }
-  };
   for (const auto& [kernels_before, position, values] : measurements_) {
-    run_up_to(kernels_before);
+    finite &= run_kernels(std::span(kernels_).first(kernels_before).subspan(done), pool);
+    done = kernels_before;
     stats_[position] = compute_stats(values, &pool);
   }
-  run_up_to(kernels_.size());
+  finite &= run_kernels(std::span(kernels_).subspan(done), pool);
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);
-  return finite.load(std::memory_order_relaxed);
+  return finite;
 }
 
 std::vector<Plan::KernelSummary> Plan::describe() const {

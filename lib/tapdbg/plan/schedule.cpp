@@ -8,6 +8,7 @@
 #include "tapdbg/base/hash.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/plan/fused_loop.h"
+#include "tapdbg/plan/sweeps.h"
 
 namespace tapdbg {
 namespace {
@@ -97,16 +98,42 @@ void number_values(const PlanRequest& request, Schedule& schedule) {
 }
 
 // An element-wise value joins the stage that made its latest input, so that the input is still in cache; or else the
-// last stage. `earliest` is the first stage that it may be in.
+// last stage. `earliest` is the first stage that it may be in. But what the backward pass alone needs is not made in
+// the forward pass, from where it would have to be kept.
 int stage_to_join(const Schedule& schedule, const Schedule::Value& value, int earliest) {
   for (const int candidate : {earliest, static_cast<int>(schedule.stages.size()) - 1}) {
     if (candidate == Schedule::kNoStage) continue;
     const Schedule::Stage& stage = schedule.stages[candidate];
+    const Expr first = schedule.values[stage.values[0]].node;
+    const bool too_early = candidate + 1 < std::ssize(schedule.stages) && first->origin->pass == Pass::forward &&
+                           value.node->origin->pass == Pass::backward;
     if (stage.elementwise && !stage.constant && stage.values.size() < FusedLoop::kMaxSteps &&
-        schedule.values[stage.values[0]].node.size() == value.node.size())
+        first.size() == value.node.size() && !too_early)
       return candidate;
   }
   return Schedule::kNoStage;
+}
+
+void note_reads(Schedule& schedule, size_t number) {
+  const Schedule::Value& value = schedule.values[number];
+  for (const size_t input : value.inputs) {
+    Schedule::Value& read = schedule.values[input];
+    read.live_out = read.live_out || read.constant;
+    if (value.stage < read.last_stage) continue;
+    read.last_stage = value.stage;
+    read.last_reader = number;
+  }
+}
+
+// After the stages have changed places.
+void renumber_stages(Schedule& schedule) {
+  for (Schedule::Value& value : schedule.values) value.last_stage = Schedule::kNoStage;
+  for (int stage = 0; stage < std::ssize(schedule.stages); ++stage) {
+    for (const size_t number : schedule.stages[stage].values) {
+      schedule.values[number].stage = stage;
+      note_reads(schedule, number);
+    }
+  }
 }
 
 void place(Schedule& schedule, size_t number, bool fused, int earliest) {
@@ -120,13 +147,7 @@ void place(Schedule& schedule, size_t number, bool fused, int earliest) {
     schedule.stages.push_back({{}, elementwise, value.constant});
   }
   schedule.stages[value.stage].values.push_back(number);
-  for (const size_t input : value.inputs) {
-    Schedule::Value& read = schedule.values[input];
-    read.live_out = read.live_out || read.constant;
-    if (value.stage < read.last_stage) continue;
-    read.last_stage = value.stage;
-    read.last_reader = number;
-  }
+  note_reads(schedule, number);
 }
 
 }  // namespace
@@ -138,7 +159,7 @@ Schedule::Schedule(const PlanRequest& request) {
   for (const Expr node : request.measured) values[value_of(node)].measured = true;
   std::unordered_map<size_t, size_t> replaced;
   for (const auto& [target, value] : request.updates) {
-    values[value_of(value)].live_out = true;
+    values[value_of(value)].live_out = values[value_of(value)].is_update = true;
     replaced[value_of(value)] = value_of(target);
   }
   for (size_t number = 0; number < values.size(); ++number) {
@@ -146,6 +167,9 @@ Schedule::Schedule(const PlanRequest& request) {
     // An update waits for the readers of what it replaces, so that it can be made in place.
     place(*this, number, request.fused, replaced.contains(number) ? values[replaced[number]].last_stage : kNoStage);
   }
+  if (!request.fused) return;
+  form_sweeps(*this);
+  renumber_stages(*this);
 }
 
 }  // namespace tapdbg

@@ -10,6 +10,7 @@ namespace tapdbg {
 // The first half of compiling: which distinct values there are, and which stage computes each.
 struct Schedule {
   static constexpr int kNoStage = -1;
+  static constexpr size_t kNoSweep = -1;
 
   struct Value {
     Expr node;                   // The first node that has this value.
@@ -18,6 +19,7 @@ struct Schedule {
     bool constant = false;
     bool checked = false;
     bool measured = false;
+    bool is_update = false;
     bool live_out = false;  // Its memory is never reused: it is an output, an update, or a constant that is read.
     int stage = kNoStage;
     int last_stage = kNoStage;  // The last that reads it,
@@ -29,6 +31,16 @@ struct Schedule {
     std::vector<size_t> values;
     bool elementwise = false;
     bool constant = false;
+    size_t sweep = kNoSweep;
+  };
+
+  // The stages [first, last), which all work row by row. A thread takes a chunk of its rows through all of them, so
+  // that what one stage writes is in cache for the next, and no thread waits for another in between.
+  struct Sweep {
+    size_t first;
+    size_t last;
+    int64_t rows;
+    int64_t rows_at_once;
   };
 
   explicit Schedule(const PlanRequest& request);
@@ -36,6 +48,7 @@ struct Schedule {
 
   std::vector<Value> values;  // Inputs come first.
   std::vector<Stage> stages;
+  std::vector<Sweep> sweeps;
   std::vector<size_t> value_by_node;  // By the id of a node, less `first_node`.
   size_t first_node = 0;
 };

@@ -55,6 +55,9 @@ void assign_write_prefetches(std::span<Kernel> kernels) {
 }  // namespace
 
 bool plan_threading(std::span<Kernel> kernels) {
+  const bool parallel = total_cycles(kernels) >= kMinParallelCycles;
+  for (size_t i = 0; parallel && i < kernels.size(); ++i)
+    kernels[i].sweep.cycles = total_cycles(kernels.subspan(i, kernels[i].sweep.kernels));
   if (total_cycles(kernels) < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_parallel)) {
     for (Kernel& kernel : kernels)
       if (kernel.partition.cycles < kCyclesOfShortKernel) kernel.partition.cycles = 0;
@@ -64,7 +67,7 @@ bool plan_threading(std::span<Kernel> kernels) {
     return true;
   }
   for (Kernel& kernel : kernels) kernel.partition.cycles = 0;
-  return false;
+  return std::ranges::any_of(kernels, [](const Kernel& kernel) { return kernel.sweep.cycles > 0; });
 }
 
 bool is_long_product(const Op& op) {

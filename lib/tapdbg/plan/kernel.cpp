@@ -1,0 +1,46 @@
+#include "tapdbg/plan/kernel.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace tapdbg {
+namespace {
+
+// Threads share a sweep by its rows. If those are too few to share evenly, they share each kernel instead.
+bool is_shared_evenly(const Kernel::Sweep& sweep, int threads) {
+  return sweep.cycles == 0 || sweep.rows % threads == 0 || sweep.rows >= int64_t{8} * threads;
+}
+
+bool run_rows(std::span<const Kernel> kernels, int64_t first, int64_t last) {
+  const Kernel::Sweep& sweep = kernels[0].sweep;
+  bool finite = true;
+  for (int64_t chunks = std::max<int64_t>(1, (last - first) / sweep.rows_at_once); chunks > 0; --chunks) {
+    const int64_t end = first + (last - first) / chunks;
+    for (const Kernel& kernel : kernels) {
+      const int64_t pieces = kernel.partition.pieces / sweep.rows;
+      finite &= kernel.run(first * pieces, end * pieces);
+    }
+    first = end;
+  }
+  return finite;
+}
+
+}  // namespace
+
+bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {
+  std::atomic<bool> finite = true;
+  while (!kernels.empty()) {
+    const Kernel& kernel = kernels[0];
+    const bool sweeps = kernel.sweep.kernels > 0 && is_shared_evenly(kernel.sweep, pool.threads());
+    const Partition shared = sweeps ? Partition{kernel.sweep.rows, 1, kernel.sweep.cycles} : kernel.partition;
+    const std::span<const Kernel> now = kernels.first(sweeps ? kernel.sweep.kernels : 1);
+    pool.split(shared.pieces, shared.grain, shared.cycles, [&](int64_t first, int64_t last) {
+      if (!(sweeps ? run_rows(now, first, last) : kernel.run(first, last)))
+        finite.store(false, std::memory_order_relaxed);
+    });
+    kernels = kernels.subspan(now.size());
+  }
+  return finite.load(std::memory_order_relaxed);
+}
+
+}  // namespace tapdbg

@@ -87,8 +87,8 @@ inline void multiply_gathered(const GatheredProduct& product) {
   const int64_t depth = std::ssize(product.offsets);
   const bool is_packed = product.packed_stride != 0;
   const bool packs = !is_packed && product.sets[0].rows >= kRowsWorthPacking && product.b.row_stride > kTileColumns;
-  // A packed factor stays in the second cache while the rows pass it, and one slice of any other in the first.
-  const int64_t most = is_packed ? std::max(kTileColumns, kPackedBFloats / product.packed_stride) : kTileColumns;
+  // A packed factor stays in the second cache while the rows pass it, and a few columns of any other in the first.
+  const int64_t most = is_packed ? std::max(kTileColumns, kPackedBFloats / product.packed_stride) : 2 * kWidestVector;
   const int64_t block_columns = block_size(product.columns, most, kTileColumns);
   for (int64_t column = 0; column < product.columns; column += block_columns) {
     GatheredBlock block{.a = product.a + (product.depthwise ? column : 0),

@@ -165,11 +165,19 @@ inline void add_bias(const Bias& bias, const float* in, float* out, int64_t firs
 HWY_INLINE void copy_runs(const float* in, int64_t rows, int64_t row_stride, int64_t count, int64_t stride,
                           float* out) {
   if (stride == 0) {
-    for (; rows > 0; --rows, in += row_stride, out += count)
-      for (int64_t i = 0; i < count; i += kLanes) store(splat(*in), out + i);
+    for (; rows > 0; --rows, in += row_stride, out += count) {
+      const Vec same = splat(*in);
+      for (int64_t i = 0; i < count; i += kWidestVector) {
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kWidestVector; j += kLanes) store(same, out + i + j);
+      }
+    }
   } else if (stride == 1) {
     for (; rows > 0; --rows, in += row_stride, out += count)
-      for (int64_t i = 0; i < count; i += kLanes) store(load(in + i), out + i);
+      for (int64_t i = 0; i < count; i += kWidestVector) {
+#pragma GCC unroll 16
+        for (int64_t j = 0; j < kWidestVector; j += kLanes) store(load(in + i + j), out + i + j);
+      }
   } else {
     for (; rows > 0; --rows, in += row_stride, out += count)
       for (int64_t i = 0; i < count; ++i) out[i] = in[i * stride];

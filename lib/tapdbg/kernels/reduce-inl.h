@@ -23,15 +23,22 @@ HWY_INLINE float reduce_in_order(float start, const float* in, int64_t count) {
   return hn::GetLane(result);
 }
 
-// A long row is halved, so that rounding errors grow with the logarithm of its length.
-template <Reduction kReduction>
-float reduce_long_row(const float* in, int64_t count) {
-  constexpr int64_t kLongestUnsplit = 2048;
-  if (count > kLongestUnsplit) {
-    const int64_t half = count / 2 / kChains * kChains;
-    const float second = reduce_long_row<kReduction>(in + half, count - half);
-    return reduce_in_order<kReduction>(reduce_long_row<kReduction>(in, half), &second, 1);
+// Folds the lanes in halves.
+template <Reduction kReduction, typename Tag>
+HWY_INLINE float fold(Tag tag, hn::Vec<Tag> lanes) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (hn::MaxLanes(Tag()) > 1) {
+    const hn::Half<Tag> half;
+    return fold<kReduction>(half, combine<kReduction>(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
   }
+#endif
+  return hn::GetLane(hn::BitCast(tag, lanes));
+}
+
+inline constexpr int64_t kLongestUnsplit = 2048;
+
+template <Reduction kReduction>
+HWY_INLINE float reduce_row(const float* in, int64_t count) {
   std::array<Vec, kChainVectors> chains;
   chains.fill(splat(identity(kReduction)));
   int64_t i = 0;
@@ -39,14 +46,21 @@ float reduce_long_row(const float* in, int64_t count) {
 #pragma GCC unroll 16
     for (int64_t v = 0; v < kChainVectors; ++v) chains[v] = combine<kReduction>(chains[v], load(in + i + v * kLanes));
   }
-  std::array<float, kChains> ends;
-  for (int64_t v = 0; v < kChainVectors; ++v) store(chains[v], ends.data() + v * kLanes);
 #pragma GCC unroll 4
-  for (int64_t width = kChains / 2; width > 0; width /= 2) {
+  for (int64_t width = kChainVectors / 2; width > 0; width /= 2) {
 #pragma GCC unroll 8
-    for (int64_t j = 0; j < width; ++j) ends[j] = reduce_in_order<kReduction>(ends[j], &ends[j + width], 1);
+    for (int64_t v = 0; v < width; ++v) chains[v] = combine<kReduction>(chains[v], chains[v + width]);
   }
-  return reduce_in_order<kReduction>(ends[0], in + i, count - i);
+  return reduce_in_order<kReduction>(fold<kReduction>(Floats(), chains[0]), in + i, count - i);
+}
+
+// A long row is halved, so that rounding errors grow with the logarithm of its length.
+template <Reduction kReduction>
+float reduce_long_row(const float* in, int64_t count) {
+  if (count <= kLongestUnsplit) return reduce_row<kReduction>(in, count);
+  const int64_t half = count / 2 / kChains * kChains;
+  const float second = reduce_long_row<kReduction>(in + half, count - half);
+  return reduce_in_order<kReduction>(reduce_long_row<kReduction>(in, half), &second, 1);
 }
 
 // Each column is reduced in order of its rows.
@@ -69,6 +83,8 @@ void reduce_axis(const float* in, AxisView view, int64_t first, int64_t last, fl
   if (inner == 1 && length < kChains) {
     for (int64_t o = 0; o < outer; ++o)
       out[o] = reduce_in_order<kReduction>(identity(kReduction), in + o * length, length);
+  } else if (inner == 1 && length <= kLongestUnsplit) {
+    for (int64_t o = 0; o < outer; ++o) out[o] = reduce_row<kReduction>(in + o * length, length);
   } else if (inner == 1) {
     for (int64_t o = 0; o < outer; ++o) out[o] = reduce_long_row<kReduction>(in + o * length, length);
   } else {
@@ -76,6 +92,8 @@ void reduce_axis(const float* in, AxisView view, int64_t first, int64_t last, fl
       int64_t i = first;
       for (; i + 8 * kLanes <= last; i += 8 * kLanes)
         reduce_columns<kReduction, 8>(in + i, length, inner, 8 * kLanes, out + i);
+      for (; i + 4 * kLanes <= last; i += 4 * kLanes)
+        reduce_columns<kReduction, 4>(in + i, length, inner, 4 * kLanes, out + i);
       for (; i + kLanes < last; i += 2 * kLanes)
         reduce_columns<kReduction, 2>(in + i, length, inner, last - i, out + i);
       if (i < last) reduce_columns<kReduction, 1>(in + i, length, inner, last - i, out + i);

@@ -60,7 +60,7 @@ Expr softmax_of_last_axes(Expr logits, int64_t count) {
   const OriginScope origin(logits.graph(), "softmax");
   const Axes axes = strided_range(logits.rank() - count, count);
   const Expr weights = exp(logits - stop_gradient(reduce(Reduction::max, logits, axes, true)));
-  return weights / sum(weights, axes, true);
+  return weights * (1 / sum(weights, axes, true));  // One division for each query, in both passes.
 }
 
 Expr with_attention_dropout(LayerCall& call, Expr scores, double rate) {

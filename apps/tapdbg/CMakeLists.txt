@@ -9,6 +9,7 @@ target_link_libraries(tapdbg PRIVATE
   tapdbg_host
   tapdbg_record
   tapdbg_report
+  tapdbg_rows
   tapdbg_sinks
   tapdbg_watch
 )

@@ -52,6 +52,7 @@ class Command {
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> list_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> rows_command();
 std::unique_ptr<Command> replay_command();
 std::unique_ptr<Command> debug_command();
 std::unique_ptr<Command> diff_command();

@@ -7,6 +7,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(train_command());
   commands.push_back(list_command());
   commands.push_back(eval_command());
+  commands.push_back(rows_command());
   commands.push_back(replay_command());
   commands.push_back(debug_command());
   commands.push_back(diff_command());

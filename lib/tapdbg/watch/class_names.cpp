@@ -26,19 +26,32 @@ std::optional<ClassIds> class_ids_in(const Query& query) {
   return root == "y_true" || (root == "y_pred" && ids.by_argmax) ? std::optional(ids) : std::nullopt;
 }
 
+// The field that goes with y_true.KEY or y_pred.KEY. Null if there is none.
+const Field* target_of(const std::string& name, const Trainer& trainer, const StepGraph& step) {
+  const std::string target = "y_true" + name.substr(std::min(name.find('.'), name.size()));
+  if (trainer.data() == nullptr || !step.names.knows(target)) return nullptr;
+  const std::string& original = step.names.facts(target)->alias_of;
+  return trainer.data()->field(original.empty() ? target : original);
+}
+
 }  // namespace
 
 bool may_hold_class_ids(const Query& query) { return class_ids_in(query).has_value(); }
 
 std::span<const std::string> class_names_of(const Query& query, const Trainer& trainer, const StepGraph& step) {
   const std::optional<ClassIds> ids = class_ids_in(query);
-  if (!ids || trainer.data() == nullptr) return {};
-  std::string target = "y_true" + ids->name.substr(std::min(ids->name.find('.'), ids->name.size()));
-  if (!step.names.knows(target)) return {};
-  if (const std::string& original = step.names.facts(target)->alias_of; !original.empty()) target = original;
-  const Field* field = trainer.data()->field(target);
-  if (field == nullptr || (!ids->by_argmax && !step.field_of(step.names.find(target)))) return {};
+  const Field* field = ids ? target_of(ids->name, trainer, step) : nullptr;
+  if (field == nullptr || (!ids->by_argmax && !step.field_of(step.names.find(field->id.name())))) return {};
   return field->class_names;
+}
+
+std::span<const std::string> classes_scored_by(const Query& query, const Trainer& trainer, const StepGraph& step) {
+  const auto* expression = std::get_if<Expression>(&query.what);
+  std::string name = expression != nullptr && expression->root.kind == Syntax::Kind::name ? expression->root.text : "";
+  if (const auto* plain = std::get_if<std::string>(&query.what)) name = *plain;
+  const std::string root = name.substr(0, name.find('.'));
+  const Field* field = root == "y_true" || root == "y_pred" ? target_of(name, trainer, step) : nullptr;
+  return field == nullptr ? std::span<const std::string>() : field->class_names;
 }
 
 }  // namespace tapdbg

@@ -1,0 +1,1 @@
+tapdbg_library(USES stream terminal watch)

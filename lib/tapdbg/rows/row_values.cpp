@@ -1,0 +1,252 @@
+#include "tapdbg/rows/row_values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/log.h"
+#include "tapdbg/graph/arrays.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/terminal/picture.h"
+#include "tapdbg/watch/class_names.h"
+
+namespace tapdbg {
+namespace {
+
+// The run's own, so that a row of a captured script is in the batch that the script gave it.
+Calendar batches_of(const Trainer& trainer, const ProbeRows& rows) {
+  return rows.rows == &trainer.data()->train() ? trainer.calendar()
+                                               : Calendar(rows.rows->size(), trainer.first_variant().batch_size);
+}
+
+// Stateful layers, and a script whose batches were all alike, take one size only.
+std::unique_ptr<StepGraph> build_if_possible(Trainer& trainer, const StepGraph& usual, int64_t batch_size) {
+  try {
+    return usual.carried.empty() ? trainer.build({Phase::probe, batch_size}) : nullptr;
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+std::vector<Expr> batch_of(const StepGraph& step) {
+  std::vector<Expr> inputs{step.rows};
+  for (const NamedExpr& field : step.fields) inputs.push_back(field.value);
+  return inputs;
+}
+
+Query query_of(const std::string& name) { return {name, name}; }
+
+// y_true, or each y_true.KEY.
+std::vector<std::string> names_of_kind(const StepGraph& step, const std::string& stem) {
+  if (step.names.knows(stem)) return {stem};
+  std::vector<std::string> names = matching_names(step.names, stem + ".*");
+  std::erase(names, stem + ".grad");
+  return names;
+}
+
+}  // namespace
+
+const std::string* RowWatch::class_of(const TensorView& value) const {
+  if (class_names.empty() || value.size == 0) return nullptr;
+  int64_t likeliest = 0;
+  for (int64_t i = 0; i < value.size; ++i) {
+    if (std::isnan(value.at(i))) return nullptr;
+    if (value.at(i) > value.at(likeliest)) likeliest = i;
+  }
+  double id = value.size == 1 ? value.at(0) : static_cast<double>(likeliest);
+  if (value.size == 1 && is_score) id = id > 0.5 ? 1 : 0;
+  return id >= 0 && id < static_cast<double>(class_names.size()) ? &class_names[static_cast<size_t>(id)] : nullptr;
+}
+
+RowValues::RowValues(Trainer& trainer, const ProbeRows& rows, const std::vector<std::string>& watches)
+    : trainer_(trainer),
+      rows_(rows),
+      batches_(batches_of(trainer, rows)),
+      step_(trainer.build({Phase::probe, trainer.first_variant().batch_size})),
+      larger_(build_if_possible(trainer, *step_, step_->variant.batch_size + 1)),
+      losses_(*step_, larger_.get()) {
+  losses_.define_in(*step_);
+  if (larger_) losses_.define_in(*larger_);
+  if (watches.empty()) add_default_watches();
+  for (const std::string& text : watches) add_watch(text);
+  if (!step_->carried.empty())
+    log_warning("a stateful layer starts each batch of rows from the state that training left");
+}
+
+std::optional<RowWatch> RowValues::for_each_sample(const Query& query) const {
+  const Expr value = query.per_epoch || query.memory > 0 ? Expr() : query.add_if_possible(*step_);
+  if (!value || !depends_on(value, batch_of(*step_))) return std::nullopt;
+  const Expr larger = larger_ ? query.add_if_possible(*larger_) : Expr();
+  for (int64_t axis = 0; axis < value.rank(); ++axis) {
+    Shape shape = value.shape();
+    if (shape[axis]++ != step_->variant.batch_size || (larger && larger.shape() != shape)) continue;
+    shape.erase(shape.begin() + axis);
+    RowWatch watch{query, axis, shape};
+    const int64_t size = element_count(shape);
+    if (size == 1) watch.class_names = class_names_of(query, trainer_, *step_);
+    if (watch.class_names.empty()) {
+      const std::span<const std::string> scored = classes_scored_by(query, trainer_, *step_);
+      watch.is_score =
+          shape.size() == 1 && (size == 1 ? scored.size() == 2 && value->logits : size == std::ssize(scored));
+      if (watch.is_score) watch.class_names = scored;
+    }
+    return watch;
+  }
+  return std::nullopt;
+}
+
+RowWatch RowValues::required(const Query& query, const std::string& flag) const {
+  if (query.per_epoch || query.memory > 0)
+    throw InputError("{}: {} belongs to steps or epochs, not to a row; see it with tapdbg eval", flag, query.label);
+  std::vector<HistoryCall> no_history;
+  const Expr value = query.add_to(*step_, no_history);
+  rows_.check_serves(*step_, value, query.label);
+  if (depends_on(value, step_->per_step))
+    log_warning(
+        fmt::format("{} depends on data.per_step, and every row gets the values of the latest step", query.label));
+  if (std::optional<RowWatch> watch = for_each_sample(query)) return std::move(*watch);
+  const std::string terms = query.label + ".per_sample";
+  throw InputError("{}: {} has the shape {} for a batch of {}, expected a value for each sample, as in {}", flag,
+                   query.label, to_string(value.shape()), step_->variant.batch_size,
+                   step_->names.knows(terms) ? terms : "max(y_pred, axis=-1)");
+}
+
+void RowValues::add_watch(const std::string& text) {
+  const size_t earlier = watches_.size();
+  bool repeats = false;
+  for (const Query& query : Query::resolve(text, "--watch", *step_)) {
+    const bool of_pattern = std::holds_alternative<std::string>(query.what);
+    if (of_pattern && !(for_each_sample(query) && rows_.serves(*step_, query.add_if_possible(*step_)))) continue;
+    if (std::ranges::none_of(watches_, [&](const RowWatch& watch) { return watch.query.label == query.label; })) {
+      watches_.push_back(required(query, "--watch"));
+    } else if (label_length(text) > 0) {
+      throw InputError("--watch: the label '{}' is given twice; choose another", query.label);
+    } else {
+      repeats = true;
+    }
+  }
+  if (watches_.size() == earlier && !repeats)
+    throw InputError("--watch: '{}' matches no name that has a value for each of these rows", text);
+}
+
+std::optional<std::string> RowValues::loss_name() const {
+  const std::string name = step_->means.empty() ? "" : step_->means[0].name + ".per_sample";
+  const bool exists = for_each_sample(query_of(name)) && rows_.serves(*step_, step_->names.find(name));
+  return exists ? std::optional(name) : std::nullopt;
+}
+
+std::optional<std::string> RowValues::image_name() const {
+  int64_t input_size = -1;
+  for (const Name& name : step_->names.names()) {
+    const bool is_input = name.role == Name::Role::input && name.text != "rows";
+    if (!name.alias_of.empty() || (!is_input && name.role != Name::Role::activation)) continue;
+    std::optional<RowWatch> watch = for_each_sample(query_of(name.text));
+    if (!watch) continue;
+    if (input_size < 0) input_size = element_count(watch->shape);
+    watch->shape.insert(watch->shape.begin(), 1);
+    if ((is_input || element_count(watch->shape) == input_size) && is_picture(name.text, watch->shape))
+      return name.text;
+    if (!is_input) break;
+  }
+  return std::nullopt;
+}
+
+// A script names no prediction and no target. The first is the last output that its loss reads, and targets are the
+// inputs that only the loss reads.
+void RowValues::add_default_watches() {
+  std::vector<std::string> targets = names_of_kind(*step_, "y_true");
+  std::vector<std::string> outputs = names_of_kind(*step_, "y_pred");
+  if (outputs.empty() && !step_->means.empty()) {
+    const Expr loss = step_->means[0].value;
+    Expr output;
+    for (const Name& name : step_->names.names()) {
+      const Expr value =
+          name.role == Name::Role::activation && name.alias_of.empty() ? step_->names.find(name.text) : Expr();
+      if (!value || (output && output->id > value->id) || !depends_on(loss, {&value, 1}) ||
+          !for_each_sample(query_of(name.text)))
+        continue;
+      output = value;
+      outputs = {name.text};
+    }
+    const bool names_targets = !targets.empty();
+    for (const auto& [name, field] : step_->fields)
+      if (output && !names_targets && depends_on(loss, {&field, 1}) && !depends_on(output, {&field, 1}))
+        targets.push_back(name);
+  }
+  std::vector<std::string> names = std::move(targets);
+  names.insert(names.end(), outputs.begin(), outputs.end());
+  for (const Name& name : step_->names.names())
+    if (name.role == Name::Role::loss && name.alias_of.empty() && name.text.ends_with(".per_sample"))
+      names.push_back(name.text);
+  for (const std::string& name : names)
+    if (for_each_sample(query_of(name)) && rows_.serves(*step_, step_->names.find(name)))
+      watches_.push_back(required(query_of(name), "--watch"));
+}
+
+void RowValues::rank_by(const std::string& text) {
+  const auto watched = std::ranges::find(watches_, text, [](const RowWatch& watch) { return watch.query.label; });
+  if (watched == watches_.end() && text.ends_with(".per_sample") && !step_->names.knows(text) &&
+      std::ranges::count(step_->means, text.substr(0, text.rfind('.')), &NamedExpr::name) > 0)
+    throw InputError("--by: there is no {}, since that loss is no sum of terms for each sample; give an expression",
+                     text);
+  ranking_ = watched != watches_.end() ? *watched : required(Query::parse(text, "--by", *step_), "--by");
+  const Name* name = step_->names.facts(text);
+  if (element_count(ranking_->shape) != 1 && (name == nullptr || name->role != Name::Role::loss))
+    throw InputError("--by: {} has the shape {} for each row, expected one number, as in max({}, axis={})", text,
+                     to_string(ranking_->shape), text, ranking_->shape.size() == 1 ? "-1" : "(1, 2)");
+}
+
+// Null if the step cannot have that size.
+Program* RowValues::program_for(int64_t batch_size) {
+  if (const auto known = programs_.find(batch_size); known != programs_.end()) return &known->second;
+  const bool has_no_other = batch_size == step_->variant.batch_size || rows_.rows->size() < step_->variant.batch_size;
+  std::unique_ptr<StepGraph> step =
+      has_no_other ? trainer_.build({Phase::probe, batch_size}) : build_if_possible(trainer_, *step_, batch_size);
+  if (!step) return nullptr;
+  losses_.define_in(*step);
+  const auto samples_first = [&](const RowWatch& watch) {
+    std::vector<HistoryCall> no_history;
+    const Expr value = watch.query.add_to(*step, no_history);
+    if (value.size() != batch_size * element_count(watch.shape))
+      throw InputError("{} has the shape {} for a batch of {}, expected {} for each sample", watch.query.label,
+                       to_string(value.shape()), batch_size, to_string(watch.shape));
+    return watch.batch_axis == 0 ? value : moveaxis(value, watch.batch_axis, 0);
+  };
+  std::vector<Expr> outputs{step->rows};
+  for (const RowWatch& watch : watches_) outputs.push_back(samples_first(watch));
+  if (ranking_) {
+    const Expr ranks = samples_first(*ranking_);
+    outputs.push_back(ranks.size() == batch_size ? ranks : mean(reshape(ranks, {batch_size, -1}), {1}));
+  }
+  return &programs_.emplace(batch_size, trainer_.compile_to_look(std::move(step), std::move(outputs))).first->second;
+}
+
+void RowValues::go_to(int64_t index) {
+  if (index >= end_) {
+    check_interrupt();
+    for (; end_ <= index; ++batch_)
+      first_ = std::exchange(end_, end_ + batches_.rows_in(batches_.first_step() + batch_));
+    program_ = program_for(end_ - first_);
+    if (program_ == nullptr) {  // The last rows are then computed with some before them.
+      first_ = end_ - step_->variant.batch_size;
+      program_ = program_for(step_->variant.batch_size);
+    }
+    trainer_.look_at(*program_, rows_.rows, first_);
+  }
+  offset_ = index - first_;
+}
+
+std::vector<Tensor> RowValues::values() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(watches_.size());
+  for (const RowWatch& watch : watches_) {
+    const TensorView& all = program_->outputs()[1 + tensors.size()];
+    const int64_t size = element_count(watch.shape);
+    tensors.emplace_back(
+        TensorView{all.dtype, watch.shape, all.bytes().data() + offset_ * size * element_size(all.dtype), size});
+  }
+  return tensors;
+}
+
+}  // namespace tapdbg

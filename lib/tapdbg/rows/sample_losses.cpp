@@ -1,0 +1,112 @@
+#include "tapdbg/rows/sample_losses.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
+#include "tapdbg/lang/value.h"
+
+namespace tapdbg {
+namespace {
+
+// A loss has `values`, times `factors`, among its terms.
+struct Terms {
+  Expr values;
+  Expr factors;
+};
+
+// By node: whether its elements lie sample after sample, as those of [batch, time] do, and of [batch * time] made of
+// that.
+std::vector<bool> in_sample_order(StepGraph& step, Expr last, std::vector<bool>& from_batch) {
+  const int64_t batch = step.variant.batch_size;
+  std::vector<bool> ordered(last->id + 1);
+  from_batch.assign(last->id + 1, false);
+  for (size_t id = 0; id <= last->id; ++id) {
+    const Expr node = step.graph[id];
+    from_batch[id] =
+        step.field_of(node) || std::ranges::any_of(node->inputs, [&](Expr a) { return from_batch[a->id]; });
+    if (!from_batch[id] || node.rank() == 0 || node.shape()[0] % batch != 0) continue;
+    ordered[id] = node.shape()[0] == batch || std::ranges::any_of(node->inputs, [&](Expr a) {
+                    return ordered[a->id] && (node->op->is_view() || a.shape()[0] == node.shape()[0]);
+                  });
+  }
+  return ordered;
+}
+
+// None unless the loss is linear in them. What does not depend on the batch, such as a penalty, belongs to no sample.
+std::vector<Terms> terms_of(StepGraph& step, Expr loss) {
+  std::vector<bool> from_batch;
+  const std::vector<bool> ordered = in_sample_order(step, loss, from_batch);
+  std::vector<Expr> weights;
+  for (const Name& name : step.names.names())
+    if (name.role == Name::Role::weight) weights.push_back(step.names.find(name.text));
+  Gradients gradients(loss);
+  std::vector<Expr> found;
+  std::set<size_t> seen;
+  for (std::vector<Expr> pending{loss}; !pending.empty();) {
+    const Expr node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node->id).second || !from_batch[node->id] || !depends_on(node, weights)) continue;
+    if (ordered[node->id]) {
+      found.push_back(node);
+    } else if (node.size() == 1) {
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    } else {
+      return {};
+    }
+  }
+  std::vector<Terms> terms;
+  for (const Expr values : found) {
+    const auto goes_into = [&](Expr other) { return other != values && depends_on(other, {&values, 1}); };
+    if (!gradients.reaches(values) || std::ranges::any_of(found, goes_into)) return {};
+    if (depends_on(terms.emplace_back(Terms{values, gradients.of(values)}).factors, found)) return {};
+  }
+  return terms;
+}
+
+std::vector<NamedExpr> losses_without_terms(const StepGraph& step) {
+  std::vector<NamedExpr> losses;
+  for (const NamedExpr& mean : step.means) {
+    const Name* name = step.names.facts(mean.name);
+    if (name != nullptr && name->role != Name::Role::metric && !step.names.knows(mean.name + ".per_sample"))
+      losses.push_back(mean);
+  }
+  return losses;
+}
+
+// NaN if it is known only as the step runs, as that of a mean over the labels that count is.
+double first_factor(StepGraph& step, const std::string& loss) {
+  const OriginScope origin(step.graph, Pass::forward, loss + ".per_sample");
+  const std::vector<Terms> terms = terms_of(step, std::ranges::find(step.means, loss, &NamedExpr::name)->value);
+  return !terms.empty() && terms[0].factors.size() > 0 && is_known(terms[0].factors)
+             ? constant_values(terms[0].factors)[0]
+             : std::numeric_limits<double>::quiet_NaN();
+}
+
+}  // namespace
+
+SampleLosses::SampleLosses(StepGraph& step, StepGraph* larger) {
+  for (const NamedExpr& loss : losses_without_terms(step)) {
+    const double factor = first_factor(step, loss.name);
+    if (factor == (larger != nullptr ? first_factor(*larger, loss.name) : 1)) summed_.push_back(loss.name);
+  }
+}
+
+void SampleLosses::define_in(StepGraph& step) const {
+  const int64_t batch = step.variant.batch_size;
+  for (const auto& [name, loss] : losses_without_terms(step)) {
+    const OriginScope origin(step.graph, Pass::forward, name + ".per_sample");
+    const double scale = std::ranges::count(summed_, name) > 0 ? 1 : static_cast<double>(batch);
+    Expr total;
+    for (const auto& [values, factors] : terms_of(step, loss)) {
+      const Expr scaled = factors * scale;
+      const Expr share = sum(reshape(values * scaled, {batch, values.size() / batch}), {1});
+      total = total ? total + share : share;
+    }
+    if (total) step.define({.text = name + ".per_sample", .role = Name::Role::loss}, total);
+  }
+}
+
+}  // namespace tapdbg

@@ -1,0 +1,218 @@
+"""The rows command."""
+
+import csv
+import gzip
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import dense
+
+MISLABELLED = {7, 31, 58}
+ADAM = {"type": "adam", "learning_rate": 0.05}
+
+
+def write_table(path, rows, delimiter=","):
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def read_csv(result):
+    return list(csv.DictReader(io.StringIO(result.stdout.decode(), newline="")))
+
+
+def values(result, name):
+    return [record["values"][name] for record in result.records]
+
+
+@pytest.fixture
+def table(tapdbg):
+    random = np.random.default_rng(0)
+    rows = []
+    for i in range(70):
+        size = (-1) ** i * random.uniform(1, 2)
+        kind = "big" if (size > 0) != (i in MISLABELLED) else "small"
+        rows.append({"id": f"{i:03}", "size": f"{size:.3f}", "color": ["red", "blue"][i // 2 % 2], "kind": kind})
+    write_table("t.csv", rows)
+    data = {"train": "t.csv", "features": ["size", "color"], "categorical": "color", "target": "kind"}
+    data["validation"] = {"last": 0.1}
+    tapdbg.config(
+        data=data,
+        model=[dense(2, "softmax")],
+        loss="sparse_categorical_crossentropy",
+        optimizer=ADAM,
+        epochs=10,
+        batch_size=16,
+    )
+    tapdbg("train", "--record", "run")
+    return rows
+
+
+@pytest.mark.parametrize("source", [["run"], [], ["--set", "data.memory=256"]])
+def test_the_mislabelled_rows_are_the_hardest(tapdbg, table, source):
+    found = tapdbg("rows", *source, "--by", "loss.per_sample", "--top", 3)
+    assert {record["row"] for record in found.records} == MISLABELLED
+    for record in found.records:
+        assert record["columns"] == table[record["row"]]
+        assert record["source"] == {"file": "t.csv", "line": record["row"] + 2}
+        assert record["classes"]["y_true"] == record["columns"]["kind"] != record["classes"]["y_pred"]
+    everything = tapdbg("rows", *source).records
+    assert found.records == sorted(everything, key=lambda record: -record["values"]["loss.per_sample"])[:3]
+
+
+@pytest.mark.parametrize("at", [[], ["--at", 5], ["--at", "epoch:2"], ["--at", "best:val_loss"]])
+@pytest.mark.parametrize("probe", ["train[14:50]", "validation"])
+def test_values_are_those_of_a_probe(tapdbg, table, at, probe):
+    names = ["y_true", "y_pred", "loss.per_sample"]
+    expected = tapdbg("eval", *names, "rows", "--run", "run", "--probe", probe, *at)
+    found = tapdbg("rows", "run", "--probe", probe, *at)
+    assert [record["row"] for record in found.records] == expected.values("rows")[0]
+    assert [values(found, name) for name in names] == [expected.values(name)[0] for name in names]
+
+
+def test_a_config_with_weights_is_not_trained(tapdbg, table):
+    tapdbg("eval", "--run", "run", "--at", 3, "--save-weights", "w.safetensors")
+    assert tapdbg("rows", "--set", "weights=w.safetensors").stdout == tapdbg("rows", "run", "--at", 3).stdout
+
+
+@pytest.mark.parametrize("target", [{}, {"kind": ""}])
+def test_predictions_for_a_file_with_no_target(tapdbg, table, target):
+    write_table("new.csv", [{"color": row["color"], "note": "-", "size": row["size"]} | target for row in table], ";")
+    found = tapdbg("rows", "run", "--probe", "new.csv")
+    assert found.records[0]["values"].keys() == {"y_pred"}
+    assert values(found, "y_pred") == values(tapdbg("rows", "run", "--probe", "t.csv"), "y_pred")
+    sheet = read_csv(tapdbg("rows", "run", "--probe", "new.csv", "--format", "csv"))
+    assert [[float(row[f"y_pred[{i}]"]) for i in (0, 1)] for row in sheet] == values(found, "y_pred")
+    assert [row["y_pred.class"] for row in sheet] == ["big", "small"] * 35
+    assert "has no target" in tapdbg("rows", "run", "--probe", "new.csv", "--by", "loss.per_sample", status=2).stderr
+
+
+def test_an_unseen_category_can_be_let_through(tapdbg, table):
+    write_table("new.csv", [{"size": 1, "color": "red"}, {"size": 2, "color": "pink"}])
+    words = ["rows", "run", "--probe", "new.csv", "--watch", "x"]
+    assert "data.unknown" in tapdbg(*words, status=2).stderr
+    found = tapdbg(*words, "--set", "data.unknown=zeros")
+    assert values(found, "x") == [[1, 0, 1], [2, 0, 0]] and "new.csv:3" in found.stderr
+    assert "fork" in tapdbg(*words, "--set", "data.normalize=standard", status=2).stderr
+    write_table("new.csv", [{"size": 1, "color": "red", "kind": "huge"}])
+    assert "label 'huge'" in tapdbg(*words, "--set", "data.unknown=zeros", status=2).stderr
+
+
+def test_cells_stay_text(tapdbg, table):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", '=T("a,b")', "-"]
+    others = ["-1.5", "+2", "-1e5", "a;=b", "two\nlines", "\x1b[31m", "007"]
+    write_table("new.csv", [{"=note": text, "row": "mine", "size": 1, "color": "red"} for text in formulas + others])
+    words = ["rows", "run", "--probe", "new.csv", "--watch=-x[:, 0]", "--format"]
+    assert [record["columns"]["=note"] for record in tapdbg(*words, "jsonl").records] == formulas + others
+    sheet = read_csv(tapdbg(*words, "csv"))
+    assert [row["'=note"] for row in sheet] == ["'" + text for text in formulas] + others
+    assert (sheet[1]["row"], sheet[1]["row.1"], sheet[1]["'-x[:, 0]"]) == ("mine", "1", "-1")
+    text = tapdbg(*words, "text").stdout
+    assert b"\x1b" not in text and len(text.splitlines()) == 1 + len(sheet)
+
+
+def test_files_keep_their_own_lines_and_columns(tapdbg, table):
+    Path("a.csv").write_text(",size,color\n# A comment.\nfirst,1,red\n\nsecond,,red\nthird,3,red\n")
+    Path("b.csv.gz").write_bytes(gzip.compress(b"color,extra,size\nblue,yes,4\n"))
+    found = tapdbg("rows", "run", "--probe", "[ab].csv*", "--set", "data.missing=drop", "--by", 'x["size"]').records
+    assert [(r["row"], *r["source"].values()) for r in found] == [(3, "b.csv.gz", 2), (2, "a.csv", 6), (0, "a.csv", 3)]
+    assert found[0]["columns"] == {"size": "4", "color": "blue", "extra": "yes"}
+    assert found[1]["columns"] == {"index": "third", "size": "3", "color": "red"}
+
+
+def test_nan_comes_first_and_equals_keep_their_order(tapdbg, table):
+    found = tapdbg("rows", "run", "--watch", "odd=where(rows == 40, log(-1), rows % 2)", "--by", "odd", "--top", 3)
+    assert [record["row"] for record in found.records] == [40, 1, 3] and values(found, "odd") == ["NaN", 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--by", "loss"], "as in loss.per_sample"),
+        (["--by", "y_pred"], "expected one number"),
+        (["--watch", "layer1.kernel"], "for each sample"),
+        (["--watch", "sum(y_pred, axis=0)", "--set", "batch_size=2"], "for each sample"),
+        (["--watch", "layer*.kernel"], "no name that has a value for each"),
+        (["--watch", "val_loss"], "not to a row"),
+        (["--top", 0], "--top"),
+        (["--at", 41], "from 1 to 40"),
+    ],
+)
+def test_what_is_no_value_of_a_row_is_refused(tapdbg, table, words, message):
+    assert message in tapdbg("rows", *words, status=2).stderr
+
+
+def test_the_batch_axis_may_lie_anywhere(tapdbg, table):
+    found = tapdbg("rows", "--set", "batch_size=2", "--at", 1, "--watch", "y_pred.T", "--watch", "layer*")
+    assert values(found, "y_pred.T") == values(found, "layer1")
+
+
+def test_images_with_several_inputs_and_outputs(tapdbg):
+    random = np.random.default_rng(0)
+    arrays = {"photo": (10, 4, 4, 1), "age": (10, 1), "price": (10, 1), "size": (10, 2)}
+    for name, shape in arrays.items():
+        np.save(name, random.normal(size=shape).astype("f4"))
+    files = {"x": {"photo": "photo.npy", "age": "age.npy"}, "y": {"price": "price.npy", "size": "size.npy"}}
+    model = [{"type": "flatten", "input": "x.photo"}, {"type": "lambda", "expr": "input * x.age", "name": "both"}]
+    model += [dense(1, name="price"), dense(2, name="size", input="both")]
+    keys = {"loss": {"price": "mse", "size": "mae"}, "loss_weights": {"price": 0.5, "size": 2}, "optimizer": "sgd"}
+    tapdbg.config(data={"train": files}, model=model, outputs=["price", "size"], batch_size=4, **keys)
+    found = tapdbg("rows", "--by", "loss.per_sample")
+    assert found.records[0]["source"] == {"file": "photo.npy"} and found.records[0]["columns"] == {}
+    price, size = (
+        np.subtract(values(found, f"y_pred.{key}"), values(found, f"y_true.{key}")) for key in ("price", "size")
+    )
+    expected = 0.5 * price[:, 0] ** 2 + 2 * abs(size).mean(1)
+    assert values(found, "loss.per_sample") == pytest.approx(expected, rel=1e-5) and all(np.diff(expected) < 0)
+    assert np.array_equal(np.float32(values(tapdbg("rows", "--watch", "x.photo"), "x.photo")), np.load("photo.npy"))
+
+
+@pytest.mark.parametrize(
+    ("loss", "of_errors"),
+    [
+        ("mean(error ** 2) + sum(net.layer1.kernel ** 2)", lambda e: (e**2).mean(1)),
+        ("-mean(-abs(reshape(error, [-1])))", lambda e: abs(e).mean(1)),
+        ("0.5 * sum(error ** 2) + sum(abs(error))", lambda e: (0.5 * e**2 + abs(e)).sum(1)),
+        ("sqrt(mean(error ** 2))", None),
+        ("mean(reshape(error.T, [-1]) ** 2)", None),
+    ],
+)
+def test_the_terms_of_a_custom_loss_are_found(tapdbg, loss, of_errors):
+    np.save("x", np.random.default_rng(0).normal(size=(10, 3)).astype("f4"))
+    step = ["error = net(x) - x", f"cost = {loss}", {"minimize": "cost", "model": "net", "optimizer": "sgd"}]
+    tapdbg.config(data={"train": {"x": "x.npy"}}, models={"net": [dense(3)]}, step=step, batch_size=4)
+    if of_errors is None:
+        assert "no sum of terms" in tapdbg("rows", "--by", "cost.per_sample", status=2).stderr
+        return
+    found = tapdbg("rows", "--watch", "error", "--watch", "cost.per_sample")
+    assert values(found, "cost.per_sample") == pytest.approx(of_errors(np.array(values(found, "error"))), rel=1e-5)
+
+
+def test_listed_batches_are_kept(tapdbg):
+    np.save("x", np.arange(7, dtype="f4")[:, None])
+    data = {"train": {"x": "x.npy"}, "batches": {"first_step": 5, "sizes": [[2, 1], [4]]}}
+    step = ["cost = mean(net(x))", {"minimize": "cost", "model": "net", "optimizer": "sgd"}]
+    tapdbg.config(data=data, models={"net": [dense(1)]}, step=step)
+    assert values(tapdbg("rows", "--watch", "a=x[:, 0] - min(x)"), "a") == [0, 1, 0, 0, 1, 2, 3]
+
+
+def test_memory_follows_top(tapdbg):
+    np.save("x", np.ones((4, 1000), "f4"))
+    np.save("few", np.ones((2000, 1000), "f4"))
+    np.save("many", np.ones((20_000, 1000), "f4"))
+    tapdbg.config(data={"train": {"x": "x.npy"}}, model=[dense(1)], loss="mean(y_pred)", optimizer="sgd")
+
+    def peak_kib(path):
+        """While it waits for its output to be read."""
+        words = ["rows", "--probe", path, "--watch", "x", "--by=-rows", "--top", 200, "--threads", 1]
+        with tapdbg.start(*words, env=os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"}) as process:
+            process.stdout.read(1)
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            assert process.stdout.read().count(b"\n") == 200
+        return int(status.split("VmHWM:")[1].split()[0])
+
+    assert peak_kib("many.npy") < peak_kib("few.npy") + 20_000  # The rows are 70,000 KiB more.

@@ -4,10 +4,11 @@
   `tapdbg init` gets a new one. `./dev run` stands for the program under test.
 - A command must end with status 0, or with the one that its comment gives: `# status 1`.
 - In a `console` block a command follows `$ `, and the lines after it are what a terminal shows of its standard output:
-  all of it, or the beginning and then `...`. Run this file to bring them up to date.
-- `no-run` after the language marks a block that cannot run here, as it needs the reader's own files or changes the
-  machine. Its commands and flags must still exist.
-- `script` marks a block that needs a framework, and the `python FILE` block before it. tests/frameworks runs those.
+  all of it, or the beginning and then `...`. Run this file to bring those without a script up to date.
+- `no-run` after the language marks a block that cannot run here, as it builds or installs tapdbg, or needs a cluster.
+  Its commands and flags must still exist.
+- A `python FILE` block is a script, and `script` marks the blocks that use the last one before them. They need a
+  framework, so tests/frameworks runs them, in a folder for each script.
 """
 
 import os
@@ -35,6 +36,7 @@ class Command:
     text: str
     heading: str
     runs: bool
+    script: tuple[str, str] | None  # The name and text of the file that it uses.
     opens_block: bool
     shown: list[str] | None  # None outside a console block.
     folder: Path | None = None
@@ -60,12 +62,16 @@ def is_whole(text):
 
 def commands_of(page):
     text = page.read_text()
-    commands = []
+    commands, script = [], None
     for block in FENCE.finditer(text):
+        marks = block["marks"].split()
+        if block["language"] == "python" and marks:
+            script = marks[0], block["body"]
         if block["language"] not in SHELLS:
             continue
         heading = re.findall(r"^#+ (.*)", FENCE.sub("", text[: block.start()]), re.MULTILINE)[-1]
-        runs = not {"no-run", "script"} & set(block["marks"].split())
+        facts = heading, "no-run" not in marks, script if "script" in marks else None
+        assert script or "script" not in marks, f"{page}: no script comes before {block['body']}"
         console, first = block["language"] == "console", len(commands)
         for line in block["body"].splitlines():
             if len(commands) > first and not commands[-1].shown and not is_whole(commands[-1].text):
@@ -74,11 +80,11 @@ def commands_of(page):
                 commands[-1].shown.append(line)
             elif line.strip() and not line.startswith("#"):
                 opens = len(commands) == first
-                commands.append(Command(line.removeprefix("$ "), heading, runs, opens, [] if console else None))
+                commands.append(Command(line.removeprefix("$ "), *facts, opens, [] if console else None))
     return commands
 
 
-def run_command(command, folder, scratch):
+def run_command(command, folder, scratch, python=None):
     """Returns the folder that the command leaves its shell in."""
     reader, writer = os.pipe() if command.shown is None else pty.openpty()
     if command.shown is not None:
@@ -86,6 +92,7 @@ def run_command(command, folder, scratch):
         termios.tcsetwinsize(writer, TERMINAL_SIZE)
     script = f"trap 'pwd > {scratch}/folder' EXIT\n" + command.text.replace("./dev run", "tapdbg")
     settings = {"PATH": f"{scratch}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", "TERM": "xterm"}
+    settings |= {"TAPDBG_PYTHON": str(python)} if python else {}
     with open(scratch / "errors", "w") as errors:
         streams = {"stdin": subprocess.DEVNULL, "stdout": writer, "stderr": errors}
         shell = subprocess.Popen(
@@ -98,18 +105,33 @@ def run_command(command, folder, scratch):
     return Path((scratch / "folder").read_text().rstrip("\n"))
 
 
-def run_page(page, scratch):
+def install_programs(scratch, python):
     (scratch / "bin").mkdir()
     (scratch / "bin/tapdbg").symlink_to(BINARY)
-    (scratch / "bin/python3").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    (scratch / "bin/python3").write_text(f'#!/bin/sh\nexec "{python}" "$@"\n')
     (scratch / "bin/python3").chmod(0o755)
-    commands = [command for command in commands_of(page) if command.runs]
+
+
+def run_page(page, scratch):
+    """Runs the commands that need no framework."""
+    install_programs(scratch, sys.executable)
+    commands = [command for command in commands_of(page) if command.runs and not command.script]
     folder = None
     for command in commands:
         if folder is None or (command.opens_block and command.text.startswith("tapdbg init")):
             folder = Path(tempfile.mkdtemp(dir=scratch))
         folder = run_command(command, folder, scratch)
     return commands
+
+
+def run_script(commands, scratch, python):
+    """Runs the commands of one script."""
+    install_programs(scratch, python)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    name, text = commands[0].script
+    (folder / name).write_text(text)
+    for command in commands:
+        folder = run_command(command, folder, scratch, python)
 
 
 def refresh(page):

@@ -40,12 +40,17 @@ def help_of(command):
 @each_page
 def test_commands_that_are_not_run_still_exist(page):
     quoted = re.findall(r"`(tapdbg [^`]*)`", FENCE.sub("", page.read_text()))
-    for text in quoted + [command.text for command in commands_of(page) if not command.runs]:
+    for text in quoted + [command.text for command in commands_of(page) if command.script or not command.runs]:
         bare = re.sub(r"""'[^']*'|"[^"]*"|#.*""", "", text)
         for name, rest in re.findall(r"(?:^|[|;&(] *)tapdbg ([a-z]+)\b([^|;&)]*)", bare):
             for flag in re.findall(r"(?<!\S)--?[a-z][a-z-]*", rest):
                 assert re.search(rf"{flag}(?![a-z-])", help_of(name)), text
             assert help_of(name)
+
+
+@each_page
+def test_no_command_of_tapdbg_is_left_unrun(page):
+    assert not [command.text for command in commands_of(page) if not command.runs and command.text.startswith("tapdbg")]
 
 
 @each_page

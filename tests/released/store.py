@@ -13,6 +13,10 @@ from pathlib import Path
 import released
 from released import cases
 
+import function_cases  # isort: skip
+import image_cases  # isort: skip
+import layer_cases  # isort: skip
+
 # The bits of NumPy's Fourier transform depend on the machine, so the wavelets have a stand-in that is exact.
 FUNCTIONS = """\
 def cwt(a): return a.repeat(5, -1)
@@ -30,6 +34,8 @@ EXAMPLES = {
     "gan": ["--max-steps", 3],
     "gan-cwt": ["--max-steps", 3, "--function", "cwt=functions.py:cwt"],
     "fashion-mnist": ["--max-steps", 2],
+    "convolution": ["--max-steps", 2, "--set", "batch_size=2"],
+    "text": ["--max-steps", 2, "--set", "batch_size=4"],
 }
 
 
@@ -42,6 +48,36 @@ def training_cases():
     for name, words in EXAMPLES.items():
         files = {"functions.py": FUNCTIONS} if "--function" in words else {}
         yield {"name": f"example {name}", "example": name, "files": files, "words": EVERYTHING + words}
+
+
+def network_cases():
+    """Every sixth case of the layers, which keeps the run under an emulator short."""
+    models = [(name, case["model"], case["x"]) for name, case in layer_cases.MODELS.items() if case["x"][0] != "padded"]
+    for name, case in image_cases.LAYERS.items():
+        models.append((name, [case["layer"], cases.of("prelu")], ("inputs", *case["x"].shape[1:])))
+    keys = {"data": {"train": {"x": "train_x.npy"}}, "loss": layer_cases.LOSS, "optimizer": "sgd", "batch_size": 5}
+    for name, model, x in models[::6]:
+        config = keys | {"model": [*model, cases.of("identity", output_mask=False)]}
+        yield {
+            "name": f"network {name}",
+            "arrays": {"x": x},
+            "config": config,
+            "words": [*EVERYTHING, "--max-steps", 2],
+        }
+
+
+def call_cases():
+    """The functions with a prefix and those of images, with the gradients of the smooth ones."""
+    groups = {
+        "smooth calls": (function_cases.SMOOTH, function_cases.VARIABLES, function_cases.REAL),
+        "rough calls": (function_cases.ROUGH, function_cases.VARIABLES, ()),
+        "calls on images": (image_cases.EXPRESSIONS, image_cases.VARIABLES, image_cases.VARIABLES),
+    }
+    for name, (calls, variables, moved) in groups.items():
+        lets = [f"--let={key}={value.tolist()}" for key, value in variables.items()]
+        operands = {call: [key for key in compile(call, "", "eval").co_names if key in moved] for call in calls}
+        slopes = [f"grad(sum(sin({call})), {key})" for call in calls for key in operands[call][:1]]
+        yield {"name": name, "words": ["eval", *lets, "--", *calls, *slopes]}
 
 
 def expression_cases():
@@ -106,6 +142,19 @@ RECORDINGS = {
         words=["--function", "halve=functions.py:halve"],
         model=[cases.dense(2), cases.of("lambda", expr="halve(input)"), cases.dense(1, "sigmoid")],
     ),
+    "convolution-and-recurrence": recording(
+        model=[
+            cases.of("reshape", target_shape=[5, 1]),
+            cases.of("conv1d", filters=3, kernel_size=2, activation="relu"),
+            cases.of("max_pooling1d"),
+            cases.of("lstm", units=2, return_sequences=True),
+            cases.of("multi_head_attention", num_heads=2, key_dim=2),
+            cases.of("flatten"),
+            cases.dense(1, "sigmoid"),
+        ],
+        optimizer="adam",
+        watch=["loss", "layer2.kernel.update[0]"],
+    ),
     # What version 1 computed wrongly, and so must go on computing for its own recordings.
     "class-weight-of-a-half": recording(
         files={"part2.csv": table(9, 12).replace(",0\n", ",0.5\n")}, class_weight={"0": 2, "1": 5}
@@ -135,7 +184,7 @@ def store_sample(tapdbg, sample, files, words, fork=None):
 def main(tapdbg, wanted):
     """With names of recordings, stores only those."""
     stored = released.stored_cases()
-    for case in [] if wanted else [*training_cases(), *expression_cases()]:
+    for case in [] if wanted else [*training_cases(), *network_cases(), *expression_cases(), *call_cases()]:
         if case["name"] not in stored:
             with empty_folder():
                 case["hashes"] = released.hashes_of(tapdbg, case)

@@ -97,7 +97,8 @@ void Alignment::search() {
   for (int64_t before = -1; best_score_ > before && !losses_agree();) {
     before = best_score_;
     for (Feed& feed : feeds_->all) try_layouts_for(feed);
-    for (size_t part = 0; part < parts(1).size(); ++part) try_kernels_for(part);
+    std::set<size_t> settled;
+    for (size_t part = 0; part < parts(1).size(); ++part) try_kernels_for(part, settled);
   }
 }
 
@@ -106,45 +107,54 @@ void Alignment::try_layouts_for(Feed& feed) {
   Expr meeting = b_.nodes()[feed.nodes[1]];
   while (parts(1).depth(meeting) == 0 && !b_.consumers(meeting).empty()) meeting = b_.consumers(meeting)[0];
   const auto differs = [&](Expr input) { return parts(1).depth(input) > 0 && !in_a_->has(Moments(b_.value(input))); };
-  if (feed.layouts.size() < 2 || in_a_->has(Moments(b_.value(meeting))) ||
-      std::ranges::any_of(b_.inputs(meeting), differs))
-    return;
-  size_t best = feed.layout;
-  const size_t tried = feed.layout;
-  for (feed.layout = 0; feed.layout < feed.layouts.size(); ++feed.layout) {
-    if (feed.layout == tried) continue;
-    if (const int64_t score = run_b(); score > best_score_) {
-      best_score_ = score;
-      best = feed.layout;
-    }
-  }
-  feed.layout = best;
-  run_b();
+  if (in_a_->has(Moments(b_.value(meeting))) || std::ranges::any_of(b_.inputs(meeting), differs)) return;
+  keep_best(feed.layouts.size(), feed.layout, [&](size_t choice) { feed.layout = choice; });
 }
 
-// The rivals of a kernel are those of its size that take the same values.
-void Alignment::try_kernels_for(size_t part) {
+// The rivals of a kernel are those of its size that take the same values. A few are tried in every order, since an
+// exchange of two may show nothing until a third is right too.
+void Alignment::try_kernels_for(size_t part, std::set<size_t>& settled) {
+  constexpr size_t kMostPermuted = 4;
   const WeightPart& own = parts(1)[part];
-  if (!own.has_units()) return;
+  const size_t partner = weights_->kernels()[part];
+  if (!own.has_units() || settled.contains(partner) || losses_agree()) return;
   const Moments input(b_.value(own.input));
-  Partners best = weights_->kernels();
-  bool has_tried = false;
-  for (size_t rival = 0; rival < parts(0).size(); ++rival) {
-    if (rival == best[part] || !weights_->could_pair(rival, part) ||
-        !input.match((*in_a_)[a_.position(parts(0)[rival].input)]))
-      continue;
-    Partners swapped = best;
-    std::ranges::replace(swapped, rival, best[part]);
-    swapped[part] = rival;
-    weights_->choose(swapped);
-    has_tried = true;
-    if (const int64_t score = run_b(); score > best_score_) {
-      best_score_ = score;
-      best = swapped;
+  std::vector<size_t> rivals;
+  for (size_t rival = 0; rival < parts(0).size(); ++rival)
+    if (rival == partner ||
+        (weights_->could_pair(rival, part) && input.match((*in_a_)[a_.position(parts(0)[rival].input)])))
+      rivals.push_back(rival);
+  std::vector<Partners> choices;
+  if (partner != kNone && rivals.size() <= kMostPermuted) {
+    settled.insert(rivals.begin(), rivals.end());
+    for (std::vector<size_t> order = rivals; std::ranges::next_permutation(order).found;)
+      for (size_t& each : choices.emplace_back(weights_->kernels()))
+        if (const auto at = std::ranges::find(rivals, each); at != rivals.end()) each = order[at - rivals.begin()];
+  } else {
+    for (const size_t rival : rivals) {
+      if (rival == partner) continue;
+      Partners& exchanged = choices.emplace_back(weights_->kernels());
+      std::ranges::replace(exchanged, rival, partner);
+      exchanged[part] = rival;
     }
   }
-  if (!has_tried) return;
-  weights_->choose(best);
+  choices.insert(choices.begin(), weights_->kernels());
+  keep_best(choices.size(), 0, [&](size_t choice) { weights_->choose(choices[choice]); });
+}
+
+void Alignment::keep_best(size_t choices, size_t present, const std::function<void(size_t)>& choose) {
+  if (choices < 2) return;
+  size_t best = present;
+  for (size_t choice = 0; choice < choices; ++choice) {
+    if (choice == present) continue;
+    choose(choice);
+    const int64_t score = run_b();
+    if (score <= best_score_) continue;
+    best_score_ = score;
+    best = choice;
+    if (losses_agree()) return;
+  }
+  choose(best);
   run_b();
 }
 

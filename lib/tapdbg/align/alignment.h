@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "tapdbg/align/feeds.h"
@@ -32,8 +34,9 @@ class Alignment {
   // Returns how many of B's nodes then have values that A has too.
   int64_t run_b();
   void search();
-  void try_kernels_for(size_t part);
+  void try_kernels_for(size_t part, std::set<size_t>& settled);
   void try_layouts_for(Feed& feed);
+  void keep_best(size_t choices, size_t present, const std::function<void(size_t)>& choose);
   bool losses_agree() const;
 
   ForwardPass& a_;

@@ -7,6 +7,23 @@
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg::align {
+namespace {
+
+// A capture stores the first state of a recurrent layer as a field, since its size follows the batch.
+bool is_always_zero(const Trainer& trainer, size_t field) {
+  if (!trainer.spec().data->batches) return false;
+  Dataset& rows = trainer.data()->train();
+  std::vector<float> values(element_count(rows.fields()[field].shape));
+  std::vector<float*> buffers(field + 1);
+  buffers[field] = values.data();
+  for (int64_t row = 0; row < rows.size(); ++row) {
+    rows.read({}, row, 1, {buffers});
+    if (std::ranges::any_of(values, [](float value) { return value != 0; })) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 ForwardPass::ForwardPass(Trainer& trainer, Variant variant)
     : trainer_(trainer), program_(trainer.compile_to_look(trainer.build(variant), {})) {
@@ -101,8 +118,9 @@ std::span<const Expr> ForwardPass::inputs(Expr node) const {
 
 bool ForwardPass::is_source(Expr node) const {
   if (!node->inputs.empty()) return node->op->family() == Op::Family::random_draw;
+  if (const std::optional<size_t> field = step().field_of(node)) return !is_always_zero(trainer_, *field);
   // A single number for each step is a setting, such as a rate, and the program keeps its own.
-  return step().field_of(node) || std::ranges::count(step().carried, node, &CarriedState::start) > 0 ||
+  return std::ranges::count(step().carried, node, &CarriedState::start) > 0 ||
          (node.size() > 1 && std::ranges::count(step().per_step, node) > 0);
 }
 

@@ -9,6 +9,7 @@ namespace {
 
 // Values this close are meant to be the same.
 constexpr double kSame = 1e-3;
+constexpr double kUnrelated = 0.5;  // Past this, a distance is chance.
 
 auto sort_key(const Moments& moments) { return std::pair(moments.count, moments.square); }
 
@@ -80,37 +81,42 @@ class ValueMatcher {
 
   bool is_shared(size_t side, size_t node) const { return prints_.at(1 - side).has(prints_.at(side)[node]); }
 
-  // The node with the same values; or else the nearest one after the same weights, best one that A has no other use
-  // for.
+  Candidate in_best_layout(Expr node, size_t other) const {
+    Candidate best{other};
+    const Expr in_b = b_.nodes()[other];
+    if (in_b.size() != node.size()) return best;
+    for (Layout& layout : layouts_between(in_b.shape(), node.shape())) {
+      const double apart = std::min(kUnrelated, distance(a_.value(node), b_.value(in_b), layout));
+      if (apart < best.apart) best = {other, std::move(layout), apart};
+    }
+    return best;
+  }
+
+  // The node with the same values. Else the nearest result after the same weights, best one that A has nowhere.
   Candidate counterpart(Expr node, Expr pinned) const {
+    if (pinned) return in_best_layout(node, b_.position(pinned));
+    enum class Fit : uint8_t { same, nearly_same, unshared, shared, other_size, none };
     const size_t own = a_.position(node);
     Candidate best;
-    std::tuple<int, double, bool> best_rank;
+    std::tuple best_rank(Fit::none, false, 0.0, false, int64_t{0});
     for (size_t j = 0; j < b_.nodes().size(); ++j) {
       const Expr other = b_.nodes()[j];
       const bool alike = prints_[0][own].match(prints_[1][j]);
-      const bool is_near =
-          other.dtype() == DType::float32 && b_.follows_source(other) && (alike || stages_[0][own] == stages_[1][j]);
-      if (pinned ? other != pinned : !is_near) continue;
-      Candidate candidate{j};
-      int rank = is_shared(1, j) ? 3 : 2;
-      if (other.size() == node.size()) {
-        for (Layout& layout : layouts_between(other.shape(), node.shape())) {
-          const double apart = distance(a_.value(node), b_.value(other), layout);
-          if (candidate.layout.empty() || apart < candidate.apart) candidate = {j, std::move(layout), apart};
-        }
-        if (candidate.apart <= kSame) rank = alike ? 0 : 1;
-      } else if (pinned || (rank == 2 && other.rank() == node.rank() && best.node == kNone)) {
-        rank = 4;
-      } else {
+      if (other.dtype() != DType::float32 || !b_.follows_source(other) || (!alike && stages_[0][own] != stages_[1][j]))
         continue;
-      }
-      // Of equals the last is taken: a bound that does not act on this batch may on another.
-      if (const std::tuple ranked(rank, candidate.apart, b_.only_moves(other));
-          best.node == kNone || ranked <= best_rank) {
-        best = std::move(candidate);
-        best_rank = ranked;
-      }
+      Candidate candidate = in_best_layout(node, j);
+      Fit fit = is_shared(1, j) ? Fit::shared : Fit::unshared;
+      if (other.size() != node.size()) fit = fit == Fit::unshared ? Fit::other_size : Fit::none;
+      if (candidate.apart <= kSame) fit = alike ? Fit::same : Fit::nearly_same;
+      const bool is_unfinished =
+          fit > Fit::nearly_same && !b_.consumers(other).empty() &&
+          std::ranges::all_of(b_.consumers(other), [&](Expr next) { return next->origin == other->origin; });
+      // Of the same values the last are taken, since a bound that does not act on this batch may on another.
+      const int64_t order = fit <= Fit::nearly_same ? -static_cast<int64_t>(j) : static_cast<int64_t>(j);
+      const std::tuple rank(fit, is_unfinished, candidate.apart, fit <= Fit::shared && b_.only_moves(other), order);
+      if (fit == Fit::none || rank >= best_rank) continue;
+      best = std::move(candidate);
+      best_rank = rank;
     }
     return best;
   }
@@ -139,25 +145,36 @@ class ValueMatcher {
   bool matters(const Name& name, Expr node, const Candidate& found) const {
     const size_t own = a_.position(node);
     if (!leads_to_loss_[own] || latest_[own] > stages_[0][own]) return false;  // The second: a layer that B lacks.
-    // What lies within a layer need not have a counterpart.
-    const bool is_output = name.role == Name::Role::activation;
-    if (!is_output && (b_.nodes()[found.node].size() != node.size() || is_shared(1, found.node))) return false;
-    // A loss hardly feels some changes, so it counts only between a model's output and itself.
-    const bool is_past_output =
-        agreeing_stages_.contains(stages_[0][own]) && stages_[0][own] == stages_[0][a_.position(a_.losses()[0].value)];
-    return std::min(nearest_[own], is_past_output ? nearest_loss_[own] * 30 : 1) > kSame * found.apart;
+    // What lies within a layer, or ahead of the first, need not have a counterpart.
+    if (name.role != Name::Role::activation &&
+        (b_.nodes()[found.node].size() != node.size() || is_shared(1, found.node) || parts_[0]->depth(node) == 0))
+      return false;
+    const double agreed = kSame * found.apart;
+    if (nearest_[own] <= agreed) return false;
+    // A loss hardly feels some changes, so it speaks only for what lies between it and an output that agrees.
+    const size_t stage = stages_[0][own];
+    const auto is_beside = [&](const NamedExpr& loss) { return stages_[0][a_.position(loss.value)] == stage; };
+    return !(nearest_loss_[own] <= agreed / 30 && agreeing_stages_.contains(stage) &&
+             std::ranges::any_of(a_.losses(), is_beside));
   }
 
   size_t parting(size_t side, size_t from) const {
-    const ForwardPass& pass = parts_.at(side)->pass();
-    std::set<size_t> unshared{from};
-    for (auto at = unshared.rbegin(); at != unshared.rend() && !is_shared(side, from); ++at) {
-      for (const Expr input : pass.inputs(pass.nodes()[*at])) {
-        const bool is_computed = parts_.at(side)->depth(input) > 0 && pass.follows_source(input);
-        if (is_computed && !is_shared(side, pass.position(input))) unshared.insert(pass.position(input));
-      }
+    const WeightParts& parts = *parts_.at(side);
+    const ForwardPass& pass = parts.pass();
+    size_t first = from;
+    std::set<size_t> pending;
+    if (!is_shared(side, from)) pending.insert(from);
+    while (!pending.empty()) {
+      const Expr node = pass.nodes()[pending.extract(std::prev(pending.end())).value()];
+      if (!node->inputs.empty() && !pass.only_moves(node)) first = pass.position(node);
+      // Draws and targets take their own ways in each program.
+      const bool reads_inputs = parts.depth(node) == 0 || node->op->family() == Op::Family::matrix_product;
+      for (const Expr input : pass.inputs(node))
+        if ((reads_inputs || parts.depth(input) > 0) && pass.follows_source(input) &&
+            !is_shared(side, pass.position(input)))
+          pending.insert(pass.position(input));
     }
-    return *unshared.begin();
+    return first;
   }
 
   ValuePair paired(const std::string& name, Expr node, const Candidate& found) const {

@@ -28,15 +28,14 @@ struct Inlet {
 
 Expr finished_draw(const ForwardPass& pass, Expr leaf) {
   const bool is_drawn = leaf->op->family() == Op::Family::random_draw;
+  // Normal noise is a radius times a cosine.
+  const auto is_cosine = [](Expr input) { return input->op->map() == Map::cos; };
   for (Expr node = leaf; pass.consumers(node).size() == 1;) {
     node = pass.consumers(node)[0];
     const auto varying = std::ranges::count_if(node->inputs, [](Expr input) { return !is_constant(input); });
     if (!pass.is_pointwise(node) || node.size() != leaf.size()) break;
     if (varying == 1 && node.dtype() == DType::boolean) return node;
-    if (varying > 1)
-      return is_drawn && std::ranges::any_of(node->inputs, [](Expr input) { return input->op->map() == Map::cos; })
-                 ? node
-                 : leaf;
+    if (varying > 1) return is_drawn && std::ranges::any_of(node->inputs, is_cosine) ? node : leaf;
   }
   return leaf;
 }
@@ -52,7 +51,7 @@ std::vector<Inlet> inlets_of(const WeightParts& parts) {
   std::vector<Inlet> inlets;
   for (const Expr leaf : pass.nodes()) {
     if (!pass.is_source(leaf) || leaf.size() == 0) continue;
-    Inlet inlet{leaf->origin->name, leaf, finished_draw(pass, leaf)};
+    Inlet inlet{pass.source_name(leaf), leaf, finished_draw(pass, leaf)};
     inlet.first_site = first_site[pass.position(leaf)];
     if (inlet.first_site != kNone)
       inlet.kind = parts.depth(pass.nodes()[inlet.first_site]) == 1 ? Inlet::Kind::input : Inlet::Kind::midway;

@@ -1,9 +1,11 @@
 #include "tapdbg/align/forward_pass.h"
 
 #include <algorithm>
+#include <map>
 
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/nn/total_loss.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg::align {
@@ -23,10 +25,26 @@ bool is_always_zero(const Trainer& trainer, size_t field) {
   return true;
 }
 
+// A model without data has its inputs' shapes, but its loss needs targets.
+std::unique_ptr<StepGraph> build_with_targets(Trainer& trainer, Variant variant) {
+  std::unique_ptr<StepGraph> step = trainer.build(variant);
+  if (trainer.data() != nullptr) return step;
+  std::map<std::string, Tensor> targets;
+  for (const std::string& key : trainer.spec().step.output_keys()) {
+    const Expr output = step->names.find(keyed("y_pred", key));
+    if (!output || output.rank() == 0) continue;
+    Shape shape = output.shape();
+    if (const Loss* loss = trainer.spec().step.builtin_loss(key); loss != nullptr && loss->labels == Loss::Labels::ids)
+      shape.pop_back();
+    targets.emplace(keyed("y_true", key), Tensor(shape));
+  }
+  return trainer.build(variant, std::move(targets));
+}
+
 }  // namespace
 
 ForwardPass::ForwardPass(Trainer& trainer, Variant variant)
-    : trainer_(trainer), program_(trainer.compile_to_look(trainer.build(variant), {})) {
+    : trainer_(trainer), program_(trainer.compile_to_look(build_with_targets(trainer, variant), {})) {
   const Scope& names = step().names;
   for (const Name& name : names.names()) {
     using enum Name::Role;
@@ -113,15 +131,29 @@ void ForwardPass::set_weights(std::span<const float> all) const {
 
 std::span<const Expr> ForwardPass::inputs(Expr node) const {
   const auto weight = updated_.find(node->id);
-  return weight == updated_.end() ? std::span<const Expr>(node->inputs) : std::span(&weight->second, 1);
+  if (weight != updated_.end()) return {&weight->second, 1};
+  const bool is_product = node->op->family() == Op::Family::matrix_product;
+  return std::span(node->inputs).first(is_product ? std::min<size_t>(2, node->inputs.size()) : node->inputs.size());
 }
 
 bool ForwardPass::is_source(Expr node) const {
   if (!node->inputs.empty()) return node->op->family() == Op::Family::random_draw;
   if (const std::optional<size_t> field = step().field_of(node)) return !is_always_zero(trainer_, *field);
+  if (trainer_.data() == nullptr && (node->origin->pass == Pass::data || !target_name(node).empty())) return true;
   // A single number for each step is a setting, such as a rate, and the program keeps its own.
   return std::ranges::count(step().carried, node, &CarriedState::start) > 0 ||
          (node.size() > 1 && std::ranges::count(step().per_step, node) > 0);
+}
+
+std::string ForwardPass::target_name(Expr node) const {
+  for (const auto& [name, value] : step().overrides)
+    if (step().names.find(name) == node) return name;
+  return "";
+}
+
+std::string ForwardPass::source_name(Expr node) const {
+  const std::string target = target_name(node);
+  return target.empty() ? node->origin->name : target;
 }
 
 void ForwardPass::want(std::vector<Expr> outputs, Given given) {
@@ -140,6 +172,7 @@ void ForwardPass::fill_for_step(int64_t number) const {
 }
 
 void ForwardPass::fill_with_first_batch() const {
+  if (trainer_.data() == nullptr) return;
   const std::unique_ptr<StepGraph> first = trainer_.build(trainer_.first_variant());
   read_batch(*first, trainer_.data()->train(), {trainer_.spec().data->shuffle, 1}, 0);
   for (size_t i = 0; i < first->fields.size(); ++i) {

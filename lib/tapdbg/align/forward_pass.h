@@ -45,11 +45,12 @@ class ForwardPass {
 
   // A node's place in nodes(), which is the same for batches of other sizes.
   size_t position(Expr node) const { return positions_.at(node->id); }
-  // A weight that the step has updated already counts as a view of that weight.
+  // A weight that the step has updated already counts as a view of that weight. A packed factor is left out.
   std::span<const Expr> inputs(Expr node) const;
   const std::vector<Expr>& consumers(Expr node) const { return consumers_[position(node)]; }
   // What comes anew with each step: a field of the batch, a draw, or a state that is carried over.
   bool is_source(Expr node) const;
+  std::string source_name(Expr node) const;
   bool follows_source(Expr node) const { return follows_source_[position(node)]; }
 
   // Chooses what the two below compute. Neither changes a variable.
@@ -73,6 +74,7 @@ class ForwardPass {
 
  private:
   std::vector<bool> find_weights();
+  std::string target_name(Expr node) const;
   void collect(std::vector<Expr> pending);
 
   Trainer& trainer_;

@@ -142,8 +142,8 @@ Unit WeightParts::unit_of(Expr node, int64_t element) const {
     // The larger input is the one that is normalized or gated, and the deeper one is a residual block's own.
     std::tuple<int64_t, int> best;
     std::pair<Expr, int64_t> next;
-    for (size_t side = 0; side < node->inputs.size(); ++side) {
-      const Expr input = node->inputs[side];
+    for (size_t side = 0; side < pass_.inputs(node).size(); ++side) {
+      const Expr input = pass_.inputs(node)[side];
       const std::tuple rank(input.size(), depth(input));
       if (depth(input) == 0 || rank <= best) continue;
       const std::vector<int64_t> found = pass_.sources(node, element, side);

@@ -49,7 +49,8 @@ void say_what_is_left(const align::Alignment& alignment) {
 
 // B's rates and the like are listed for its own steps, and it has none for later ones.
 int64_t last_aligned_step(Run& a, Run& b) {
-  if (b.trainer().data()->per_step() == nullptr || b.last_step() >= a.last_step()) return a.last_step();
+  const Data* data = b.trainer().data();
+  if (data == nullptr || data->per_step() == nullptr || b.last_step() >= a.last_step()) return a.last_step();
   log_note(fmt::format("comparing up to step {}, the last for which B has its own values", b.last_step()));
   return b.last_step();
 }
@@ -59,7 +60,8 @@ int64_t last_aligned_step(Run& a, Run& b) {
 void compare_aligned(Run& a, Run& b, Comparison& comparison) {
   for (Run* run : {&a, &b}) {
     run->keep_no_states();
-    run->trainer().require_trainable();
+    // B needs no data of its own, and an imported model may have none.
+    if (run == &a || !run->trainer().spec().step.trains()) run->trainer().require_trainable();
     run->seek(run->first_step() - 1);
   }
   Trainer& leader = a.trainer();

@@ -108,7 +108,8 @@ std::string settings_text(const std::vector<ChangedSetting>& settings, const Scr
   };
   std::string text = settings.empty() ? "" : "the configs differ:\n";
   for (const auto& [key, values] : std::span(settings).first(std::min(settings.size(), kMostShown)))
-    text += fmt::format("  {} is {} in A and {} in B\n", screen.safe(key), shown(values[0]), shown(values[1]));
+    text +=
+        screen.line(fmt::format("  {} is {} in A and {} in B", screen.safe(key), shown(values[0]), shown(values[1])));
   if (settings.size() > kMostShown) text += fmt::format("  and at {} more keys\n", settings.size() - kMostShown);
   return text;
 }
@@ -136,7 +137,8 @@ std::string places_text(const Comparison& comparison, const std::string& name, c
     std::vector<std::string> parts{own_name, op.empty() ? "" : "from " + op, optimizer.empty() ? "" : "by " + optimizer,
                                    code ? "at " + code->quoted() : ""};
     std::erase(parts, "");
-    if (!parts.empty()) text += fmt::format("  {}: {}\n", side == 0 ? 'A' : 'B', screen.safe(join(parts, " ")));
+    if (!parts.empty())
+      text += screen.line(fmt::format("  {}: {}", side == 0 ? 'A' : 'B', screen.safe(join(parts, " "))));
   }
   return text;
 }
@@ -198,10 +200,10 @@ std::string verdict_text(const Comparison& comparison, const Screen& screen) {
   const std::string table = pairs_table(comparison.pairs, screen) + summary_table(comparison, screen) + "\n" +
                             settings_text(comparison.settings, screen);
   if (first != nullptr)
-    return fmt::format("{}{} {}\n{}{}\n", table, screen.paint(Tint::red, "first divergence at"),
-                       screen.safe(sentence(*first)), places_text(comparison, first->name, screen), advice(least));
-  if (least.atol == 0 && !comparison.pairs.empty()) return table + "A and B are the same, but for rounding\n";
-  return table + (least.atol == 0 ? "A and B are the same\n" : "A and B are within tolerance; " + advice(least) + "\n");
+    return table + screen.line(screen.paint(Tint::red, "first divergence at") + " " + screen.safe(sentence(*first))) +
+           places_text(comparison, first->name, screen) + screen.line(advice(least));
+  if (least.atol > 0) return table + screen.line("A and B are within tolerance; " + advice(least));
+  return table + (comparison.pairs.empty() ? "A and B are the same\n" : "A and B are the same, but for rounding\n");
 }
 
 std::string verdict_junit(const Comparison& comparison, std::string_view suite) {

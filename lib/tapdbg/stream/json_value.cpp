@@ -3,6 +3,7 @@
 #include <fast_float/fast_float.h>
 #include <simdjson.h>
 
+#include <algorithm>
 #include <cmath>
 #include <new>
 
@@ -84,6 +85,10 @@ void JsonValue::reject(std::string_view expected) const {
 
 std::string JsonValue::text() const {
   if (!is_text()) reject("text in quotes");
+  // A record has several short words, and a pass for each would cost more than the record's own.
+  const std::string_view inner = json_.substr(1, json_.size() - 2);
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '\\' && c != '"'; };
+  if (json_.size() > 1 && json_.back() == '"' && std::ranges::all_of(inner, is_plain)) return std::string(inner);
   JsonPass pass(json_);
   return std::string(pass.checked(pass.document.get_string()));
 }

@@ -68,7 +68,7 @@ void store_positionals(const std::vector<Flag>& flags, const std::vector<std::st
   bool flags_ended = false;
   for (const std::string& word : words) {
     if (word == "--" && !std::exchange(flags_ended, true)) continue;
-    const bool takes_expressions = next != flags.end() && repeats(*next);
+    const bool takes_expressions = next != flags.end() && next->names == "EXPR";
     if (!flags_ended && word.size() > 1 && word[0] == '-' && (word[1] == '-' || !takes_expressions))
       throw InputError("{} has no flag {}; {}", command, word, suggest(word.substr(0, word.find('=')), known));
     if (next == flags.end())

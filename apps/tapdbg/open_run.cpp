@@ -26,7 +26,7 @@ std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlag
   // Where missing values were errors, the recorded rows have none, and so only rows to probe can tell.
   const std::optional<DataSpec> data = flags.settings.empty() ? std::nullopt : RunSpec(config).data;
   const auto spares_the_run = [&](const std::string& setting) {
-    return data && ((setting.starts_with("data.unknown=") && data->unknown == Unknown::error) ||
+    return data && (setting.starts_with("data.unknown=") ||
                     (setting.starts_with("data.missing=") && data->missing == Missing::error));
   };
   if (!std::ranges::all_of(flags.all_settings(), spares_the_run))

@@ -1,10 +1,11 @@
 #include "tapdbg/report/report.h"
 
+#include <algorithm>
+
 #include "command.h"
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
-#include "tapdbg/record/folder.h"
 #include "tapdbg/report/sources.h"
 
 namespace tapdbg {
@@ -14,13 +15,13 @@ class ReportCommand : public Command {
  public:
   About about() const override {
     return {"report",
-            "Make one self-contained page of plots from a recording or a stream",
-            {"tapdbg report run -o report.html",
+            "Make one self-contained page of plots from recordings or streams",
+            {"tapdbg report run -o report.html", "tapdbg report run slower -o both.html",
              "tapdbg train --watch '*loss' --watch 'layer*' | tapdbg report - -o report.html"}};
   }
 
   std::vector<Flag> flags() override {
-    return {{"RUN|STREAM", "", "A recording, a file of JSON lines, or - for standard input", &source_, true},
+    return {{"RUN|STREAM", "", "A recording, a file of JSON lines, or - for standard input", &sources_, true},
             {"-o,--output", "FILE", "The HTML file to write", &output_, true},
             {"--threads", "N", "Replay on at most N threads (default: the usable cores)", &run_.threads},
             quiet_flag(run_.quiet)};
@@ -28,27 +29,28 @@ class ReportCommand : public Command {
 
   ExitStatus run() override {
     run_.set_verbosity();
-    require_writable(*output_);
-    refuse_writing_into_recording(*output_);
-    replace_file(*output_, (source_ != "-" && is_recording(*source_) ? of_recording() : of_stream()).page());
+    constexpr size_t kMostRuns = 16;
+    if (sources_.size() > kMostRuns)
+      throw InputError("found {} runs, past the limit of {} for one page", sources_.size(), kMostRuns);
+    std::vector<std::string> inputs = sources_;
+    std::ranges::replace(inputs, std::string("-"), std::string("/dev/stdin"));
+    require_safe_output(*output_, inputs);
+    std::vector<Report> reports;
+    for (const std::string& source : sources_)
+      reports.push_back(source != "-" && is_recording(source) ? of_recording(source) : report_of_stream(source));
+    replace_file(*output_, page_of(reports));
     log_note(fmt::format("wrote {}", *output_));
     return ExitStatus::done;
   }
 
  private:
-  Report of_recording() const {
-    const std::unique_ptr<Run> run = open_run(*source_, run_, run_.engine_options());
+  Report of_recording(const std::string& path) const {
+    const std::unique_ptr<Run> run = open_run(path, run_, run_.engine_options());
     refuse_overwriting(*output_, run->files());
-    return report_of_recording(*run, *source_);
+    return report_of_recording(*run, path);
   }
 
-  Report of_stream() const {
-    const std::string input = source_ == "-" ? "/dev/stdin" : *source_;
-    refuse_overwriting(*output_, {&input, 1});
-    return report_of_stream(*source_);
-  }
-
-  std::optional<std::string> source_;
+  std::vector<std::string> sources_;
   std::optional<std::string> output_;
   RunFlags run_;
 };

@@ -77,7 +77,7 @@ def test_a_recording_gets_every_chart_and_commands_that_work(tapdbg, page):
     tapdbg("train", "--epochs", 10, "--record", "my run")
     tapdbg("report", "my run", "-o", "report.html")
     page.open()
-    assert page.texts("nav a") == ["Curves", "layer1", "layer2", "layer3"]
+    assert page.texts("nav a") == ["Curves", "Hardest rows", "layer1", "layer2", "layer3", "Config"]
     roles = [figure.get_attribute("data-role") for figure in page.all("figure")]
     assert roles[-12:] == ["activations", "units", "gradient", "ratio"] * 3 and not page.all(".stop")
     *_, command = page.hover("curve", 0.5, 0.5)
@@ -121,6 +121,55 @@ def test_a_recorded_gan_needs_no_python(tapdbg, page):
     assert {"generator.layer2", "critic.layer2", "fake_score.layer2", "scalogram"} <= set(page.texts("nav a"))
     for output in "run/recording.json", "signals.npy":
         tapdbg("report", "run", "-o", output, status=2)
+
+
+def test_a_recording_shows_its_best_epoch_hardest_rows_and_config(tapdbg, page):
+    tapdbg("init")
+    markup = "<img src=x>"
+    Path("iris.csv").write_text(Path("iris.csv").read_text().replace("versicolor", markup))
+    losses = tapdbg("train", "--epochs", 12, "--set", "optimizer.learning_rate=0.3", "--record", "run").values(
+        "val_loss"
+    )
+    tapdbg("report", "run", "-o", "report.html")
+    page.open()
+    facts = dict(zip(page.texts("#facts dt"), page.texts("#facts dd"), strict=True))
+    assert int(facts["best epoch"]) == np.argmin(losses) + 1 < 12 and len(page.all(".best")) == 1
+    assert f"epoch {facts['best epoch']} " in tapdbg(*shlex.split(page.texts(".note code")[0])[1:]).stderr
+    commands = page.texts("[data-role=rows] code")
+    expected = [str(row["row"]) for command in commands for row in tapdbg(*shlex.split(command)[1:]).records]
+    assert page.texts("[data-role=rows] td:first-child") == expected and len(expected) == 24
+    assert markup in page.texts("[data-role=rows] td:last-child") and not page.all("img")
+    assert json.loads(page.texts("[data-role=config]")[0])["optimizer"]["learning_rate"] == 0.3
+    assert page.texts(".constant") == ["learning_rate is the same at every step: 0.3"]
+    assert not any("learning_rate" in caption for caption in page.texts("figcaption"))
+
+
+def test_the_hardest_images_are_pictures(tapdbg, page):
+    np.save("x", np.random.default_rng(0).uniform(size=(20, 36)).astype("f4"))
+    np.save("y", np.arange(20, dtype="f4") % 17)
+    model = [{"type": "reshape", "target_shape": [6, 6, 1]}, "flatten", {"type": "dense", "units": 1}]
+    tapdbg.config(data={"train": {"x": "x.npy", "y": "y.npy"}}, model=model, loss="mse", optimizer="sgd")
+    tapdbg("train", "--record", "run")
+    tapdbg("report", "run", "-o", "report.html")
+    page.open()
+    assert [image.get_property("naturalWidth") for image in page.all(".gallery img")] == [6] * 12
+    assert page.texts(".gallery b")[0] == "row 16"
+
+
+def test_several_runs_share_a_page(tapdbg, page):
+    tapdbg("train", "--epochs", 3, "--record", "run")
+    tapdbg("train", "--from", "run", "--at", "epoch:1", "--set", "optimizer.learning_rate=0.5", "--record", "fork")
+    tapdbg("train", "--watch", "val_loss", "--break", "step == 9", "--out", "s", status=1)
+    tapdbg("report", "run", "fork", "s", "-o", "report.html")
+    page.open()
+    assert page.texts("[data-role=runs] button") == ["run", "fork", "s"]
+    assert "Break at step 9" in page.texts("[data-role=runs] tr")[-1]
+    assert page.texts("[data-role=differences] td") == ["optimizer.learning_rate", "0.01", "0.5"]
+    [chart] = (figure for figure in page.all("[data-role=curve]") if figure.text.startswith("val_loss"))
+    assert len(chart.find_elements("css selector", ".line")) == 3
+    page.all("[data-role=runs] button")[1].click()
+    assert page.texts("[data-role=rows] code")[0].startswith("tapdbg rows fork ")
+    tapdbg("report", "run", "s", "-o", "s", status=2)
 
 
 def test_a_spike_of_one_step_can_be_pointed_at(tapdbg, page):

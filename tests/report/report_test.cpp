@@ -47,7 +47,7 @@ TEST_CASE("a million steps keep their spike and their NaN") {
     if (step == 900'001) loss.floats()[0] = NAN;
     report.write(event);
   }
-  const std::string page = report.page();
+  const std::string page = page_of({&report, 1});
   CHECK(page.size() < 200'000);
   CHECK(holds(page, ",123.5,777777]"));
   CHECK(holds(page, ",900001,1,1,"));
@@ -64,7 +64,7 @@ TEST_CASE("many names make a coarser page, not a larger one") {
       report.write(event_for("layer" + std::to_string(layer), outputs, step));
     }
   }
-  const std::string page = report.page();
+  const std::string page = page_of({&report, 1});
   CHECK(page.size() < 5'000'000);
   CHECK(holds(page, ",4567.5,321,"));
 }
@@ -78,7 +78,7 @@ TEST_CASE("a ratio needs a weight and its update at one step, in either order") 
   report.write(event_for("a.kernel.update", weight, 2));
   report.write(event_for("a.kernel.update", weight, 3));
   report.write(event_for("a.kernel", weight, 3));
-  CHECK(holds(report.page(), R"("spans":[[1,1,null,0.1,0.1,1,0.1,1],[3,3,null,1,1,3,1,3]])"));
+  CHECK(holds(page_of({&report, 1}), R"("spans":[[1,1,null,0.1,0.1,1,0.1,1],[3,3,null,1,1,3,1,3]])"));
   CHECK_THROWS_WITH(report.write(event_for("a.kernel", weight, 2)), Contains("step 2 of 'a.kernel' after step 3"));
 }
 

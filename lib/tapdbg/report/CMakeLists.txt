@@ -1,2 +1,2 @@
-tapdbg_library(USES stream terminal record)
+tapdbg_library(USES stream terminal record rows)
 tapdbg_embed(tapdbg_report report_page_files ${CMAKE_CURRENT_SOURCE_DIR}/page *.html *.css *.js)

@@ -16,26 +16,24 @@ std::string_view page_file(std::string_view name) {
   throw std::logic_error("the report's page has no file " + std::string(name));
 }
 
-// In JSON a "<" can only be inside a string. Escaped, no name can end the script element that holds it.
-void append_script_data(std::string& html, std::string_view json) {
-  for (const char& c : json) html += c == '<' ? "\\u003c" : std::string_view(&c, 1);
-}
-
 }  // namespace
 
+// In JSON a "<" can only be inside a string. Escaped, no name can end the script element that holds it.
+std::string as_script_data(std::string_view json) {
+  std::string data;
+  for (const char& c : json) data += c == '<' ? "\\u003c" : std::string_view(&c, 1);
+  return data;
+}
+
 // In report.html, {{NAME}} stands for the file of that name, and {{data}} for the data.
-std::string page_around(std::string_view json) {
+std::string page_around(std::string_view script_data) {
   std::string html;
   std::string_view rest = page_file("report.html");
   for (size_t open = 0; (open = rest.find("{{")) != std::string_view::npos;) {
     const size_t close = rest.find("}}", open);
     const std::string_view name = rest.substr(open + 2, close - open - 2);
     html += rest.substr(0, open);
-    if (name == "data") {
-      append_script_data(html, json);
-    } else {
-      html += page_file(name);
-    }
+    html += name == "data" ? script_data : page_file(name);
     rest.remove_prefix(close + 2);
   }
   return html.append(rest);

@@ -1,8 +1,10 @@
 #include "tapdbg/report/report.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tapdbg/base/error.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/report/page.h"
 #include "tapdbg/stream/record_text.h"
 
@@ -99,6 +101,13 @@ void Report::take_picture(Track& track, const TensorEvent& event) {
   track.pictures->add(event.moment.step, event.tensor);
 }
 
+// By the validation loss, or the training loss if there is none. The first of equals, as for `--at best:`.
+void Report::follow_best_epoch(const TensorEvent& event, double value) {
+  if ((event.name != "val_loss" && event.name != "epoch_loss") || !std::isfinite(value)) return;
+  if (!best_ || (best_->name == event.name ? value < best_->value : event.name == "val_loss"))
+    best_ = {std::string(event.name), event.moment, value};
+}
+
 void Report::write(const TensorEvent& event) {
   if (!event.show.values && !event.show.stats) {
     add_note("Records with neither stats nor values are left out.");
@@ -115,7 +124,7 @@ void Report::write(const TensorEvent& event) {
 
   if (track->role == Role::curve && event.show.values && event.tensor.size == 1) {
     track->series.add_number(step, track->last_value = event.tensor.at(0));
-    return;
+    return follow_best_epoch(event, track->last_value);
   }
   const Stats stats = event.show.stats ? event.stats : compute_stats(event.tensor);
   const double number = track->role == Role::curve ? stats.mean : stats.norm;
@@ -125,6 +134,7 @@ void Report::write(const TensorEvent& event) {
   } else {
     track->series.add_elements(step, stats);
   }
+  if (track->role == Role::curve) follow_best_epoch(event, track->last_value);
   if (track->partner >= 0) add_ratio(*track);
   if (track->role == Role::activations && event.show.values) map_units(*track, event);
   take_picture(*track, event);
@@ -158,25 +168,43 @@ std::string Report::data() const {
   std::transform(stops_.begin(), stops_.end(), stops.begin(), stop_json);
   JsonLine json;
   json.add("title", title_).add("recording", recording_).add("epochs", last_epoch_).add("notes", notes_);
+  json.add("config", config_).add("hardest", hardest_rows_);
+  if (best_) {
+    JsonLine best;
+    best.add("name", best_->name).add("epoch", best_->moment.epoch).add("step", best_->moment.step);
+    json.add("best", best.add("value", static_cast<float>(best_->value)));
+  }
   return json.add("stops", stops).add("tracks", tracks).str();
 }
 
-std::string Report::page() {
+std::string Report::data_within(size_t room) {
   for (Track& track : tracks_)
     if (track.pictures) track.pictures->limit();
-  std::string html = page_around(data());
-  for (size_t spans = Series::kMostSpans / 2; html.size() > kLargestPage && spans > 0; spans /= 2) {
+  if (config_ && config_->size() > room / 8) {
+    config_.reset();
+    add_note("The config is left out, to keep the file small.");
+  }
+  std::string json = as_script_data(data());
+  for (size_t spans = Series::kMostSpans / 2; json.size() > room && spans > 0; spans /= 2) {
     const size_t pictures = spans < 8 ? 0 : 1 + spans / 128;
     if (pictures == 0 && pictured_tracks_ > 0) add_note("Pictures are left out, to keep the file small.");
+    if (spans == 1 && !std::exchange(hardest_rows_, {}).empty())
+      add_note("The hardest rows are left out, to keep the file small.");
     for (Track& track : tracks_) {
       track.series.limit_spans(track.role == Role::curve ? 4 * spans : spans);  // Curves get the widest charts.
       track.ratio.limit_spans(spans);
       if (track.units) track.units->limit_spans(spans / 4);
       if (track.pictures) track.pictures->limit(pictures);
     }
-    html = page_around(data());
+    json = as_script_data(data());
   }
-  return html;
+  return json;
+}
+
+std::string page_of(std::span<Report> runs) {
+  std::vector<std::string> all;
+  for (Report& run : runs) all.push_back(run.data_within(kLargestPage / runs.size()));
+  return page_around("[" + join(all, ",") + "]");
 }
 
 }  // namespace tapdbg

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,7 +17,7 @@
 
 namespace tapdbg {
 
-// Folds the events of a run of any length into bounded summaries, and makes one page of plots from them.
+// Folds the events of a run of any length into bounded summaries, for a page of plots.
 class Report : public Sink {
  public:
   // `recording` is the folder that the page's `replay` commands name, if the run has one; and `names` are its step's.
@@ -29,10 +30,13 @@ class Report : public Sink {
 
   // A remark at the top of the page.
   void add_note(std::string note) { notes_.insert(std::move(note)); }
+  // What only a recording can give.
+  void set_config(std::string text) { config_ = std::move(text); }
+  void add_hardest_rows(JsonLine rows) { hardest_rows_.push_back(std::move(rows)); }
   bool empty() const { return tracks_.empty() && stops_.empty(); }
 
-  // One HTML file that needs no other. Summaries are made coarser until it is under 5 MB.
-  std::string page();
+  // For the page's scripts. Summaries are made coarser until it takes at most `room` bytes there.
+  std::string data_within(size_t room);
 
  private:
   // All that is kept of one name in one phase.
@@ -51,6 +55,13 @@ class Report : public Sink {
     std::optional<Snapshots> pictures;
   };
 
+  struct BestEpoch {
+    std::string name;
+    Moment moment;
+    double value;
+  };
+
+  void follow_best_epoch(const TensorEvent& event, double value);
   Track* track_for(const TensorEvent& event);
   void find_partner(int64_t number, const Name& name);
   void add_ratio(Track& track);
@@ -69,6 +80,12 @@ class Report : public Sink {
   int pictured_tracks_ = 0;
   int64_t last_epoch_ = 0;
   std::vector<Stop> stops_;
+  std::optional<BestEpoch> best_;
+  std::optional<std::string> config_;
+  std::vector<JsonLine> hardest_rows_;
 };
+
+// One HTML file under 5 MB that needs no other.
+std::string page_of(std::span<Report> runs);
 
 }  // namespace tapdbg

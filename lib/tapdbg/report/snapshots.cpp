@@ -25,6 +25,8 @@ std::string base64(std::string_view bytes) {
 
 }  // namespace
 
+std::string data_url(const Picture& picture) { return "data:image/png;base64," + base64(to_png(picture)); }
+
 void Snapshots::add(int64_t step, const TensorView& tensor) {
   if (!kept_.empty() && kept_.back().number % spacing_ != 0) kept_.pop_back();
   undrawn_.emplace(tensor);
@@ -55,7 +57,7 @@ std::vector<JsonLine> Snapshots::json() const {
     all.push_back(
         JsonLine()
             .add("step", step)
-            .add("png", "data:image/png;base64," + base64(to_png(picture)))
+            .add("png", data_url(picture))
             .add("caption", picture.caption())
             .add("columns", picture.columns)
             .add("tiles", picture.tiles)

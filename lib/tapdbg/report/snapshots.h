@@ -11,6 +11,9 @@
 
 namespace tapdbg {
 
+// A PNG, for the source of an image.
+std::string data_url(const Picture& picture);
+
 // Pictures of a tensor at a few evenly spaced steps of a run of any length, and at its last.
 class Snapshots {
  public:

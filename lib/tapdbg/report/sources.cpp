@@ -4,6 +4,7 @@
 #include "tapdbg/base/log.h"
 #include "tapdbg/record/recording.h"
 #include "tapdbg/record/run.h"
+#include "tapdbg/report/hardest_rows.h"
 #include "tapdbg/report/watches.h"
 #include "tapdbg/stream/stream_reader.h"
 #include "tapdbg/terminal/progress.h"
@@ -20,6 +21,18 @@ const TensorEvent* next_whole_record(StreamReader& reader, Report& report) {
     log_warning(fmt::format("{}: the last line is unfinished, and is left out", reader.place()));
     report.add_note("The last line of the stream is unfinished: the run was killed, or had not ended yet.");
     return nullptr;
+  }
+}
+
+// Training may have skipped a host function that inference needs, and then the recording lacks its results.
+void add_hardest_rows(Trainer& trainer, Report& report) {
+  try {
+    for (const std::string split : {"validation", "train"}) {
+      if (split == "validation" && trainer.validation_batches() == 0) continue;
+      if (std::optional<JsonLine> rows = hardest_rows(trainer, split)) report.add_hardest_rows(std::move(*rows));
+    }
+  } catch (const InputError& error) {
+    report.add_note(fmt::format("The hardest rows are left out: {}", error.what()));
   }
 }
 
@@ -43,6 +56,8 @@ Report report_of_recording(Run& run, const std::string& path) {
   if (!stopped && !failed && run.last_step() < trainer.last_step())
     report.add_note(fmt::format("The recording ends at step {} of {}: the run was interrupted, or had not ended yet.",
                                 run.last_step(), trainer.last_step()));
+  report.set_config(run.config().text_for("."));
+  add_hardest_rows(trainer, report);
   return report;
 }
 

@@ -3,7 +3,17 @@
 const isFiniteSpan = span => span.mean !== undefined;
 
 function seriesColor(index) {
-  return `var(--series-${index % 6})`;
+  return index < 6 ? `var(--series-${index})` : `hsl(${index * 137.5}, 55%, 48%)`;
+}
+
+// Where runs share a chart, a track has its run's colour and name.
+const colorOf = (track, index) => track.color ?? seriesColor(index);
+const legendOf = track => track.legend ?? trackLabel(track);
+
+function isConstant({spans}) {
+  const [first] = spans;
+  const stays = span => span.nonfiniteAt === null && ["mean", "min", "max", "std"].every(part => span[part] === first[part]);
+  return first.first < spans.at(-1).last && spans.every(stays) && (first.std !== undefined || first.min === first.max);
 }
 
 // A path breaks where nothing was finite.
@@ -31,10 +41,12 @@ function drawRun(run, x, y) {
 }
 
 function drawTrack(track, color, busy, x, y) {
+  const {best} = track.run;
   const flags = track.spans.filter(span => span.nonfiniteAt !== null).map(
     span => svg("path", {class: "nonfinite", d: `M${x(span.nonfiniteAt)},${MARGIN.top}l-4,-8h8z`}));
   return svg("g", {class: busy ? "busy" : "", style: `color: ${color}`},
-             finiteRuns(track.spans).flatMap(run => drawRun(run, x, y)), flags);
+             finiteRuns(track.spans).flatMap(run => drawRun(run, x, y)), flags,
+             best?.name === track.name && svg("circle", {class: "best", cx: x(best.step), cy: y(best.value), r: 5}));
 }
 
 function describeSpan(span) {
@@ -59,12 +71,12 @@ function inspectTracks(tracks, x, y, height, pointerX, pointerY) {
     const span = track === target.track ? target.span
       : leastBy(track.spans, ({first, last}) => Math.max(first - step, step - last));
     lines.push([
-      swatch(seriesColor(index)), html("b", {}, trackLabel(track)), " ", describeSpan(span),
+      swatch(colorOf(track, index)), html("b", {}, legendOf(track)), " ", describeSpan(span),
       span.nonfiniteAt !== null && html("span", {class: "alarm"}, ` not finite at step ${formatCount(span.nonfiniteAt)}`),
       (span.first !== step || span.last !== step) && html("span", {class: "verdict"}, ` (${formatSteps(span)})`),
     ]);
   });
-  const color = seriesColor(tracks.indexOf(target.track));
+  const color = colorOf(target.track, tracks.indexOf(target.track));
   const dot = svg("circle", {class: "dot", cx: x(step), cy: target.top, r: 4, style: `color: ${color}`});
   return {lines, command: replayCommand(target.track, step), marks: [upright("cursor", x(step), height), dot]};
 }
@@ -95,8 +107,8 @@ function lineChart(title, tracks) {
       y.ticks.map(tick => sideLabel(y(tick), formatNumber(tick, 6))),
       stepLabels(x, height),
       // A value for each step steps back behind the epoch means.
-      tracks.map((track, i) => drawTrack(track, seriesColor(i), track.spans.length > 2 * fewestSpans, x, y)),
-      stopMarks(x, height));
+      tracks.map((track, i) => drawTrack(track, colorOf(track, i), !track.color && track.spans.length > 2 * fewestSpans, x, y)),
+      stopMarks(tracks, x, height));
     return {nodes: [picture], inspect: (left, top) => inspectTracks(tracks, x, y, height, left, top)};
   });
 
@@ -106,7 +118,7 @@ function lineChart(title, tracks) {
     toggle.setAttribute("aria-pressed", logarithmic);
     area.redraw();
   });
-  const legend = tracks.map((track, index) => html("span", {}, swatch(seriesColor(index)), trackLabel(track)));
+  const legend = tracks.map((track, index) => html("span", {}, swatch(colorOf(track, index)), legendOf(track)));
   return html("figure", {"data-role": tracks[0].role}, html("figcaption", {}, title, canBeLogarithmic && toggle), area,
               html("div", {class: "legend"}, legend));
 }

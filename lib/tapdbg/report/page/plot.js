@@ -56,8 +56,8 @@ function upright(kind, x, height) {
   return svg("line", {class: kind, x1: x, x2: x, y1: MARGIN.top, y2: height - MARGIN.bottom});
 }
 
-function stopMarks(x, height) {
-  return report.stops.map(stop => upright("stopped", x(stop.record.step), height));
+function stopMarks(tracks, x, height) {
+  return [...new Set(tracks.map(track => track.run))].flatMap(run => run.stops).map(stop => upright("stopped", x(stop.record.step), height));
 }
 
 function showTooltip(event, lines, command) {
@@ -103,6 +103,6 @@ function plotArea(description, draw) {
     marks.replaceChildren();
     document.getElementById("tooltip").hidden = true;
   });
-  new ResizeObserver(area.redraw).observe(area);
+  new ResizeObserver(() => area.isConnected && area.redraw()).observe(area);
   return area;
 }

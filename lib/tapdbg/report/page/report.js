@@ -1,10 +1,4 @@
-// Puts the page together: facts, how the run ended, the curves, and a section for each layer.
-
-function groupBy(items, key) {
-  const groups = new Map();
-  for (const item of items) groups.set(key(item), [...groups.get(key(item)) ?? [], item]);
-  return groups;
-}
+// Puts the page together: facts, how the run ended, the curves, the hardest rows, the layers and the config.
 
 function formatIndex(index) {
   return `[${index.join(", ")}]`;
@@ -29,48 +23,64 @@ function blameDetails({pass, op, value, index, inputs, row, source}, excerpt) {
   return [html("p", {}, cause), excerpt && html("pre", {}, excerpt), sample && html("p", {}, `The sample is ${sample}.`)];
 }
 
-function stopCard({record, excerpt}) {
+function stopTitle(record) {
   const what = {break: "Break", assert: "Assertion failed", nonfinite: `${record.value} in ${record.name}`}[record.type];
+  return `${what} at step ${formatCount(record.step)}`;
+}
+
+function stopCard(run, {record, excerpt}) {
   const phase = record.phase === "train" ? "" : `, ${record.phase}`;
   return html("div", {class: "stop"},
-    html("strong", {}, `${what} at step ${formatCount(record.step)} (epoch ${record.epoch}${phase})`),
+    html("strong", {}, `${stopTitle(record)} (epoch ${record.epoch}${phase})`),
     record.type === "nonfinite" ? blameDetails(record, excerpt) : checkDetails(record),
-    html("p", {}, html("code", {}, commandOnRun("debug", "--ex", `goto ${record.step}`))));
+    html("p", {}, html("code", {}, commandOnRun(run, "debug", "--ex", `goto ${record.step}`))));
 }
 
-function showHeader(curves) {
-  document.title = `${report.title} - tapdbg report`;
-  document.getElementById("title").textContent = report.title;
-  const means = curves.filter(track => track.name !== track.group);
-  const facts = [
-    ["last step", formatCount(stepRange[1])],
-    ["epochs", formatCount(report.epochs)],
-    ...(means.length ? means : curves).slice(0, 8).map(track => [trackLabel(track), formatNumber(track.last)]),
-  ];
-  fill(document.getElementById("facts"), {},
-       facts.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+function show(id, ...children) {
+  document.getElementById(id).replaceChildren(...children.flat().filter(Boolean));
+}
+
+function showHeader(run) {
+  const title = runs.map(each => each.title).join(", ");
+  document.title = `${title} - tapdbg report`;
+  show("title", title);
+  if (runs.length > 1) show("runs", runTable(run, showReport), configDifferences());
+  else show("facts", factsOf(run).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
 
   const hint = "Hover for values, and click to copy the command that replays a step.";
+  const saving = run.best && commandOnRun(run, "eval --run", "--at", `best:${run.best.name}`, "--save-weights", "best.safetensors");
   const notes = [
-    !report.stops.length && "No break, failed assertion or non-finite value ended this run.",
-    ...report.notes,
-    report.recording ? hint : `${hint} RUN stands for a recording of this run: tapdbg train --record RUN.`,
+    runs.length > 1 && `The curves are of all runs, and the rest is of ${run.title}. Click a run's name to see it.`,
+    !run.stops.length && "No break, failed assertion or non-finite value ended this run.",
+    ...run.notes,
+    saving && ["A ring marks the best epoch. For its weights: ", html("code", {}, saving)],
+    run.recording ? hint : `${hint} RUN stands for a recording of this run: tapdbg train --record RUN.`,
   ];
-  fill(document.getElementById("ending"), {},
-       [report.stops.map(stopCard), notes.filter(Boolean).map(note => html("p", {class: "note"}, note))]);
+  show("ending", run.stops.map(stop => stopCard(run, stop)), notes.filter(Boolean).map(note => html("p", {class: "note"}, note)));
 }
 
-function addSection(title, remark, cards, wide = false) {
+function addSection(title, remark, cards, layout = "") {
   const sections = document.getElementById("sections");
   const id = `section-${sections.children.length}`;
+  // Lines of text go after the charts.
+  const isText = card => Number(card.classList.contains("constant"));
   sections.append(html("section", {}, html("h2", {id}, title, remark && html("small", {}, remark)),
-                       html("div", {class: wide ? "cards wide" : "cards"}, cards)));
+                       html("div", {class: `cards ${layout}`}, cards.filter(card => !isText(card))), cards.filter(isText)));
   document.getElementById("contents").append(html("a", {href: `#${id}`}, title));
+}
+
+// What never changes takes a line of text, unless the page would then have no chart at all.
+const anythingChanges = runs.some(run => !drawnTracks(run).every(isConstant));
+
+function chartOrText(title, tracks) {
+  if (!anythingChanges || !tracks.every(isConstant)) return lineChart(title, tracks);
+  const values = tracks.map(track => (legendOf(track) === title ? "" : `${legendOf(track)}: `) + describeSpan(track.spans[0]));
+  return html("p", {class: "constant"}, html("b", {}, title), ` is the same at every step: ${values.join("; ")}`);
 }
 
 function layerCards(tracks) {
   const ofRole = role => tracks.filter(track => track.role === role);
-  const chart = (title, members) => members.length ? [lineChart(title, members)] : [];
+  const chart = (title, members) => members.length ? [chartOrText(title, members)] : [];
   const ratios = ofRole("ratio");
   return [
     ...tracks.filter(track => track.pictures?.length).map(pictures),
@@ -81,16 +91,20 @@ function layerCards(tracks) {
     ...chart("Update norm", ofRole("update").filter(track => !ratios.some(ratio => ratio.name === track.name))),
     // A weight that has a ratio was most likely watched for its sake.
     ...chart("Weights", ofRole("weights").filter(track => !ratios.some(ratio => ratio.name === `${track.name}.update`))),
-    ...ofRole("other").map(track => lineChart(track.name, [track])),
+    ...ofRole("other").map(track => chartOrText(track.name, [track])),
   ];
 }
 
-function showReport() {
-  const tracks = report.tracks.filter(({spans}) => spans.some(span => isFiniteSpan(span) || span.nonfiniteAt !== null));
-  const curves = tracks.filter(track => track.role === "curve");
-  showHeader(curves);
-  if (curves.length) {
-    addSection("Curves", "", [...groupBy(curves, track => track.group)].map(group => lineChart(...group)), true);
+function showReport(run) {
+  show("sections");
+  show("contents");
+  showHeader(run);
+  const tracks = drawnTracks(run);
+  const curves = runs.length > 1 ? curvesOfAllRuns() : groupBy(tracks.filter(track => track.role === "curve"), track => track.group);
+  if (curves.size) addSection("Curves", "", [...curves].map(group => chartOrText(...group)), "wide");
+  if (run.hardest.length) {
+    const [{by, step}] = run.hardest;
+    addSection("Hardest rows", `by ${by}, after step ${formatCount(step)}`, run.hardest.map(rows => hardestRows(run, rows)), "whole");
   }
   const loose = [];
   for (const [name, members] of groupBy(tracks.filter(track => track.role !== "curve"), track => track.group)) {
@@ -99,6 +113,7 @@ function showReport() {
     else addSection(name, output && formatIndex(output.shape), layerCards(members));
   }
   if (loose.length) addSection("Other watches", "", layerCards(loose));
+  if (run.config) addSection("Config", "", [html("article", {"data-role": "config"}, html("pre", {}, run.config))], "whole");
 }
 
-showReport();
+showReport(runs[0]);

@@ -62,7 +62,7 @@ function unitMap(track) {
     const x = stepScale(width);
     const inner = Math.max(1, height - MARGIN.top - MARGIN.bottom);
     const canvas = paintUnits(spans, ranked, x, Math.max(1, width - MARGIN.left - MARGIN.right), inner);
-    const frame = svg("svg", {}, stepLabels(x, height), stopMarks(x, height), sideLabel(MARGIN.top + 4, "most"),
+    const frame = svg("svg", {}, stepLabels(x, height), stopMarks([track], x, height), sideLabel(MARGIN.top + 4, "most"),
                       sideLabel(MARGIN.top + inner - 4, "least"));
     const inspect = (left, top) => {
       const rank = Math.floor((top - MARGIN.top) / inner * ranked.length);

@@ -21,8 +21,15 @@ void rewrite_texts(Json& value, const Rewrite& rewrite) {
     for (Json& item : value) rewrite_texts(item, rewrite);
 }
 
+// A list there holds the names of weights.
+void rewrite_weights_paths(Json& value, const Rewrite& rewrite) {
+  if (value.is_string()) rewrite_texts(value, rewrite);
+  if (value.is_object())
+    for (Json& member : value) rewrite_weights_paths(member, rewrite);
+}
+
 void rewrite_paths(Json& document, const Rewrite& rewrite) {
-  if (document.contains("weights")) rewrite_texts(document["weights"], rewrite);
+  if (document.contains("weights")) rewrite_weights_paths(document["weights"], rewrite);
   if (!document.contains("data")) return;
   for (const char* key : {"train", "validation", "per_step"})
     if (document["data"].contains(key)) rewrite_texts(document["data"][key], rewrite);

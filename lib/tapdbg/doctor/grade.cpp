@@ -1,6 +1,7 @@
 #include "tapdbg/doctor/grade.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace tapdbg {
 namespace {
@@ -102,17 +103,8 @@ double best_constant_flags(const SampleTable& y_true) {
   return sum / static_cast<double>(y_true.columns());
 }
 
-}  // namespace
-
-double majority_share(const SplitSurvey& split) {
-  double most = 0;
-  for (const auto& [label, share] : split.shares) most = std::max(most, share);
-  return most;
-}
-
-std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTable& y_pred, const DataSurvey& survey,
-                                       const Outline& outline) {
-  if (survey.goal == Goal::unknown || y_true.rows == 0 || y_true.rows != y_pred.rows) return std::nullopt;
+std::optional<Grade> grade_all(const SampleTable& y_true, const SampleTable& y_pred, const DataSurvey& survey,
+                               const Outline& outline) {
   const bool alike = y_true.columns() == y_pred.columns();
   const bool balanced = majority_share(survey.train) > kImbalancedShare;
   std::optional<Grade> grade;
@@ -128,6 +120,59 @@ std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTa
   grade->elementwise = alike;
   if (alike) grade->agreement = correlation(centred(y_true), centred(y_pred));
   return grade;
+}
+
+// For each position, whether it counts. A position is a label, or else as small a part of a sample as a mask tells
+// apart. Empty if the predictions cannot be cut up so.
+std::vector<bool> counted_positions(const SampleTable& y_true, const SampleTable& y_pred,
+                                    std::span<const SampleTable> masks, const DataSurvey& survey,
+                                    const Outline& outline) {
+  const bool has_labels = survey.goal == Goal::classes;
+  const size_t width = survey.one_hot && !y_true.shape.empty() ? y_true.shape.back() : 1;
+  size_t count = has_labels ? y_true.values.size() / width : y_true.rows;
+  for (const SampleTable& mask : masks)
+    if (!has_labels && mask.values.size() > count && y_true.values.size() % mask.values.size() == 0)
+      count = mask.values.size();
+  if (y_pred.values.size() % count != 0) return {};
+  std::vector<bool> counts(count, true);
+  for (const SampleTable& mask : masks)
+    for (size_t i = 0; i < count && !mask.values.empty() && count % mask.values.size() == 0; ++i)
+      if (mask.values[i / (count / mask.values.size())] == 0) counts[i] = false;
+  for (size_t i = 0; i < count && has_labels; ++i) {
+    const float label = std::ranges::max(std::span(y_true.values).subspan(i * width, width));
+    if (std::isnan(label) || (width > 1 ? label == 0 : label == outline.ignored_class)) counts[i] = false;
+  }
+  return counts;
+}
+
+// With a row for each position that counts.
+SampleTable positions_of(const SampleTable& table, const std::vector<bool>& counts) {
+  const size_t width = table.values.size() / counts.size();
+  SampleTable kept{.shape = {static_cast<int64_t>(width)}};
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (!counts[i]) continue;
+    std::ranges::copy(std::span(table.values).subspan(i * width, width), std::back_inserter(kept.values));
+    ++kept.rows;
+  }
+  return kept;
+}
+
+}  // namespace
+
+double majority_share(const SplitSurvey& split) {
+  double most = 0;
+  for (const auto& [label, share] : split.shares) most = std::max(most, share);
+  return most;
+}
+
+std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTable& y_pred,
+                                       std::span<const SampleTable> masks, const DataSurvey& survey,
+                                       const Outline& outline) {
+  if (survey.goal == Goal::unknown || y_true.rows == 0 || y_true.rows != y_pred.rows) return std::nullopt;
+  const std::vector<bool> counts = counted_positions(y_true, y_pred, masks, survey, outline);
+  if (std::ranges::count(counts, false) == 0) return grade_all(y_true, y_pred, survey, outline);
+  if (std::ranges::count(counts, true) == 0) return std::nullopt;
+  return grade_all(positions_of(y_true, counts), positions_of(y_pred, counts), survey, outline);
 }
 
 }  // namespace tapdbg

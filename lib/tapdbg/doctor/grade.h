@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "tapdbg/doctor/survey.h"
@@ -26,8 +27,10 @@ struct Grade {
 inline constexpr double kImbalancedShare = 0.8;
 double majority_share(const SplitSurvey& split);
 
-// Nothing if `y_pred` cannot be read as a prediction of `y_true`.
-std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTable& y_pred, const DataSurvey& survey,
+// Nothing if `y_pred` cannot be read as a prediction of `y_true`. Padding does not count: the samples and time steps at
+// which one of `masks` is 0, or whose label the loss ignores.
+std::optional<Grade> grade_predictions(const SampleTable& y_true, const SampleTable& y_pred,
+                                       std::span<const SampleTable> masks, const DataSurvey& survey,
                                        const Outline& outline);
 
 }  // namespace tapdbg

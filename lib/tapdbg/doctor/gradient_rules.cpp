@@ -26,7 +26,7 @@ std::vector<TrainableWeight> trainable_weights(const Examination& exam) {
     const Expr node = variable.role == Variables::Role::weight ? exam.step.names.find(variable.name) : Expr();
     const auto is_exempt = [&](const LayerOutline& layer) {
       return variable.name.starts_with(layer.weights + ".") &&
-             (!layer.trainable || layer.type == "batch_normalization");
+             (!layer.trainable() || layer.type == "batch_normalization");
     };
     const bool updated = node && exam.step.latest(node) != node;
     if (node && (exam.step.names.knows(variable.name + ".update") ||

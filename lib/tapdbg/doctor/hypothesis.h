@@ -33,6 +33,7 @@ struct Hypothesis {
   bool conclusive = false;  // The evidence is enough, in a run that is of no use or has no predictions to grade.
   std::string key;          // For when no remedy helps; by default the first remedy's.
   std::string_view rule;
+  std::string operation;     // Tells apart several faults of one rule in one expression.
   std::optional<Code> code;  // The line of a script to change; by default that of the key, or of `where`.
   std::string advice;        // What to write there; by default the remedy.
 

@@ -3,6 +3,7 @@
 
 #include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/signals.h"
 
 namespace tapdbg {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 bool is_linear_kind(const LayerOutline& layer) {
   const std::string& type = layer.type;
   return !layer.recurrent && type != "lambda" && type != "prelu" && type != "multiply" && type != "dot" &&
-         !type.ends_with("attention") && type.find("max") == std::string::npos && !layer.setting.has("layers");
+         !type.ends_with("attention") && type.find("max") == std::string::npos && type != "shared";
 }
 
 Hypotheses no_nonlinearity(const Trial& trial) {
@@ -80,55 +81,28 @@ Hypotheses narrow_normalization(const Trial& trial) {
   return {};
 }
 
-// A kernel's first values, in units of the size that keeps a signal as strong as it came in.
-double starting_gain(const WeightVitals& kernel) {
-  return root_mean_square(kernel.initial) * std::sqrt(kernel.fan_in());
-}
-
-// One hypothesis for all the weights that a chosen initializer started badly.
-Hypotheses badly_initialized(const Trial& trial, double weight, std::string_view verdict,
-                             bool (*is_bad)(const WeightVitals&)) {
-  Hypotheses found;
-  for (const WeightVitals& weights : trial.vitals.weights) {
-    const LayerOutline& layer = trial.outline.layers[weights.layer];
-    const std::string option = weights.name.substr(weights.name.rfind('.') + 1) + "_initializer";
-    if (!trial.spec.weights.empty() || !layer.has_kernel || !layer.setting.has(option) || !is_bad(weights)) continue;
-    if (found.empty())
-      found.push_back({weight,
-                       layer.weights,
-                       fmt::format("{} starts with mean {:.3g} and deviation {:.3g}, {}", weights.name,
-                                   weights.initial.mean, deviation(weights.initial), verdict),
-                       weights.name,
-                       {Remedy()},
-                       1});
-    found[0].remedies[0].push_back(
-        fmt::format("{}.{}={}", layer.key, option, weights.is_kernel ? "glorot_uniform" : "zeros"));
+// A recurrent layer forgets a sentence while it reads the padding after it, and a mean over time is watered down.
+Hypotheses unmasked_padding(const Trial& trial) {
+  const SampleTable& x = trial.survey->train.x;
+  const auto picked = [](const LayerOutline& layer) {
+    const std::optional<Setting> masks = member_of(layer.setting, "mask_zero");
+    return layer.type == "embedding" && !(masks && masks->flag());
+  };
+  const auto first = std::ranges::find_if(trial.outline.layers, picked);
+  if (first == trial.outline.layers.end() || !trial.vitals.takes_ids || x.shape.size() != 1) return {};
+  double padding = 0;
+  for (int64_t i = 0; i < x.rows; ++i) {
+    const std::span<const float> ids = x.row(i);
+    const auto last = std::find_if(ids.rbegin(), ids.rend(), [](float id) { return id != 0; });
+    padding += static_cast<double>(last - ids.rbegin()) / static_cast<double>(x.values.size());
   }
-  return found;
-}
-
-Hypotheses equal_weights(const Trial& trial) {
-  if (std::ranges::none_of(trial.outline.layers, is_hidden_projection)) return {};
-  return badly_initialized(trial, kStrongCause, "so its units cannot learn different things",
-                           [](const WeightVitals& weights) {
-                             return weights.is_kernel && weights.initial.min == weights.initial.max &&
-                                    (element_count(weights.shape) > 1 || weights.initial.max == 0);
-                           });
-}
-
-Hypotheses large_weights(const Trial& trial) {
-  return badly_initialized(trial, kStrongCause, "which is far too large", [](const WeightVitals& weights) {
-    if (!weights.is_kernel) return root_mean_square(weights.initial) > 2;
-    return starting_gain(weights) > 3 || std::abs(weights.initial.mean) * weights.fan_in() > 4;
-  });
-}
-
-Hypotheses small_weights(const Trial& trial) {
-  const auto faint = [](const WeightVitals& weights) { return weights.is_kernel && starting_gain(weights) < 0.4; };
-  double gain = 1;
-  for (const WeightVitals& weights : trial.vitals.weights)
-    if (faint(weights)) gain *= starting_gain(weights);
-  return badly_initialized(trial, gain < 1e-4 ? kCause : kSymptom, "so little of its input gets through", faint);
+  if (padding < 0.25) return {};
+  return {{kCause,
+           first->output,
+           fmt::format("{} of the ids are zeros at the end of their row, which {} does not mask", percent(padding),
+                       first->weights),
+           fmt::format("mean({} == 0)", trial.outline.x),
+           {in_layers(trial, "mask_zero=true", picked)}}};
 }
 
 Hypotheses heavy_dropout(const Trial& trial) {
@@ -191,52 +165,26 @@ Hypotheses batch_statistics(const Trial& trial) {
            {in_layers(trial, "momentum=0.8", picked)}}};
 }
 
-// The layer of which most was stuck in all of the last windows, if that is at least half.
-Hypotheses stuck_units(const Trial& trial, bool can_die) {
-  constexpr size_t kWindows = 3;
-  const UnitVitals* worst = nullptr;
-  double share = 0.5;
-  for (const UnitVitals& units : trial.vitals.units) {
-    if (units.can_die != can_die || units.stuck.empty() || trial.vitals.steps < 4) continue;
-    // Saturation is normal in an output that is confident, and in a recurrent state that holds a value.
-    if (const LayerOutline& layer = trial.outline.layers[units.layer]; !can_die && (!layer.hidden || layer.recurrent))
-      continue;
-    const double lasting = std::ranges::min(std::span(units.stuck).last(std::min(kWindows, units.stuck.size())));
-    if (lasting < share || (worst != nullptr && lasting == share)) continue;
-    worst = &units;
-    share = lasting;
-  }
-  if (worst == nullptr) return {};
-  size_t since = worst->stuck.size();
-  while (since > 0 && worst->stuck[since - 1] >= share) --since;
-  const LayerOutline& layer = trial.outline.layers[worst->layer];
-  const int64_t step = trial.vitals.window_starts[since];
-  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kWorkaround,
-                  .where = layer.output,
-                  .evidence = fmt::format("{} of {}'s {} from step {} on", percent(share), layer.output,
-                                          can_die ? "units were never seen active" : "outputs were saturated", step),
-                  .watch = fmt::format("mean({}, axis=0)", worst->watch),
-                  .step = step,
-                  .conclusive = share >= 0.95};
-  Hypotheses found{lower_rate(trial.outline.optimizers[layer.trainer.value_or(0)], sign)};
-  sign.remedies = {
-      in_layers(trial, can_die ? "activation=leaky_relu" : "activation=relu", [&](const LayerOutline& other) {
-        return other.hidden && !other.recurrent && other.activation == layer.activation;
-      })};
-  found.push_back(sign);
-  return found;
+Remedy unfrozen(const Trial& trial) {
+  Remedy remedy;
+  for (const LayerOutline& layer : trial.outline.layers)
+    if (const std::string change = layer.frozen_key + ".trainable=true";
+        !layer.trainable() && std::ranges::count(remedy, change) == 0)
+      remedy.push_back(change);
+  return remedy;
 }
 
 Hypotheses no_gradient(const Trial& trial) {
   for (const WeightVitals& weights : trial.vitals.weights) {
-    const LayerOutline& layer = trial.outline.layers[weights.layer];
-    if (!(weights.is_kernel || layer.type == "embedding") || !layer.trainer || trial.broken()) continue;
-    if (!layer.trainable)
+    if (!weights.layer) continue;
+    const LayerOutline& layer = trial.outline.layers[*weights.layer];
+    if (!(weights.is_kernel() || layer.type == "embedding") || !layer.trainer || trial.broken()) continue;
+    if (!layer.trainable())
       return {{kCause,
                layer.weights,
                fmt::format("{} is frozen, and got 0 updates in {} steps", weights.name, trial.vitals.steps),
                weights.name,
-               {in_layers(trial, "trainable=true", [](const LayerOutline& other) { return !other.trainable; })}}};
+               {unfrozen(trial)}}};
     if (std::ranges::any_of(weights.gradient, [](double norm) { return norm > 0; })) continue;
     const std::string key = trial.outline.custom_step ? "step" : "model";
     return {{.weight = kLikely,
@@ -250,26 +198,6 @@ Hypotheses no_gradient(const Trial& trial) {
              .key = layer.key}};
   }
   return {};
-}
-
-Hypotheses vanishing_gradients(const Trial& trial) {
-  const auto saturates = [](const LayerOutline& layer) { return layer.hidden && layer.activation == "sigmoid"; };
-  Hypotheses found;
-  for (size_t optimizer = 0; optimizer < trial.outline.optimizers.size(); ++optimizer) {
-    const std::vector<const WeightVitals*> kernels = trained_kernels(trial, optimizer);
-    if (kernels.size() < 2) continue;
-    const double ratio = kernels.front()->gradient[0] / kernels.back()->gradient[0];
-    if (!(ratio > 0 && ratio < 0.25)) continue;
-    const bool deep = std::ranges::count_if(trial.outline.layers, saturates) >= 3;
-    found.push_back({deep && ratio < 0.03 ? kCause : kWorkaround,
-                     trial.outline.layers[kernels.front()->layer].weights,
-                     fmt::format("the gradient of {} starts at {:.2g} times that of {}", kernels.front()->name, ratio,
-                                 kernels.back()->name),
-                     fmt::format("norm({}.grad)", kernels.front()->name),
-                     {in_layers(trial, "activation=tanh", saturates), in_layers(trial, "activation=relu", saturates)},
-                     1});
-  }
-  return found;
 }
 
 Hypotheses narrow_layer(const Trial& trial) {
@@ -298,13 +226,15 @@ std::vector<DoctorRule> layer_rules() {
           {"hidden-softmax", hidden_softmax},
           {"no-bias", no_bias},
           {"narrow-normalization", narrow_normalization},
+          {"unmasked-padding", unmasked_padding},
           {"heavy-dropout", heavy_dropout},
           {"heavy-regularization", heavy_regularization},
           {"batch-statistics", batch_statistics},
-          {"dead-units", [](const Trial& trial) { return stuck_units(trial, true); }},
-          {"saturated-units", [](const Trial& trial) { return stuck_units(trial, false); }},
+          {"dead-units", dead_units},
+          {"saturated-units", saturated_units},
           {"no-gradient", no_gradient},
           {"vanishing-gradients", vanishing_gradients},
+          {"short-memory", short_memory},
           {"narrow-layer", narrow_layer}};
 }
 

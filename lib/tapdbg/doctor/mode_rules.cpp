@@ -74,7 +74,7 @@ Hypotheses inference_mode(const Examination& exam) {
     found.advice = "call model.train() before training, and again after each evaluation; in Keras, pass training=True";
     Remedy& remedy = found.remedies[0];
     remedy = joined(remedy, in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
-                      return layer.type == "batch_normalization" && layer.trainable;
+                      return layer.type == "batch_normalization" && layer.trainable();
                     }));
     return {found};
   }

@@ -13,8 +13,7 @@ namespace {
 std::optional<std::string> call_prefix(const StepSpec& step, const Model& model) {
   if (model.name.empty()) return "";
   for (const Expression* assignment : step.all<Expression>())
-    if (assignment->root.kind == Syntax::Kind::call && assignment->root.text == model.name)
-      return assignment->assigned + ".";
+    if (assignment->root.kind == Syntax::Kind::call && assignment->root.text == model.name) return assignment->assigned;
   return std::nullopt;
 }
 
@@ -36,16 +35,22 @@ std::string name_of_layer(const Model& model, size_t index) {
   return model.layers[index].name.empty() ? fmt::format("layer{}", index + 1) : model.layers[index].name;
 }
 
+bool answers_to(const Model& model, size_t index, const std::string& name) {
+  return name == model.layers[index].name || name == fmt::format("layer{}", index + 1);
+}
+
 LayerOutline outline_of_layer(const Layer& layer) {
   const Setting& setting = *layer.setting;
   if (const auto wrapped = member_of(setting, "layer"); wrapped && layer.shares.empty()) {
     LayerOutline outline = outline_of_layer(read_layer(*wrapped));
-    outline.trainable = outline.trainable && layer.trainable;
+    if (!layer.trainable) outline.frozen_key = layer.key;
+    outline.bidirectional = outline.bidirectional || layer.type == "bidirectional";
     return outline;
   }
   const std::vector<std::string> options = layers().option_names(*layers().find(layer.type));
   const auto takes = [&](std::string_view option) { return std::ranges::count(options, option) > 0; };
-  LayerOutline outline{.setting = setting, .key = layer.key, .type = layer.type, .trainable = layer.trainable};
+  LayerOutline outline{.setting = setting, .key = layer.key, .type = layer.type};
+  if (!layer.trainable) outline.frozen_key = layer.key;
   outline.recurrent = takes("recurrent_initializer");
   outline.has_kernel = takes("kernel_initializer") || takes("depthwise_initializer") || takes("layers");
   if (outline.recurrent) outline.activation = "tanh";
@@ -73,20 +78,47 @@ bool keeps_units(const LayerOutline& layer) {
 // The layers [first, last] that end in an output of the only model. Nothing if it has no head.
 std::optional<std::pair<size_t, size_t>> head_of(const Model& model, std::span<const LayerOutline> outlines,
                                                  const std::string& output) {
-  const auto answers_to = [&](size_t index, const std::string& name) {
-    return name == model.layers[index].name || name == fmt::format("layer{}", index + 1);
-  };
-  size_t last = 0;
-  while (last < outlines.size() && !answers_to(last, output)) ++last;
-  if (last == outlines.size()) return std::nullopt;
+  const auto gives_it = [&](const LayerOutline& layer) { return answers_to(model, layer.position, output); };
+  const auto end = std::find_if(outlines.rbegin(), outlines.rend(), gives_it);
+  if (end == outlines.rend() || !end->ends_its_entry) return std::nullopt;
+  const size_t last = outlines.rend() - end - 1;
   size_t first = last;
-  for (; outlines[first].width_option.empty(); --first) {
-    const std::vector<Expression>& inputs = model.layers[first].inputs;
-    if (first == 0 || !keeps_units(outlines[first]) || !(inputs.empty() || answers_to(first - 1, inputs[0].text)))
-      return std::nullopt;
-  }
-  if (outlines[first].channels_first || model.layers[first].type == "bidirectional") return std::nullopt;
+  for (; outlines[first].width_option.empty(); --first)
+    if (first == 0 || !keeps_units(outlines[first]) || !outlines[first].follows) return std::nullopt;
+  if (outlines[first].channels_first || outlines[first].bidirectional) return std::nullopt;
   return std::pair(first, last);
+}
+
+// Adds a model's layers, with those of its inner models in their place. `around` has what they take from the layer
+// that they are parts of, or from the model.
+void add_layers(const Model& model, const LayerOutline& around, bool named, std::vector<LayerOutline>& outlines);
+
+void add_layer(const Layer& layer, const LayerOutline& as, bool named, std::vector<LayerOutline>& outlines) {
+  LayerOutline outline = outline_of_layer(layer);
+  outline.weights = as.weights;
+  outline.output = named ? as.output : "";
+  outline.position = as.position;
+  outline.follows = as.follows;
+  outline.trainer = as.trainer;
+  outline.frozen_key = !outline.frozen_key.empty() ? outline.frozen_key : as.frozen_key;
+  const std::optional<Setting> inner = outline.setting.member("layers");
+  if (!inner || !layer.shares.empty()) return outlines.push_back(std::move(outline));
+  const Model model = read_model("", *inner);
+  add_layers(model, outline, named, outlines);
+  const std::optional<Setting> output = outline.setting.member("output");
+  if (output && !answers_to(model, model.layers.size() - 1, output->text())) outlines.back().ends_its_entry = false;
+}
+
+void add_layers(const Model& model, const LayerOutline& around, bool named, std::vector<LayerOutline>& outlines) {
+  for (size_t i = 0; i < model.layers.size(); ++i) {
+    const std::vector<Expression>& inputs = model.layers[i].inputs;
+    LayerOutline as = around;
+    as.weights = dotted(around.weights, name_of_layer(model, i));
+    as.output = dotted(around.output, name_of_layer(model, i));
+    as.position = around.type.empty() ? i : around.position;
+    as.follows = i == 0 ? around.follows : inputs.empty() || answers_to(model, i - 1, inputs[0].text);
+    add_layer(model.layers[i], as, named, outlines);
+  }
 }
 
 }  // namespace
@@ -144,13 +176,10 @@ Outline::Outline(const RunSpec& spec)
 void Outline::add_model(const RunSpec& spec, const Model& model) {
   const std::optional<std::string> prefix = call_prefix(spec.step, model);
   const size_t first = layers.size();
-  for (size_t i = 0; i < model.layers.size(); ++i) {
-    const std::string name = name_of_layer(model, i);
-    LayerOutline& outline = layers.emplace_back(outline_of_layer(model.layers[i]));
-    outline.weights = custom_step ? fmt::format("{}.{}", model.name, name) : name;
-    outline.output = prefix ? *prefix + name : "";
-    outline.trainer = trainer_of(spec.step, model);
-  }
+  LayerOutline whole{
+      .setting = spec.config.root(), .weights = custom_step ? model.name : "", .output = prefix.value_or("")};
+  whole.trainer = trainer_of(spec.step, model);
+  add_layers(model, whole, prefix.has_value(), layers);
   for (size_t i = layers.size(); i-- > first + 1;) layers[i - 1].hidden = layers[i].hidden || layers[i].has_kernel;
 }
 
@@ -201,7 +230,9 @@ void Outline::look_at_input(const RunSpec& spec, const FieldId& field) {
   const auto reads_it = [this](const Expression& source) { return std::ranges::count(source.names(), x) > 0; };
   const auto reader =
       std::ranges::find_if(entries, [&](const Layer& layer) { return std::ranges::any_of(layer.inputs, reads_it); });
-  if (reader != entries.end()) input_layer_ = reader - entries.begin();
+  if (reader == entries.end()) return;
+  input_layer_ = std::ranges::find(layers, static_cast<size_t>(reader - entries.begin()), &LayerOutline::position) -
+                 layers.begin();
 }
 
 void Outline::look_at_output(const RunSpec& spec, const Data& data, size_t number) {

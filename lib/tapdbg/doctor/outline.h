@@ -11,7 +11,8 @@
 
 namespace tapdbg {
 
-// A layer as its options describe it, so a new kind of layer needs nothing here. A wrapper stands for what it wraps.
+// A layer as its options describe it, so a new kind of layer needs nothing here. A wrapper stands for what it wraps,
+// and an inner model for its layers.
 struct LayerOutline {
   Setting setting;
   std::string key;
@@ -25,10 +26,15 @@ struct LayerOutline {
   bool has_kernel = false;
   bool recurrent = false;
   bool channels_first = false;
-  bool trainable = true;
+  bool bidirectional = false;
+  std::string frozen_key;  // Of the layer that makes it not trainable: itself, or one around it. Empty if none does.
+  size_t position = 0;     // Of the model's entry that it is, or is part of.
+  bool follows = true;     // Its input is the layer before it.
+  bool ends_its_entry = true;     // False if it is the last of an inner model whose output is another.
   bool hidden = false;            // A layer with a kernel comes later in its model, and no output comes first.
   std::optional<size_t> trainer;  // The optimizer that is meant to update it.
 
+  bool trainable() const { return frozen_key.empty(); }
   std::string width_key() const { return key + "." + width_option; }
 };
 

@@ -12,8 +12,8 @@ namespace tapdbg {
 namespace {
 
 double usual_rate(const OptimizerOutline& optimizer) {
-  if (optimizer.type == "adadelta") return 0.1;
-  return optimizer.type == "sgd" || optimizer.type == "adagrad" ? 0.01 : 0.001;
+  if (optimizer.type.ends_with("adadelta")) return 0.1;
+  return optimizer.type.ends_with("sgd") || optimizer.type.ends_with("adagrad") ? 0.01 : 0.001;
 }
 
 Hypothesis rate_hypothesis(const OptimizerOutline& optimizer, std::vector<double> rates, Hypothesis hypothesis) {
@@ -56,9 +56,7 @@ std::string preprocess_with(const Trial& trial, const std::string& assignment) {
 bool can_standardize_inputs(const Trial& trial) {
   const Outline& outline = trial.outline;
   const std::string first = outline.input_layer_type();
-  const bool holds_ids = outline.input.key.empty()
-                             ? std::ranges::count(outline.layers, "embedding", &LayerOutline::type) > 0
-                             : first == "embedding";
+  const bool holds_ids = trial.vitals.takes_ids || first == "embedding";
   const std::optional<Normalization> given = trial.spec.data->normalize.of(outline.input.key);
   return !trial.survey->train.features.empty() && given != Normalization::standard && given != Normalization::mixed &&
          first != "normalization" && first != "rescaling" && first != "masking" && !holds_ids;
@@ -166,8 +164,10 @@ Remedy wider_layers(const Trial& trial) {
 }
 
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer) {
+  const std::vector<LayerOutline>& all = trial.outline.layers;
   Json model = trial.spec.config.root().json()["model"];
-  model.insert(model.begin() + static_cast<ptrdiff_t>(position), Json::parse(layer));
+  model.insert(position < all.size() ? model.begin() + static_cast<ptrdiff_t>(all[position].position) : model.end(),
+               Json::parse(layer));
   return "model=" + json_of(model);
 }
 
@@ -192,6 +192,18 @@ Remedy rewritten(const Trial& trial, const std::string& key, std::string_view ol
   return {fmt::format("{}={}", key, text)};
 }
 
+Remedy with_bounded_states(const Trial& trial) {
+  return in_layers(trial, "activation=tanh", [](const LayerOutline& layer) {
+    return layer.recurrent && layer.activation != "tanh" && layer.activation != "sigmoid" && layer.hidden;
+  });
+}
+
+Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> remedies) {
+  sign.weight = weight;
+  sign.remedies = std::move(remedies);
+  return sign;
+}
+
 Hypothesis lower_rate(const OptimizerOutline& optimizer, Hypothesis sign) {
   const double usual = usual_rate(optimizer);
   const double rate = optimizer.rate.value_or(usual);
@@ -211,12 +223,17 @@ Hypothesis higher_rate(const OptimizerOutline& optimizer, Hypothesis sign) {
   return rate_hypothesis(optimizer, rates, std::move(sign));
 }
 
-std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer) {
+std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer, double highest_rate) {
   std::vector<Remedy> remedies;
   for (const double rate : {0.01, 0.001})
-    if (!optimizer.plain_adam)
+    if (!optimizer.plain_adam && rate <= highest_rate)
       remedies.push_back({fmt::format(R"({}={{"type":"adam","learning_rate":{}}})", optimizer.key, rate)});
   return remedies;
+}
+
+Hypotheses calmer_steps(const Trial& trial, const OptimizerOutline& optimizer, const Hypothesis& sign) {
+  return {with_remedies(sign, kLikely, {with_bounded_states(trial)}), lower_rate(optimizer, sign),
+          with_remedies(sign, kSymptom, adam_instead(optimizer, optimizer.rate.value_or(usual_rate(optimizer))))};
 }
 
 std::vector<Remedy> longer_runs(const Trial& trial) {

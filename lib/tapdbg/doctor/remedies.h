@@ -43,7 +43,7 @@ inline bool is_hidden_projection(const LayerOutline& layer) { return layer.hidde
 // Widens the hidden layers that are narrower than that.
 Remedy wider_layers(const Trial& trial);
 
-// Puts one more layer into a plain model.
+// Puts one more layer into a plain model: before that one of the outline's, or before the inner model that it is in.
 std::string with_layer(const Trial& trial, size_t position, std::string_view layer);
 // A softmax layer has no such option, and so becomes an activation layer.
 Remedy with_activation(const LayerOutline& layer, std::string_view activation);
@@ -52,10 +52,16 @@ Remedy without_layer(const LayerOutline& layer);
 // Replaces text in the expressions under a key.
 Remedy rewritten(const Trial& trial, const std::string& key, std::string_view old_text, std::string_view new_text);
 
+// Gives tanh back to the recurrent layers whose states can grow without bound.
+Remedy with_bounded_states(const Trial& trial);
+
+Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> remedies);
 // Hypotheses about one optimizer's rate, which count for more if it is far from the usual one.
 Hypothesis lower_rate(const OptimizerOutline& optimizer, Hypothesis sign);
 Hypothesis higher_rate(const OptimizerOutline& optimizer, Hypothesis sign);
-std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer);
+std::vector<Remedy> adam_instead(const OptimizerOutline& optimizer, double highest_rate = 1);
+// The ways to keep a run from blowing up. None of them raises the rate.
+Hypotheses calmer_steps(const Trial& trial, const OptimizerOutline& optimizer, const Hypothesis& sign);
 std::vector<Remedy> longer_runs(const Trial& trial);
 
 }  // namespace tapdbg

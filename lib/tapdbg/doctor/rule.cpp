@@ -49,8 +49,7 @@ bool fits_training_rows(const Trial& trial) { return trial.vitals.train && trial
 std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t optimizer) {
   std::vector<const WeightVitals*> kernels;
   for (const WeightVitals& weights : trial.vitals.weights)
-    if (weights.is_kernel && !weights.gradient.empty() && trial.outline.layers[weights.layer].trainer == optimizer)
-      kernels.push_back(&weights);
+    if (weights.is_kernel() && !weights.gradient.empty() && weights.trainer == optimizer) kernels.push_back(&weights);
   return kernels;
 }
 

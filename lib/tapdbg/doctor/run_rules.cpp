@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "tapdbg/doctor/nonfinite.h"
 #include "tapdbg/doctor/remedies.h"
 
 namespace tapdbg {
@@ -43,51 +44,11 @@ Hypotheses for_each_optimizer(const Trial& trial) {
   return all;
 }
 
-Hypothesis with_remedies(Hypothesis sign, double weight, std::vector<Remedy> remedies) {
-  sign.weight = weight;
-  sign.remedies = std::move(remedies);
-  return sign;
-}
-
 // The ways to get further: larger steps, better ones, or more of them.
 Hypotheses speed_ups(const OptimizerRun& run, const Hypothesis& sign) {
   const bool brief = run.trial.spec.epochs <= 5 || run.brief();
   return {higher_rate(run.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(run.optimizer)),
           with_remedies(sign, brief ? kLikely : kWorkaround, longer_runs(run.trial))};
-}
-
-bool is_field(const std::string& name) {
-  const std::string stem = name.substr(0, name.find('.'));
-  return stem == FieldId{FieldKind::input}.name() || stem == FieldId{FieldKind::target}.name();
-}
-
-Hypotheses non_finite(const Trial& trial) {
-  const std::optional<NonFinite>& blamed = trial.vitals.nonfinite;
-  if (!blamed || blamed->pass == Pass::data) return {};
-  Hypothesis sign{.where = blamed->name,
-                  .evidence = describe_nonfinite(*blamed),
-                  .watch = blamed->name,
-                  .step = blamed->moment.step,
-                  .conclusive = true};
-  Hypotheses found;
-  const bool in_inputs = is_field(blamed->name);
-  const bool overflowed = std::ranges::any_of(blamed->inputs, [](float input) { return std::abs(input) > 50; });
-  if (blamed->moment.step == 1 || in_inputs || (!blamed->excerpt.empty() && !overflowed)) {
-    Hypothesis written = sign;
-    written.weight = kStrongCause;
-    written.key = in_inputs ? "data.preprocess" : trial.outline.custom_step ? "step" : "loss";
-    for (const LayerOutline& layer : trial.outline.layers)
-      if (layer.output == blamed->name) written.key = layer.key;
-    if (blamed->op == "log" || blamed->op == "sqrt")
-      written.remedies = {rewritten(trial, written.key.starts_with("model.") ? "model" : written.key, blamed->op + "(",
-                                    blamed->op + "(1e-7 + ")};
-    found.push_back(written);
-  }
-  for (const OptimizerOutline& optimizer : trial.outline.optimizers) {
-    found.push_back(lower_rate(optimizer, sign));
-    found.push_back(with_remedies(sign, kSymptom, adam_instead(optimizer)));
-  }
-  return found;
 }
 
 Hypotheses exploding_gradients(const OptimizerRun& run) {
@@ -98,8 +59,9 @@ Hypotheses exploding_gradients(const OptimizerRun& run) {
                           .evidence = fmt::format("the gradient of {} reached a norm of {:.3g}", kernel->name, *peak),
                           .watch = fmt::format("norm({}.grad)", kernel->name),
                           .step = run.trial.vitals.window_starts[peak - kernel->gradient.begin()]};
-    return {lower_rate(run.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(run.optimizer)),
-            with_remedies(sign, kWorkaround, {{run.optimizer.key + ".clipnorm=1"}})};
+    Hypotheses found = calmer_steps(run.trial, run.optimizer, sign);
+    found.push_back(with_remedies(sign, kWorkaround, {{run.optimizer.key + ".clipnorm=1"}}));
+    return found;
   }
   return {};
 }
@@ -219,7 +181,7 @@ Hypotheses overfitting(const Trial& trial) {
                    .evidence = fmt::format("{} is {:.3g} on the training rows and {:.3g} on the validation rows",
                                            vitals.train->metric, vitals.train->value, vitals.validation->value),
                    .watch = "val_" + trial.outline.optimizers[0].loss,
-                   .conclusive = gap > 0.4};
+                   .conclusive = gap - 2 * vitals.validation->skill_error() > 0.4};
   const auto& history = vitals.validation_by_epoch;
   const auto best = std::ranges::max_element(history, {}, &std::pair<int64_t, double>::second);
   if (best != history.end() && best->first < trial.spec.epochs)

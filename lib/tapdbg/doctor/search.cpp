@@ -117,7 +117,9 @@ class CureSearch {
   }
 
  private:
-  static std::string site(const Hypothesis& suspect) { return fmt::format("{} {}", suspect.rule, suspect.key); }
+  static std::string site(const Hypothesis& suspect) {
+    return fmt::format("{} {} {}", suspect.rule, suspect.key, suspect.operation);
+  }
 
   // Those that could be run.
   std::vector<TriedRemedy> try_out(std::span<const Hypothesis> suspects) {
@@ -210,6 +212,7 @@ Remedy Cure::remedy() const {
 
 bool is_known_unhealthy(std::span<const TriedRemedy> taken) {
   return std::ranges::any_of(taken, [](const TriedRemedy& one) {
+    if (!one.cause.operation.empty()) return false;
     return !one.cause.is_definite() || one.before->broken() || one.gain >= kLeastGain;
   });
 }

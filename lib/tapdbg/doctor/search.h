@@ -30,7 +30,7 @@ double merit(const Trial& trial);
 inline constexpr double kLeastGain = 0.02;  // A smaller gain in merit counts as none.
 
 // Whether a fault has held the run back, so that more is asked of it than of one that was only ever fair. A leak or a
-// wrong metric holds nothing back.
+// wrong metric holds nothing back, and a NaN of one operation says nothing about the rest.
 bool is_known_unhealthy(std::span<const TriedRemedy> taken);
 
 // Takes one remedy after another until the run is as good as it gets, and returns every stage on the way. The first has

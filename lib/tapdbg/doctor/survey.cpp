@@ -26,6 +26,13 @@ bool look_like_ids(const std::set<float>& different, int64_t rows, const Outline
   return few && consecutive && (activation == "softmax" || activation == "sigmoid" || units >= count);
 }
 
+// Whether the model may give a prediction for each time step or pixel.
+bool has_positions(const Outline& outline) {
+  return std::ranges::any_of(outline.layers, [](const LayerOutline& layer) {
+    return layer.type == "embedding" || (layer.has_kernel && layer.type != "dense");
+  });
+}
+
 Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, const Data& data) {
   const std::set<float> different = different_values(y.values);
   if (different.empty()) return Goal::unknown;
@@ -36,7 +43,9 @@ Goal goal_of(const SampleTable& y, const Outline& outline, const RunSpec& spec, 
   if (y.columns() > 1 && rows_sum_to_one(y) && (binary || outline.labels == Loss::Labels::one_hot))
     return Goal::classes;
   if (outline.loss.empty() && spec.data->labels.of(outline.target.key) == LabelForm::ids) return Goal::classes;
-  if (y.columns() > 1 && binary && (outline.labels != Loss::Labels::ids || outline.output_layer())) return Goal::flags;
+  if (y.columns() > 1 && binary &&
+      (outline.labels != Loss::Labels::ids || (outline.output_layer() && !has_positions(outline))))
+    return Goal::flags;
   if ((y.columns() == 1 || outline.labels == Loss::Labels::ids) &&
       look_like_ids(different, std::ssize(y.values), outline))
     return Goal::classes;
@@ -66,21 +75,30 @@ SplitSurvey survey_split(Trainer& trainer, Dataset& rows, const Outline& outline
   return split;
 }
 
-void count_classes(SplitSurvey& split, bool one_hot) {
-  for (int64_t i = 0; i < split.y.rows && one_hot; ++i)
-    split.labels.push_back(static_cast<float>(std::ranges::max_element(split.y.row(i)) - split.y.row(i).begin()));
-  if (!one_hot) split.labels = split.y.values;
+// Padding has no class.
+void count_classes(SplitSurvey& split, bool one_hot, std::optional<double> ignored) {
+  const size_t width = one_hot && !split.y.shape.empty() ? split.y.shape.back() : 1;
+  for (size_t first = 0; first < split.y.values.size(); first += width) {
+    const std::span<const float> scores = std::span(split.y.values).subspan(first, width);
+    const auto largest = std::ranges::max_element(scores);
+    const float label = one_hot ? static_cast<float>(largest - scores.begin()) : *largest;
+    split.labels.push_back((one_hot ? *largest == 0 : label == ignored) ? NAN : label);
+  }
+  const auto count = std::ranges::count_if(split.labels, [](float label) { return std::isfinite(label); });
   for (const float label : split.labels)
-    if (std::isfinite(label)) split.shares[label] += 1 / static_cast<double>(split.labels.size());
+    if (std::isfinite(label)) split.shares[label] += 1 / static_cast<double>(count);
 }
 
 }  // namespace
 
 bool rows_sum_to_one(const SampleTable& table) {
-  for (int64_t i = 0; i < table.rows; ++i) {
+  const size_t width = table.shape.empty() ? 1 : table.shape.back();
+  const bool may_be_padded = table.shape.size() > 1;
+  if (may_be_padded && width == 1) return false;
+  for (size_t first = 0; first < table.values.size(); first += width) {
     double sum = 0;
-    for (const float value : table.row(i)) sum += value;
-    if (std::abs(sum - 1) > 0.02) return false;
+    for (const float value : std::span(table.values).subspan(first, width)) sum += value;
+    if (std::abs(sum - 1) > 0.02 && !(may_be_padded && sum == 0)) return false;
   }
   return true;
 }
@@ -113,10 +131,10 @@ DataSurvey::DataSurvey(const RunSpec& spec, std::span<const Outline> all, const 
   goal = known_goal ? *known_goal : goal_of(train.y, outline, spec, data);
   if (goal != Goal::classes) return;
   one_hot = train.y.columns() > 1 && rows_sum_to_one(train.y);
-  count_classes(train, one_hot);
+  count_classes(train, one_hot, outline.ignored_class);
   std::set<float> seen = different_values(train.labels);
   if (validation) {
-    count_classes(*validation, one_hot);
+    count_classes(*validation, one_hot, outline.ignored_class);
     seen.merge(different_values(validation->labels));
   }
   // A sample can miss a rare class.

@@ -23,7 +23,7 @@ struct SplitSurvey {
   std::vector<Spread> features;
   Spread inputs;  // Over all features.
   Spread targets;
-  std::vector<float> labels;       // For classes: each sample's.
+  std::vector<float> labels;       // For classes: each sample's, or each time step's. NaN for padding.
   std::map<float, double> shares;  // For classes: by label.
 };
 
@@ -33,7 +33,7 @@ struct DataSurvey {
   DataSurvey(const RunSpec& spec, std::span<const Outline> all, const Outline& outline, const Data& data,
              const EngineOptions& options, std::optional<Goal> known_goal);
 
-  int64_t class_count() const { return one_hot ? train.y.columns() : std::ssize(classes); }
+  int64_t class_count() const { return one_hot ? train.y.shape.back() : std::ssize(classes); }
 
   Goal goal = Goal::unknown;
   bool one_hot = false;
@@ -47,6 +47,7 @@ struct DataSurvey {
   bool has_class_names = false;
 };
 
+// Along the last axis. In a sequence, a row of zeros is padding.
 bool rows_sum_to_one(const SampleTable& table);
 
 }  // namespace tapdbg

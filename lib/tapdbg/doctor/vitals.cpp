@@ -1,11 +1,9 @@
 #include "tapdbg/doctor/vitals.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "tapdbg/base/interrupt.h"
-#include "tapdbg/graph/op.h"
+#include "tapdbg/doctor/parts.h"
 #include "tapdbg/watch/blame.h"
 #include "tapdbg/watch/tap.h"
 
@@ -15,27 +13,13 @@ namespace {
 constexpr int64_t kStretches = 12;
 constexpr int64_t kRowsInWindow = 256;
 
-// With the units on its last axis.
-std::string flat_part(const LayerOutline& layer) {
-  const std::string output = layer.channels_first ? fmt::format("moveaxis({}, 1, -1)", layer.output) : layer.output;
-  if (layer.activation == "relu") return output + " == 0";
-  if (layer.activation == "tanh") return fmt::format("abs({}) > 0.98", output);
-  if (layer.activation == "sigmoid") return fmt::format("abs({} - 0.5) > 0.49", output);
-  return "";
-}
-
-// The leaves that the forward pass multiplies by, as they are or rearranged. By node number.
-std::set<size_t> factors_of_products(StepGraph& step) {
-  std::set<size_t> factors;
-  for (size_t id = 0; id < step.graph.size(); ++id) {
-    const Expr node = step.graph[id];
-    if (node->origin->pass != Pass::forward || node->op->family() != Op::Family::matrix_product) continue;
-    for (Expr factor : node->inputs) {
-      while (factor->inputs.size() == 1 && !factor->op->map()) factor = factor->inputs[0];
-      factors.insert(factor->id);
-    }
-  }
-  return factors;
+// The name of the mask that says which of an output's time steps count, if it has one.
+std::string mask_of_output(const StepSpec& step, const Outline& outline) {
+  if (!outline.custom_step) return (outline.output.empty() ? step.output_names[0] : outline.output) + ".output_mask";
+  std::string last;
+  for (const LayerOutline& layer : outline.layers)
+    if (layer.output.starts_with(outline.y_pred + ".")) last = layer.output;
+  return last + ".output_mask";
 }
 
 class Observer {
@@ -46,11 +30,15 @@ class Observer {
     for (const OptimizerOutline& optimizer : outline_.optimizers)
       loss_positions_.push_back(std::ranges::find(step->means, optimizer.loss, &NamedExpr::name) - step->means.begin());
     vitals_.losses.resize(loss_positions_.size());
-    add_layers(*step);
+    vitals_.units = units_of(*step, trainer.spec(), outline_);
+    vitals_.memories = memories_of(*step, outline_);
+    vitals_.weights = weights_of(*step, trainer.spec(), outline_);
+    for (size_t i = 0; i < outputs.size(); ++i) graded_[i].takes_ids = looks_up(*step, outputs[i].outline.x);
 
     std::vector<Query> queries;
     const auto ask = [&](const std::string& text) { queries.push_back(Query::parse(text, "doctor", *step)); };
     for (const UnitVitals& units : vitals_.units) ask(units.watch);
+    for (const MemoryVitals& memory : vitals_.memories) ask(memory.watch);
     for (const WeightVitals& weight : vitals_.weights)
       for (const char* part : {"", ".grad", ".update"})
         if (weight.trained) ask(fmt::format("sum(square({}{}))", weight.name, part));
@@ -74,6 +62,7 @@ class Observer {
     grade(training, &Vitals::train);
     std::vector<Vitals> all(graded_.size(), vitals_);
     for (size_t i = 0; i < all.size(); ++i) {
+      all[i].takes_ids = graded_[i].takes_ids;
       all[i].train = graded_[i].train;
       all[i].validation = graded_[i].validation;
       all[i].validation_by_epoch = graded_[i].validation_by_epoch;
@@ -82,34 +71,12 @@ class Observer {
   }
 
  private:
-  void add_layers(StepGraph& step) {
-    std::map<std::string, size_t> layer_by_name;
-    for (size_t i = 0; i < outline_.layers.size(); ++i) {
-      const LayerOutline& layer = outline_.layers[i];
-      layer_by_name[layer.weights] = i;
-      if (step.names.knows(layer.output) && !flat_part(layer).empty())
-        vitals_.units.push_back({i, flat_part(layer), layer.activation == "relu"});
-    }
-    const std::set<size_t> factors = factors_of_products(step);
-    for (const Variables::Variable& variable : trainer_.variables().all()) {
-      const Name* name = step.names.facts(variable.name);
-      if (name == nullptr || name->role != Name::Role::weight) continue;
-      // The weight of a part, such as attention.query, counts for the whole layer.
-      std::string owner = name->layer;
-      while (!layer_by_name.contains(owner) && owner.find('.') != std::string::npos) owner.erase(owner.rfind('.'));
-      if (!layer_by_name.contains(owner)) continue;
-      vitals_.weights.push_back({layer_by_name[owner], variable.name, variable.tensor->shape(),
-                                 spread_of_values(variable.tensor->floats()),
-                                 step.names.knows(variable.name + ".update"),
-                                 variable.shape.size() > 1 && factors.contains(step.names.find(variable.name)->id)});
-    }
-    std::ranges::stable_sort(vitals_.weights, {}, &WeightVitals::layer);
-  }
-
   SampleReader reader_of(Dataset& rows) const {
     std::vector<std::string> names;
     for (const GradedOutput& output : outputs_)
-      names.insert(names.end(), {output.outline.y_true, output.outline.y_pred});
+      names.insert(names.end(),
+                   {output.outline.y_true, output.outline.y_pred, mask_of_output(trainer_.spec().step, output.outline),
+                    keyed("sample_weight", output.outline.output)});
     return {trainer_, rows, names};
   }
 
@@ -117,8 +84,10 @@ class Observer {
     if (std::ranges::all_of(outputs_, [](const GradedOutput& each) { return each.survey.goal == Goal::unknown; }))
       return;
     const std::vector<SampleTable> tables = reader.read();
-    for (size_t i = 0; i < outputs_.size(); ++i)
-      graded_[i].*into = grade_predictions(tables[2 * i], tables[2 * i + 1], outputs_[i].survey, outputs_[i].outline);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const std::span<const SampleTable> own = std::span(tables).subspan(4 * i, 4);
+      graded_[i].*into = grade_predictions(own[0], own[1], own.subspan(2), outputs_[i].survey, outputs_[i].outline);
+    }
   }
 
   void run_stretch(int64_t end, const std::function<void()>& on_step) {
@@ -158,13 +127,25 @@ class Observer {
 
   void watch_window(int64_t length) {
     std::vector<std::vector<double>> flat_shares(vitals_.units.size());  // By layer and unit.
-    std::vector<double> norms(tap_->queries().size());
+    std::vector<double> reaches(vitals_.memories.size());
+    const size_t first_norm = flat_shares.size() + reaches.size();
+    std::vector<double> norms(tap_->queries().size() - first_norm);
     int64_t done = 0;
     for (; done < length && goes_on() && finish_step(tap_->train()); ++done) {
       for (size_t i = 0; i < flat_shares.size(); ++i) add_flat_shares(tap_->value(i), flat_shares[i]);
-      for (size_t i = flat_shares.size(); i < norms.size(); ++i) norms[i] += std::sqrt(tap_->value(i).at(0));
+      for (size_t i = 0; i < reaches.size(); ++i) reaches[i] += reach_of(tap_->value(flat_shares.size() + i).floats());
+      for (size_t i = 0; i < norms.size(); ++i) norms[i] += std::sqrt(tap_->value(first_norm + i).at(0));
     }
-    if (done > 0) close_window(flat_shares, std::span(norms).subspan(flat_shares.size()), done);
+    if (done == 0) return;
+    close_window(flat_shares, norms, done);
+    for (size_t i = 0; i < reaches.size(); ++i)
+      vitals_.memories[i].reach.push_back(reaches[i] / static_cast<double>(done));
+  }
+
+  // A layer may read its sequence from either end, and its gradient comes from the other.
+  static double reach_of(std::span<const float> norms) {
+    const float largest = std::ranges::max(norms);
+    return largest > 0 ? std::min(norms.front(), norms.back()) / largest : 1;
   }
 
   static void add_flat_shares(const TensorView& flat, std::vector<double>& shares) {
@@ -182,7 +163,7 @@ class Observer {
     for (size_t i = 0; i < flat_shares.size(); ++i) {
       double stuck = 0;
       for (const double sum : flat_shares[i])
-        stuck += vitals_.units[i].can_die ? std::floor(sum / steps + 1e-9) : sum / steps;
+        stuck += vitals_.units[i].can_die() ? std::floor(sum / steps + 1e-9) : sum / steps;
       vitals_.units[i].stuck.push_back(stuck / static_cast<double>(flat_shares[i].size()));
     }
     for (WeightVitals& weight : vitals_.weights) {
@@ -196,7 +177,7 @@ class Observer {
   Trainer& trainer_;
   const Outline& outline_;
   std::span<const GradedOutput> outputs_;
-  std::vector<Vitals> graded_;          // By output: its grades alone.
+  std::vector<Vitals> graded_;          // By output: only what differs.
   std::vector<size_t> loss_positions_;  // Among the step's means.
   std::optional<Tap> tap_;
   std::optional<SampleReader> validation_;

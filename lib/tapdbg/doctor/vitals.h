@@ -13,26 +13,39 @@ namespace tapdbg {
 // A run is cut into stretches, and the steps that start each are a window in which it is watched. The lists below have
 // an entry for each window that the run reached.
 
-// A layer whose activation has a flat part.
+// An activation that has a flat part: a layer's, or one that a statement applies.
 struct UnitVitals {
-  size_t layer;               // In the outline.
+  std::optional<size_t> layer;  // In the outline.
+  std::string output;           // A name or an expression.
+  std::string activation;
   std::string watch;          // Whether each element is on the flat part.
-  bool can_die = false;       // It is a relu.
+  Origin origin;              // If it has no layer.
   std::vector<double> stuck;  // The share of the units that never left the flat part; of the elements, if it saturates.
+
+  bool can_die() const { return activation.starts_with("relu"); }
 };
 
 struct WeightVitals {
-  size_t layer;
+  std::optional<size_t> layer;  // Nothing for one of `parameters`.
+  std::string owner;            // The name of its layer or module.
   std::string name;
   Shape shape;
   Spread initial;
   bool trained = false;
-  bool is_kernel = false;        // It is a factor of a matrix product or a convolution.
-  std::vector<double> gradient;  // The mean norm, before clipping.
-  std::vector<double> update;    // The mean norm of the update, over the weight's.
+  std::optional<size_t> trainer;  // The optimizer that is meant to update it.
+  double fan_in = 0;              // How many inputs each unit has, if it is a factor of a product or a convolution.
+  std::vector<double> gradient;   // The mean norm, before clipping.
+  std::vector<double> update;     // The mean norm of the update, over the weight's.
 
-  // How many inputs each unit of a kernel has.
-  double fan_in() const { return static_cast<double>(element_count(shape)) / static_cast<double>(shape.back()); }
+  bool is_kernel() const { return fan_in > 0; }
+};
+
+// A recurrent layer.
+struct MemoryVitals {
+  size_t layer;
+  std::string watch;  // The norm of its state's gradient at each time step.
+  int64_t length = 0;
+  std::vector<double> reach;  // That norm at the time step that is read first, over the largest.
 };
 
 struct LossVitals {
@@ -50,7 +63,10 @@ struct Vitals {
   std::vector<int64_t> window_starts;
   std::vector<UnitVitals> units;
   std::vector<WeightVitals> weights;
+  std::vector<MemoryVitals> memories;
   std::vector<LossVitals> losses;  // For each optimizer of the outline.
+
+  bool takes_ids = false;  // The input in view picks rows of a table.
 
   // At the end, if the run has predictions to grade.
   std::optional<Grade> train;
@@ -64,7 +80,7 @@ struct GradedOutput {
 };
 
 // Trains to the end, or to the first value that is not finite. The results, one for each output, differ in their
-// grades.
+// grades and in what they say of their input.
 std::vector<Vitals> train_and_observe(Trainer& trainer, std::span<const GradedOutput> outputs,
                                       const std::function<void()>& on_step);
 

@@ -10,8 +10,11 @@ namespace tapdbg {
 namespace {
 
 WeightsFile read_weights_options(Options& options) {
-  return {options.required("file", R"({"type":"string"})", R"("weights.safetensors")").text(), "",
-          options.flag("partial", false)};
+  WeightsFile file{options.required("file", R"({"type":"string"})", R"("weights.safetensors")").text(), "",
+                   options.flag("partial", false)};
+  if (const auto names = options.optional("except", R"({"type":"array","items":{"type":"string"}})"))
+    for (const Setting& name : names->items()) file.except.push_back(name.text());
+  return file;
 }
 
 WeightsFile read_weights_file(const Setting& setting) {
@@ -75,6 +78,14 @@ std::optional<Tensor> StartingValues::claim_from(Source& source, const std::stri
 
   const auto found =
       std::ranges::find_if(spellings, [&](const std::string& each) { return source.unclaimed.contains(each); });
+  const auto is_excepted = [&](const std::string& each) {
+    return each == name || each == alias || (need == Need::state && name.starts_with(each + "."));
+  };
+  if (const auto excepted = std::ranges::find_if(source.file.except, is_excepted);
+      excepted != source.file.except.end()) {
+    if (found != spellings.end()) source.unclaimed.erase(*found);
+    return std::nullopt;
+  }
   if (found == spellings.end()) {
     if (need == Need::required && !source.file.partial)
       throw InputError("{}: has no tensor {}; expected one of shape {}", source.file.path, spellings[0],
@@ -107,6 +118,9 @@ std::vector<std::string> StartingValues::finish(bool has_optimizer) {
 
 void StartingValues::finish(const Source& source, bool has_optimizer, std::vector<std::string>& warnings) {
   const WeightsFile& file = source.file;
+  for (const std::string& name : file.except)
+    if (std::ranges::count(source.weight_names, name) == 0)
+      throw InputError("weights: `except` lists {}, which is no weight; {}", name, suggest(name, source.weight_names));
   std::vector<std::string> of_optimizer;
   std::vector<std::string> others;
   for (const auto& [name, tensor] : source.unclaimed) {

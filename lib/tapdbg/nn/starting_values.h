@@ -14,8 +14,9 @@ class Options;
 
 struct WeightsFile {
   std::string path;
-  std::string model;     // The one of `models` that it is for; or empty, for all.
-  bool partial = false;  // What does not fit is left out, and is no error.
+  std::string model;                // The one of `models` that it is for; or empty, for all.
+  bool partial = false;             // What does not fit is left out, and is no error.
+  std::vector<std::string> except;  // The weights that start afresh.
 };
 
 // Reads a config's key `weights`, given the names of its `models`.

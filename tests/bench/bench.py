@@ -9,33 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from timing import Bench, megabytes_in, peak_megabytes, seconds, warmed
-from workloads import MODES, WORKLOADS, Workload
+from environments import HERE, python_of
+from network_parts import captured, compiling, depth, networks, resnet
+from timing import Bench, compare, megabytes_in, peak_megabytes, seconds, show, warmed
+from workloads import MODES, WORKLOADS
 
-HERE = Path(__file__).resolve().parent
 FASHION = HERE.parents[1] / "configs/fashion-mnist.json"
-PEERS = Path(os.environ.get("TAPDBG_PEERS", Path.home() / ".cache/tapdbg-peers"))
-ENVIRONMENTS = {
-    "pt": ["python=3.13", "pytorch=*=cpu_mkl*", "jax", "jaxlib=*=cpu*", "safetensors", "orjson"],
-    "tf": ["python=3.12", "tensorflow=2.19.*=cpu*", "keras", "tensorboard", "safetensors", "orjson"],
-}
-ENVIRONMENT_OF = {"jax": "pt", "pytorch": "pt", "keras": "tf"}
-
-
-def compare(label, before, after, unit="µs"):
-    print(f"  {label:44} {before:10.2f} -> {after:10.2f} {unit:3} ratio {after / before:6.3f}", flush=True)
-
-
-def show(label, value, unit):
-    print(f"  {label:44} {value:10.2f} {unit}", flush=True)
-
-
-def python_of(peer):
-    environment = PEERS / ENVIRONMENT_OF[peer]
-    if not environment.exists():
-        packages = ENVIRONMENTS[environment.name]
-        subprocess.run(["micromamba", "create", "-yq", "-p", environment, "-c", "conda-forge", *packages], check=True)
-    return environment / "bin/python"
 
 
 def peer_step(peer, name, mode, data):
@@ -157,7 +136,6 @@ def scaling(bench):
         "rows": lambda n: [bench.config(replace(work, steps=n * 1000))],
         "steps": lambda n: [bench.config(work), "--epochs", n * 2],
         "watches": lambda n: [bench.config(work), *watches(n * 100)],
-        "layers": lambda n: [bench.config(Workload((32, *[32] * n * 50, 2), 64, 200))],
     }
     for label, words in runs.items():
         commands = [bench.train(*words(n), "--out=out.jsonl") for n in (1, 10)]
@@ -241,8 +219,8 @@ def memory(bench):
     compare(f"diff, up to {os.path.getsize('out.jsonl') / 1e9:.1f} GB a stream", *peaks, "MB")
 
 
-OWN = [startup, watching, blame, expressions, layers, sharing, scaling, host, fashion, recording, tables, memory]
-PARTS = {part.__name__: part for part in [*OWN, capture, peers, keras]}
+OWN = [startup, watching, blame, expressions, layers, sharing, scaling, depth, host, fashion, recording, tables, memory]
+PARTS = {part.__name__: part for part in [*OWN, capture, peers, keras, networks, captured, resnet, compiling]}
 
 
 def main():
@@ -253,7 +231,7 @@ def main():
     parser.add_argument("binary", type=os.path.abspath, help=argparse.SUPPRESS)
     parser.add_argument("parts", nargs="*", help="default: all")
     parser.add_argument(
-        "--rounds", type=int, default=5, help="runs for a median; a ratio is of five times as many pairs (default 5)"
+        "--rounds", type=int, default=5, help="runs for a median; a ratio takes up to five times as many (default 5)"
     )
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - PARTS.keys():

@@ -3,26 +3,20 @@
 import statistics
 import sys
 import time
-from itertools import pairwise
 from pathlib import Path
 
 import torch
-from torch import nn
+from networks import NETWORKS
+from torch_networks import deep_cnn, rows_of, train
 
-layers = []
-for (inputs, filters), stride in zip(pairwise([3, 32, 32, 64, 64, 128]), [1, 1, 2, 1, 2], strict=True):
-    layers += [nn.Conv2d(inputs, filters, 3, stride, 1, bias=False), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
-model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
-model.to(memory_format=torch.channels_last)
+network = NETWORKS["deep-cnn"]
+model = deep_cnn().to(memory_format=torch.channels_last)
 optimizer = torch.optim.Adam(model.parameters(), fused=True)
-images, labels = torch.randn(320, 32, 32, 3), torch.randint(0, 10, (320,))
+images, labels = rows_of("deep-cnn")
 
 times = []
 for _ in range(5):
     start = time.perf_counter()
-    for rows in torch.randperm(320).view(10, 32):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(images[rows].permute(0, 3, 1, 2)), labels[rows]).backward()
-        optimizer.step()
-    times.append((time.perf_counter() - start) / 10)
+    train(model, optimizer, images, labels, network.batch)
+    times.append((time.perf_counter() - start) / network.steps)
 Path(sys.argv[1]).write_text(str(statistics.median(times[1:])))

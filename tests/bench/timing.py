@@ -8,16 +8,28 @@ from pathlib import Path
 
 from workloads import WORKLOADS
 
+FEWEST_STEADY_ROUNDS = 5
 
-def seconds(*command):
+
+def compare(label, before, after, unit="µs"):
+    print(f"  {label:44} {before:10.2f} -> {after:10.2f} {unit:3} ratio {after / before:6.3f}", flush=True)
+
+
+def show(label, value, unit):
+    print(f"  {label:44} {value:10.2f} {unit}", flush=True)
+
+
+def seconds(*command, status=0):
     start = time.perf_counter()
-    subprocess.run([*map(str, command)], check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    done = subprocess.run([*map(str, command)], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    if done.returncode != status:
+        raise subprocess.CalledProcessError(done.returncode, done.args)
     return time.perf_counter() - start
 
 
-def peak_megabytes(*command):
+def peak_megabytes(*command, status=0):
     """GNU time starts the command, since a child of this process would inherit its own peak."""
-    seconds("/usr/bin/time", "--format=%M", "--output=peak", *command)
+    seconds("/usr/bin/time", "--quiet", "--format=%M", "--output=peak", *command, status=status)
     return int(Path("peak").read_text()) * 1024 / 1e6
 
 
@@ -34,6 +46,12 @@ def in_turns(measures, rounds):
     return zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)
 
 
+def is_steady(ratios):
+    """Whether their median is known to about 2%: its standard error is near the quartiles' distance over root n."""
+    low, middle, high = statistics.quantiles(ratios)
+    return (high - low) / len(ratios) ** 0.5 < 0.02 * middle
+
+
 class Bench:
     """Works in the current folder."""
 
@@ -45,11 +63,19 @@ class Bench:
     def medians(self, *measures, rounds=None):
         return [statistics.median(times) for times in in_turns(measures, rounds or self.rounds)]
 
-    def paired(self, base, other):
-        """The base's median, and that times the median ratio of neighbouring runs, where slow spells cancel."""
-        bases, others = in_turns([base, other], 5 * self.rounds)
-        middle = statistics.median(bases)
-        return middle, middle * statistics.median(b / a for a, b in zip(bases, others, strict=True))
+    def paired(self, *measures, most_rounds=None):
+        """The first one's median, and that times each one's median ratio to it in a round, where slow spells cancel.
+
+        The rounds go on until every ratio is steady.
+        """
+        rounds = []
+        while len(rounds) < (most_rounds or 5 * self.rounds):
+            rounds.append([measure() for measure in measures])
+            ratios = list(zip(*([time / times[0] for time in times] for times in rounds), strict=True))
+            if len(rounds) >= max(self.rounds, FEWEST_STEADY_ROUNDS) and all(map(is_steady, ratios)):
+                break
+        middle = statistics.median(times[0] for times in rounds)
+        return [middle * statistics.median(each) for each in ratios]
 
     def data(self, work):
         work = WORKLOADS.get(work, work)

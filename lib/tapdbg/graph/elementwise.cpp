@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numbers>
 
 #include "tapdbg/base/error.h"
@@ -120,13 +121,20 @@ Graph& graph_of(const std::vector<Operand>& operands) {
   return std::ranges::find_if(operands, [](const Operand& a) { return static_cast<bool>(a.expr()); })->expr().graph();
 }
 
+// Most nodes are element-wise, so they share their operations.
+std::shared_ptr<const Op> shared_op(Map map) {
+  thread_local std::map<Map, std::shared_ptr<const Op>> ops;
+  std::shared_ptr<const Op>& op = ops[map];
+  return op ? op : op = std::make_shared<Elementwise>(map);
+}
+
 Expr add_elementwise(Map map, std::vector<Expr> operands, Shape shape) {
   if (const Expr exact = apply_to_integers(map, operands, shape)) return exact;
   const DType dtype = result_type(map, operands);
   for (Expr& operand : operands)
     if (operand.dtype() == DType::int64) operand = to_float(operand);
   Graph& graph = operands[0].graph();
-  return graph.add(std::make_shared<Elementwise>(map), std::move(operands), std::move(shape), dtype);
+  return graph.add(shared_op(map), std::move(operands), std::move(shape), dtype);
 }
 
 // The operands go to the layout of a deferred transpose, and so does the result.

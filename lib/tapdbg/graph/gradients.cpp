@@ -1,6 +1,8 @@
 #include "tapdbg/graph/gradients.h"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 #include <queue>
 #include <utility>
 
@@ -8,6 +10,7 @@
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/slice_range.h"
 #include "tapdbg/graph/split.h"
 #include "tapdbg/graph/time_steps.h"
 
@@ -18,6 +21,40 @@ namespace {
 bool stands_for(Expr read, Expr a) {
   while (read && read != a) read = original_of(read);
   return read == a;
+}
+
+// How many of the first uses are slices along one axis that do not overlap, and are worth joining. Otherwise 1.
+template <typename Use>
+size_t count_slices_to_join(std::span<const Use> uses) {
+  constexpr size_t kManySlices = 16;
+  int64_t left_out = 0;
+  std::map<int64_t, int64_t> ends;  // By start.
+  for (const Use& use : uses) {
+    const std::optional<SliceRange> range = range_of_slice(use.consumer);
+    if (!range || range->axis != range_of_slice(uses[0].consumer)->axis) break;
+    const auto after = ends.lower_bound(range->start + range->count);
+    if (after != ends.begin() && std::prev(after)->second > range->start) break;
+    if (ends.empty()) left_out = use.consumer->inputs[0].shape()[range->axis];
+    left_out -= range->count;
+    ends[range->start] = range->start + range->count;
+  }
+  const bool are_all_parts = !ends.empty() && left_out == 0 && uses[0].consumer->sums_by_axis;
+  return ends.size() >= kManySlices || are_all_parts ? ends.size() : 1;
+}
+
+// Each slice's gradient has the size of the whole, so the sum of many would take quadratic time. Joining them gives the
+// same bits, once a zero has been added to each as the others' would be: that turns -0 into 0. Values
+// that sum by axis have never had that zero.
+template <typename Use, typename GradientOf>
+Expr sum_of_slices(std::span<const Use> uses, const GradientOf& gradient_of) {
+  std::vector<std::pair<int64_t, Expr>> parts;
+  for (const Use& use : uses) {
+    const OriginScope scope(use.consumer);
+    const Expr part = gradient_of(use);
+    parts.emplace_back(range_of_slice(use.consumer)->start, use.consumer->sums_by_axis ? part : part + 0);
+  }
+  const Expr slice = uses[0].consumer;
+  return among_zeros(slice->inputs[0].shape(), range_of_slice(slice)->axis, std::move(parts));
 }
 
 }  // namespace
@@ -91,10 +128,14 @@ Expr Gradients::summed(std::span<const Use> uses) const {
     their_gradients.push_back(entries_.at(use.consumer->id).gradient);
   }
   Expr total = products.empty() ? Expr() : reused_matrix_gradient(products, their_gradients);
-  for (const auto& [consumer, input] : uses) {
+  const auto gradient_of = [this](const Use& use) { return entries_.at(use.consumer->id).gradient; };
+  for (size_t count = 0; !uses.empty(); uses = uses.subspan(count)) {
+    const auto [consumer, input] = uses[0];
+    count = count_slices_to_join(uses);
     if (takes_reused_matrix(consumer, input)) continue;
     const OriginScope scope(consumer);
-    const Expr part = consumer->op->gradient(consumer, entries_.at(consumer->id).gradient, input);
+    const Expr part = count > 1 ? sum_of_slices(uses.first(count), gradient_of)
+                                : consumer->op->gradient(consumer, gradient_of(uses[0]), input);
     total = total ? total + part : part;
   }
   return total;

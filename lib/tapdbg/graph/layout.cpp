@@ -3,6 +3,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/slice_range.h"
 #include "tapdbg/graph/strided_copy.h"
 #include "tapdbg/graph/transposes.h"
 
@@ -81,6 +82,7 @@ class Slice : public StridedCopy {
   Slice(int64_t offset, const StridedLayout& layout, Expr from, const Stretch& stretch)
       : StridedCopy("slice", offset, layout, from), stretch_(stretch) {}
 
+  const Stretch& stretch() const { return stretch_; }
   Expr gradient(Expr node, Expr upstream, size_t) const override {
     const Shape& whole = node->inputs[0].shape();
     return node.graph().add(std::make_shared<PlaceSlice>(axis_view(whole, stretch_.axis), stretch_), {upstream}, whole);
@@ -193,6 +195,12 @@ Expr slice(Expr a, int64_t axis, int64_t start, int64_t count, int64_t step) {
   if (count > 1) layout.strides[axis] *= step;
   return a.graph().add(std::make_shared<Slice>(offset, layout, a, Stretch{axis, start, count, step}), {a}, layout.shape,
                        a.dtype());
+}
+
+std::optional<SliceRange> range_of_slice(Expr node) {
+  const auto* op = dynamic_cast<const Slice*>(node->op.get());
+  if (op == nullptr || op->stretch().step != 1 || node.size() == 0) return std::nullopt;
+  return SliceRange{op->stretch().axis, op->stretch().start, op->stretch().count};
 }
 
 Expr concatenate(std::vector<Expr> parts, int64_t axis) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numbers>
 
@@ -62,10 +63,19 @@ class Uniform : public Op {
 
 }  // namespace
 
+// Every layer and every weight's update repeats the same few numbers, so recent ones share their memory.
 Expr constant(Graph& graph, double number) {
-  const auto tensor = std::make_shared<Tensor>();
-  tensor->floats()[0] = static_cast<float>(number);
-  return add_constant(graph, tensor, number);
+  constexpr size_t kRecent = 251;
+  thread_local std::array<std::shared_ptr<const Leaf>, kRecent> recent;
+  const auto bits = std::bit_cast<uint64_t>(number);
+  std::shared_ptr<const Leaf>& leaf = recent.at(bits % kRecent);
+  if (!leaf || std::bit_cast<uint64_t>(leaf->literal().value_or(0)) != bits) {
+    const auto tensor = std::make_shared<Tensor>();
+    tensor->floats()[0] = static_cast<float>(number);
+    flush_subnormals(tensor->floats());
+    leaf = std::make_shared<Leaf>(tensor, true, number);
+  }
+  return graph.add(leaf, {}, {});
 }
 
 Expr integer_constant(Graph& graph, int64_t number) {

@@ -26,6 +26,8 @@ class Pack : public Op {
 
 }  // namespace
 
+bool is_packed(Expr node) { return dynamic_cast<const Pack*>(node->op.get()) != nullptr; }
+
 Expr packed(Expr factor, const PackedFactor& layout) {
   return factor.graph().add(std::make_shared<Pack>(layout), {factor}, {layout.size()});
 }

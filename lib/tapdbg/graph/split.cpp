@@ -7,6 +7,7 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/slice_range.h"
 #include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
@@ -35,7 +36,6 @@ class Section : public Op {
   Section(AxisView view, int64_t start, int64_t count) : view_(view), start_(start), count_(count) {}
 
   int64_t start() const { return start_; }
-  int64_t count() const { return count_; }
   std::string describe() const override {
     return fmt::format("section {}:{} of [{}, {}, {}]", start_, start_ + count_, view_.outer, view_.length,
                        view_.inner);
@@ -123,27 +123,32 @@ Expr Entries::take(int64_t index) const {
 
 bool is_split(Expr node) { return dynamic_cast<const Split*>(node->op.get()) != nullptr; }
 
-Expr join_gradients(Expr split, std::span<const SliceGradient> gradients) {
-  const int64_t axis = dynamic_cast<const Split&>(*split->op).axis();
-  std::vector<SliceGradient> in_order(gradients.begin(), gradients.end());
-  std::ranges::sort(in_order, {},
-                    [](const SliceGradient& part) { return std::pair(section_of(part).start(), part.slice->id); });
-  std::vector<Expr> parts;
+Expr among_zeros(const Shape& shape, int64_t axis, std::vector<std::pair<int64_t, Expr>> parts) {
+  std::ranges::stable_sort(parts, {}, &std::pair<int64_t, Expr>::first);
+  std::vector<Expr> all;
   int64_t filled = 0;
   const auto add_zeros_up_to = [&](int64_t end) {
     if (end == filled) return;
-    Shape shape = split.shape();
-    shape[axis] = end - filled;
-    parts.push_back(full(split.graph(), shape, 0));
+    Shape gap = shape;
+    gap[axis] = end - filled;
+    all.push_back(full(parts[0].second.graph(), gap, 0));
   };
-  for (const SliceGradient& part : in_order) {
-    const Section& section = section_of(part);
-    add_zeros_up_to(section.start());
-    parts.push_back(part.gradient);
-    filled = section.start() + section.count();
+  for (const auto& [start, part] : parts) {
+    add_zeros_up_to(start);
+    all.push_back(part);
+    filled = start + part.shape()[axis];
   }
-  add_zeros_up_to(split.shape()[axis]);
-  return concatenate(parts, axis);
+  add_zeros_up_to(shape[axis]);
+  return concatenate(all, axis);
+}
+
+Expr join_gradients(Expr split, std::span<const SliceGradient> gradients) {
+  std::vector<SliceGradient> in_order(gradients.begin(), gradients.end());
+  std::ranges::sort(in_order, {}, [](const SliceGradient& part) { return part.slice->id; });
+  std::vector<std::pair<int64_t, Expr>> parts;
+  parts.reserve(in_order.size());
+  for (const SliceGradient& part : in_order) parts.emplace_back(section_of(part).start(), part.gradient);
+  return among_zeros(split.shape(), dynamic_cast<const Split&>(*split->op).axis(), std::move(parts));
 }
 
 }  // namespace tapdbg

@@ -10,7 +10,8 @@ namespace tapdbg {
 
 // Prefetches cache lines for writing. A store to a line that another core has read stalls until that core's copy is
 // invalidated, and no prefetch instruction does that ahead of time. Storing a float of the line back unchanged does. So
-// between the tiles of a matrix product, a thread does this for a few of the lines that it will overwrite next.
+// between the tiles of a matrix product, a thread does this for a few of the lines that it will overwrite next. A
+// thread that works alone has no other to take them from, and only fetches them.
 class WritePrefetcher {
  public:
   // Covers the fraction [first / whole, last / whole) of each tensor. No other thread may use that part meanwhile.
@@ -31,7 +32,9 @@ class WritePrefetcher {
     }
     float* const lines = rest_.data();
     const int64_t count = std::min(floats_per_step_, std::ssize(rest_));
-    for (int64_t i = 0; i < count; i += kLineFloats) {
+    const bool alone = last_ - first_ == whole_;
+    if (alone) prefetch(lines, count);
+    for (int64_t i = 0; i < count && !alone; i += kLineFloats) {
       *static_cast<volatile float*>(lines + i) = lines[i];
       prefetch(lines + count + i);
     }

@@ -40,8 +40,10 @@ const Variables::Variable& Variables::declare(const Declaration& declaration) {
   std::optional<Tensor> given =
       starting_values_.claim(name, alias, shape, role == Role::state ? Need::state : of_weight);
   // Training holds a gradient for each weight, and a copy of everything with which to undo a step.
+  const uint64_t before = bytes_wanted_;
   bytes_wanted_ += element_count(shape) * element_size(dtype) * ((given ? 1 : 2) + (role == Role::weight ? 1 : 0));
-  require_memory(bytes_wanted_, "the model, up to " + name + ",");
+  // Asking the system takes longer than declaring a small variable, so it is asked once a mebibyte.
+  if (bytes_wanted_ >> 20 > before >> 20) require_memory(bytes_wanted_, "the model, up to " + name + ",");
   const auto tensor = std::make_shared<Tensor>();
   if (given) {
     *tensor = converted(std::move(*given), dtype);

@@ -41,6 +41,7 @@ class FusedLoop {
   Partition partition() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
   // Does a range of the elements. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const;
+  std::span<const std::byte> code() const { return std::as_bytes(std::span(steps_)); }  // To prefetch.
 
  private:
   struct Check {};

@@ -25,11 +25,32 @@ bool run_rows(std::span<const Kernel> kernels, int64_t first, int64_t last) {
   return finite;
 }
 
+template <typename T>
+void prefetch_bytes(std::span<T> range) {
+  prefetch(reinterpret_cast<const float*>(range.data()), range.size_bytes() / sizeof(float));
+}
+
+// In a long plan, not even the descriptions of the kernels stay in cache.
+void prefetch_descriptions(std::span<const Kernel> kernels) {
+  constexpr size_t kAhead = 3;
+  constexpr int64_t kFloatsOfOperation = 48;
+  if (kernels.size() <= 2 * kAhead) return;
+  prefetch_bytes(kernels.subspan(2 * kAhead, 1));
+  const Kernel& kernel = kernels[kAhead];
+  if (kernel.op == nullptr) return prefetch_bytes(kernel.loop.code());
+  prefetch(reinterpret_cast<const float*>(kernel.op), kFloatsOfOperation);
+  prefetch_bytes(std::span(kernel.inputs));
+  prefetch_bytes(std::span(kernel.prefetched));
+}
+
 }  // namespace
 
 bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {
   std::atomic<bool> finite = true;
+  constexpr size_t kLongPlan = 500;
+  const bool is_long = kernels.size() >= kLongPlan;
   while (!kernels.empty()) {
+    if (is_long) prefetch_descriptions(kernels);
     const Kernel& kernel = kernels[0];
     const bool sweeps = kernel.sweep.kernels > 0 && is_shared_evenly(kernel.sweep, pool.threads());
     const Partition shared = sweeps ? Partition{kernel.sweep.rows, 1, kernel.sweep.cycles} : kernel.partition;

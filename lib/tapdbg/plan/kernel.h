@@ -16,8 +16,9 @@ struct Kernel {
   bool run(int64_t first, int64_t last) const {
     if (op == nullptr) return loop.run(first, last);
     WritePrefetcher prefetcher(prefetched, first, last, partition.pieces);
-    const bool alone = last - first == partition.pieces;
-    op->run({inputs, result, first, last, alone || prefetched.empty() ? nullptr : &prefetcher});
+    // What threads would have had to hand over is at hand for a thread that is alone.
+    const bool prefetches = !prefetched.empty() && (last - first < partition.pieces || !is_parallel());
+    op->run({inputs, result, first, last, prefetches ? &prefetcher : nullptr});
     return true;
   }
 
@@ -28,7 +29,7 @@ struct Kernel {
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
-  std::vector<std::span<float>> prefetched;  // Tensors that later loops write: see WritePrefetcher.
+  std::vector<std::span<float>> prefetched;  // Tensors that later kernels need: see WritePrefetcher.
 
   FusedLoop loop{0};
   std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.

@@ -12,6 +12,7 @@
 #include "tapdbg/plan/fused_loop.h"
 #include "tapdbg/plan/idioms.h"
 #include "tapdbg/plan/kernel.h"
+#include "tapdbg/plan/lookahead.h"
 #include "tapdbg/plan/memory_layout.h"
 #include "tapdbg/plan/schedule.h"
 #include "tapdbg/plan/threading.h"
@@ -43,6 +44,7 @@ class Plan::Builder {
     }
     for (const Schedule::Sweep& sweep : schedule_.sweeps) bind_sweep(sweep, kernels_up_to);
     plan.parallel_ = plan_threading(plan.kernels_);
+    assign_lookahead(schedule_, kernels_up_to, plan.kernels_);
     bind_outputs();
     bind_updates();
     bind_measurements(kernels_up_to);

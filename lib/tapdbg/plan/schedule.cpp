@@ -1,6 +1,7 @@
 #include "tapdbg/plan/schedule.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <span>
 #include <typeindex>
 #include <unordered_map>
@@ -8,6 +9,7 @@
 #include "tapdbg/base/hash.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/plan/fused_loop.h"
+#include "tapdbg/plan/lookahead.h"
 #include "tapdbg/plan/sweeps.h"
 
 namespace tapdbg {
@@ -41,7 +43,7 @@ std::vector<Expr> needed_nodes(const PlanRequest& request) {
 // Nodes that agree in all of this have one value, which is computed once.
 struct Identity {
   std::type_index op;
-  std::vector<int64_t> numbers;
+  std::pmr::vector<int64_t> numbers;
 
   bool operator==(const Identity&) const = default;
 };
@@ -52,9 +54,12 @@ struct HashIdentity {
 
 // The type, the attributes, the inputs' values, and the shapes: those of the inputs too, which may be views of one
 // value.
-Identity identity_of(const Schedule::Value& value) {
+Identity identity_of(const Schedule::Value& value, std::pmr::memory_resource& memory) {
   const Op& op = *value.node->op;
-  Identity identity{typeid(op), {static_cast<int64_t>(value.node.dtype())}};
+  constexpr size_t kUsualLength = 16;
+  Identity identity{typeid(op), std::pmr::vector<int64_t>(&memory)};
+  identity.numbers.reserve(kUsualLength);
+  identity.numbers.push_back(static_cast<int64_t>(value.node.dtype()));
   const auto append = [&](const auto& list) {
     identity.numbers.push_back(std::ssize(list));
     identity.numbers.insert(identity.numbers.end(), list.begin(), list.end());
@@ -73,7 +78,9 @@ void number_values(const PlanRequest& request, Schedule& schedule) {
   schedule.value_by_node.resize(nodes.back()->id + 1 - schedule.first_node);
   std::unordered_map<size_t, const void*> given;
   for (const auto& [node, value] : request.given) given[node->id] = value.data;
-  std::unordered_map<Identity, size_t, HashIdentity> known(nodes.size());
+  schedule.values.reserve(nodes.size());
+  std::pmr::monotonic_buffer_resource memory;  // Freeing many small pieces of a large graph misses the cache for each.
+  std::pmr::unordered_map<Identity, size_t, HashIdentity> known(nodes.size(), &memory);
   for (const Expr node : nodes) {
     size_t& number = schedule.value_by_node[node->id - schedule.first_node];
     if (given.contains(node->id)) {
@@ -91,7 +98,7 @@ void number_values(const PlanRequest& request, Schedule& schedule) {
       value.inputs.push_back(schedule.value_of(input));
       value.constant = value.constant && schedule.values[value.inputs.back()].constant;
     }
-    const auto [entry, is_new] = known.try_emplace(identity_of(value), schedule.values.size());
+    const auto [entry, is_new] = known.try_emplace(identity_of(value, memory), schedule.values.size());
     if (is_new) schedule.values.push_back(std::move(value));
     number = entry->second;
   }
@@ -168,6 +175,7 @@ Schedule::Schedule(const PlanRequest& request) {
     place(*this, number, request.fused, replaced.contains(number) ? values[replaced[number]].last_stage : kNoStage);
   }
   if (!request.fused) return;
+  if (update_early(*this)) renumber_stages(*this);
   form_sweeps(*this);
   renumber_stages(*this);
 }

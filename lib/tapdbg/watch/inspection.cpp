@@ -5,6 +5,8 @@
 
 #include "tapdbg/graph/elementwise.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/packing.h"
+#include "tapdbg/graph/strided_copy.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 
 namespace tapdbg {
@@ -20,6 +22,9 @@ Expr viewed_by(Expr node) {
   return node;
 }
 
+// Whether an element comes of one element of each input.
+bool is_cheap(Expr node) { return node->op->map() || dynamic_cast<const StridedCopy*>(node->op.get()) != nullptr; }
+
 std::vector<Expr> nodes_to_keep(std::vector<Expr> nodes, const std::vector<Expr>& roots) {
   std::ranges::sort(nodes, {}, [](Expr node) { return node->id; });
   std::vector<bool> is_root(nodes[0].graph().size());
@@ -27,7 +32,7 @@ std::vector<Expr> nodes_to_keep(std::vector<Expr> nodes, const std::vector<Expr>
   std::vector<int> operations(is_root.size());  // That it takes to get an element from the values that are kept.
   std::erase_if(nodes, [&](Expr node) {
     if (node->op->is_view()) return true;
-    if (!node->op->map() || is_root[node->id] || node.size() <= kFewElements) return false;
+    if (!is_cheap(node) || is_root[node->id] || node.size() <= kFewElements) return false;
     int count = 1;
     for (const Expr input : node->inputs) count += operations[viewed_by(input)->id];
     if (count > kMostOperations) return false;
@@ -48,7 +53,7 @@ Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const 
   for (std::vector<bool> seen(kept_.size()); !pending.empty();) {
     const Expr node = pending.back();
     pending.pop_back();
-    if (seen[node->id]) continue;
+    if (seen[node->id] || is_packed(node)) continue;
     seen[node->id] = true;
     nodes_.push_back(node);
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
@@ -84,6 +89,7 @@ TensorView Inspection::values(Expr node) const {
 double Inspection::value(Element element) const {
   const Expr node = viewed_by(element.node);
   if (kept_[node->id] != nullptr) return values(node).at(element.position);
+  if (!node->op->map()) return value({node->inputs[0], sources({node, element.position}, 0)[0]});
   // The kernel that ran in the step, so the bits are the same.
   alignas(Buffer::kAlignment) std::array<std::array<float, Buffer::footprint(1) / sizeof(float)>, 3> operands{};
   for (size_t i = 0; i < node->inputs.size(); ++i) {

@@ -20,8 +20,8 @@ struct Element {
 };
 
 // The next training step, or a validation batch, run so that an element can be traced back. Most values of a step are
-// element-wise, and would take several times its memory. Those are not kept: an element is computed when it is asked
-// for.
+// element-wise or transposed, and would take several times its memory. Those are not kept: an element is computed when
+// it is asked for.
 class Inspection {
  public:
   // Has `roots`, which are nodes of `step`, and all that they are computed from.

@@ -218,7 +218,7 @@ def test_one_change_is_the_first_difference(align, write, old, new, name, line):
 def test_the_text_has_both_lines(align):
     images()
     change("b.json", "tanh(", "relu(")
-    text = align("--format", "text", status=1).stdout
+    text = align("--format", "text", status=1).stdout.decode()
     assert "  A: square from tanh at model.py:1\n  B: _hidden from relu at port.py:9\n" in text
 
 
@@ -226,7 +226,7 @@ def test_other_padding_is_a_difference_in_shape_and_later_weights_have_no_partne
     images()
     change("a.json", '"same"', '"valid"')
     result = align(status=1)
-    assert [result.records[0][key] for key in ("name", "reason", "a")] == ["conv.pre", "shape", [8, 2, 2, 4]]
+    assert [result.records[0][key] for key in ("name", "reason", "a")] == ["conv", "shape", [8, 2, 2, 4]]
     assert {("square.kernel", None), (None, "f1.weight"), ("out.kernel", "f2.weight")} <= pairs(result)
 
 

@@ -106,8 +106,12 @@ void Alignment::try_layouts_for(Feed& feed) {
   // Nothing can come of it while the values that it meets differ anyway.
   Expr meeting = b_.nodes()[feed.nodes[1]];
   while (parts(1).depth(meeting) == 0 && !b_.consumers(meeting).empty()) meeting = b_.consumers(meeting)[0];
-  const auto differs = [&](Expr input) { return parts(1).depth(input) > 0 && !in_a_->has(Moments(b_.value(input))); };
-  if (in_a_->has(Moments(b_.value(meeting))) || std::ranges::any_of(b_.inputs(meeting), differs)) return;
+  const auto agrees = [&](Expr node) { return parts(1).depth(node) > 0 && in_a_->has(Moments(b_.value(node))); };
+  // Dropout may scale them first.
+  const auto is_ready = [&](Expr input) {
+    return parts(1).depth(input) == 0 || agrees(input) || std::ranges::any_of(b_.inputs(input), agrees);
+  };
+  if (agrees(meeting) || !std::ranges::all_of(b_.inputs(meeting), is_ready)) return;
   keep_best(feed.layouts.size(), feed.layout, [&](size_t choice) { feed.layout = choice; });
 }
 
@@ -119,11 +123,18 @@ void Alignment::try_kernels_for(size_t part, std::set<size_t>& settled) {
   const size_t partner = weights_->kernels()[part];
   if (!own.has_units() || settled.contains(partner) || losses_agree()) return;
   const Moments input(b_.value(own.input));
+  // One side may take all time steps at once, and the other one by one.
+  Expr piece = own.input;
+  while (!in_a_->has(Moments(b_.value(piece))) && b_.only_moves(piece)) piece = b_.inputs(piece)[0];
+  const Expr partners_input =
+      partner != kNone && in_a_->has(Moments(b_.value(piece))) ? parts(0)[partner].input : Expr();
   std::vector<size_t> rivals;
-  for (size_t rival = 0; rival < parts(0).size(); ++rival)
+  for (size_t rival = 0; rival < parts(0).size(); ++rival) {
+    const Expr taken = parts(0)[rival].input;
     if (rival == partner ||
-        (weights_->could_pair(rival, part) && input.match((*in_a_)[a_.position(parts(0)[rival].input)])))
+        (weights_->could_pair(rival, part) && (taken == partners_input || input.match((*in_a_)[a_.position(taken)]))))
       rivals.push_back(rival);
+  }
   std::vector<Partners> choices;
   if (partner != kNone && rivals.size() <= kMostPermuted) {
     settled.insert(rivals.begin(), rivals.end());

@@ -78,7 +78,7 @@ double unlikeness(const Moments& a, const Moments& b) {
 }
 constexpr double kUnlike = 1.2;
 
-// B's loader may do what A's first layers do. Then B needs their result.
+// One side's loader may do what the other's first layers do. Then it is their result that corresponds.
 Expr prepared_like(const WeightParts& a, Expr field, const Moments& wanted) {
   const ForwardPass& pass = a.pass();
   const auto apart = [&](Expr node) { return unlikeness(Moments(pass.value(node)), wanted); };
@@ -97,26 +97,22 @@ Expr prepared_like(const WeightParts& a, Expr field, const Moments& wanted) {
   return best;
 }
 
-// The units of the values that a draw meets, for its first sample. None if it does not meet them element for element.
+// The units of the values that a draw meets. None if it does not meet them element for element.
 std::vector<Unit> units_met(const WeightParts& parts, Expr draw) {
-  const ForwardPass& pass = parts.pass();
-  const int64_t rows = pass.step().variant.batch_size;
   Expr node = draw;
   while (parts.depth(node) == 0) {
-    if (pass.consumers(node).empty()) return {};
-    node = pass.consumers(node)[0];
-    if (node.size() != draw.size() || !(node->op->map() || node->op->is_view())) return {};
+    if (parts.pass().consumers(node).empty()) return {};
+    node = parts.pass().consumers(node)[0];
+    if (node.size() != draw.size() || !(node->op->map() || (node->op->is_view() && node->inputs.size() == 1)))
+      return {};
   }
-  if (node.rank() == 0 || node.shape()[0] != rows) return {};
-  std::vector<Unit> units;
-  for (int64_t element = 0; element < node.size() / rows; ++element) units.push_back(parts.unit_of(node, element));
-  return units;
+  return parts.units_of_sample(node);
 }
 
 class InletPairs {
  public:
   InletPairs(const WeightParts& a, const WeightParts& b, Feeds& feeds)
-      : parts_(a), a_(a.pass()), b_(b.pass()), inlets_{inlets_of(a), inlets_of(b)}, feeds_(feeds) {}
+      : parts_{&a, &b}, a_(a.pass()), b_(b.pass()), inlets_{inlets_of(a), inlets_of(b)}, feeds_(feeds) {}
 
   void pair(const Pinned& pinned) {
     const auto same_size = [](const Inlet& a, const Inlet& b) { return a.node.size() == b.node.size(); };
@@ -149,21 +145,22 @@ class InletPairs {
   void add(Inlet& a, Inlet& b) {
     a.paired = b.paired = true;
     Feed feed{.names = {a.name, b.name}};
-    Expr source = a.node;
+    std::array nodes{a.node, b.node};
     if (a.node.size() != b.node.size()) {
       feed.labels = a.node.size() > b.node.size() ? Feed::Labels::to_ids : Feed::Labels::to_one_hot;
     } else if (a.kind == Inlet::Kind::input && a_.step().field_of(a.node) && b_.step().field_of(b.node)) {
-      const Moments own(b_.value(b.node));
-      source = prepared_like(parts_, a.node, own);
-      feed.names[0] = source->origin->name;
-      if (const Moments given(a_.value(source)); unlikeness(given, own) >= kUnlike)
+      nodes[0] = prepared_like(*parts_[0], a.node, Moments(b_.value(b.node)));
+      const Moments given(a_.value(nodes[0]));
+      nodes[1] = prepared_like(*parts_[1], b.node, given);
+      feed.names = {nodes[0]->origin->name, nodes[1]->origin->name};
+      if (const Moments own(b_.value(nodes[1])); unlikeness(given, own) >= kUnlike)
         feeds_.warnings.push_back(fmt::format(
             "B is given A's {}, with the mean {:.3g} and the deviation {:.3g}, but its own {} has {:.3g} and {:.3g}; "
             "the two may prepare their data otherwise",
             a.name, given.mean, given.deviation(), b.name, own.mean, own.deviation()));
     }
-    feed.nodes = {a_.position(source), b_.position(b.node)};
-    if (feed.labels == Feed::Labels::unchanged) feed.layouts = layouts_between(source.shape(), b.node.shape());
+    feed.nodes = {a_.position(nodes[0]), b_.position(nodes[1])};
+    if (feed.labels == Feed::Labels::unchanged) feed.layouts = layouts_between(nodes[0].shape(), nodes[1].shape());
     feeds_.all.push_back(std::move(feed));
   }
 
@@ -185,7 +182,7 @@ class InletPairs {
                      lone.kind == Inlet::Kind::input ? "input" : "target", lone.described(), join(offered));
   }
 
-  const WeightParts& parts_;
+  std::array<const WeightParts*, 2> parts_;
   const ForwardPass& a_;
   const ForwardPass& b_;
   std::array<std::vector<Inlet>, 2> inlets_;
@@ -206,8 +203,6 @@ void Feed::fill(const TensorView& from, Tensor& to) const {
   } else if (labels == Labels::to_one_hot) {
     const size_t classes = out.size() / values.size();
     for (size_t i = 0; i < out.size(); ++i) out[i] = values[i / classes] == static_cast<float>(i % classes) ? 1 : 0;
-  } else if (layout == 0 && !order.empty()) {
-    for (size_t i = 0; i < out.size(); ++i) out[i] = values[i - i % order.size() + order[i % order.size()]];
   } else {
     copy_in_layout(from, layouts[layout], out);
   }
@@ -215,12 +210,13 @@ void Feed::fill(const TensorView& from, Tensor& to) const {
 
 Feeds::Feeds(const WeightParts& a, const WeightParts& b, const Pinned& pinned) { InletPairs(a, b, *this).pair(pinned); }
 
+// A draw may meet its values in another order, as after a flatten.
 void Feeds::order_draws(const WeightParts& a, const WeightParts& b, const WeightPairs& weights) {
-  for (Feed& feed : all)
-    feed.order =
-        weights
-            .match_terms(units_met(a, a.pass().nodes()[feed.nodes[0]]), units_met(b, b.pass().nodes()[feed.nodes[1]]))
-            .value_or(std::vector<int64_t>());
+  for (Feed& feed : all) {
+    const auto order = weights.match_terms(units_met(a, a.pass().nodes()[feed.nodes[0]]),
+                                           units_met(b, b.pass().nodes()[feed.nodes[1]]));
+    if (!feed.layouts.empty()) feed.layouts[0].order = order.value_or(std::vector<int64_t>());
+  }
 }
 
 FeedBuffers::FeedBuffers(const Feeds& feeds, const ForwardPass& b) : feeds_(feeds) {

@@ -17,9 +17,6 @@ struct Feed {
   Labels labels = Labels::unchanged;
   std::vector<Layout> layouts;  // Those that their shapes allow.
   size_t layout = 0;
-  // For a draw that meets values in another order, as after a flatten: A's element for each of a sample of B's.
-  // It comes ahead of the first layout.
-  std::vector<int64_t> order;
 
   void fill(const TensorView& from, Tensor& to) const;
 };

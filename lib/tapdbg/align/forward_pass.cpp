@@ -70,7 +70,11 @@ ForwardPass::ForwardPass(Trainer& trainer, Variant variant)
 std::vector<bool> ForwardPass::find_weights() {
   std::unordered_map<size_t, size_t> by_new_value;
   for (const Variables::Variable& variable : trainer_.variables().all()) {
-    if (variable.role == Variables::Role::state || variable.tensor->dtype() != DType::float32) continue;
+    const auto is_fitted_by = [&](const Adaptation& each) {
+      return each.centre->op->storage() == variable.tensor.get() || each.width->op->storage() == variable.tensor.get();
+    };
+    if (variable.role == Variables::Role::state && std::ranges::none_of(step().adaptations, is_fitted_by)) continue;
+    if (variable.tensor->dtype() != DType::float32) continue;
     const Expr node = step().variable({.name = variable.name, .shape = variable.shape, .role = variable.role});
     const bool trained = step().names.knows(variable.name + ".update");
     const bool changed = step().latest(node) != node;
@@ -132,6 +136,7 @@ void ForwardPass::set_weights(std::span<const float> all) const {
 std::span<const Expr> ForwardPass::inputs(Expr node) const {
   const auto weight = updated_.find(node->id);
   if (weight != updated_.end()) return {&weight->second, 1};
+  if (node->op->is_view()) return std::span(node->inputs).last(1);
   const bool is_product = node->op->family() == Op::Family::matrix_product;
   return std::span(node->inputs).first(is_product ? std::min<size_t>(2, node->inputs.size()) : node->inputs.size());
 }
@@ -184,6 +189,7 @@ void ForwardPass::fill_with_first_batch() const {
 
 std::vector<int64_t> ForwardPass::sources(Expr node, int64_t element, size_t input) const {
   if (node->op->map()) return {broadcast_source(node->inputs[input].shape(), node.shape(), element)};
+  if (node->op->is_view()) input = node->inputs.size() - 1;
   return node->op->sources(node, element, input, [this](Expr other) { return value(other); });
 }
 

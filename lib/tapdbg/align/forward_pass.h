@@ -45,7 +45,8 @@ class ForwardPass {
 
   // A node's place in nodes(), which is the same for batches of other sizes.
   size_t position(Expr node) const { return positions_.at(node->id); }
-  // A weight that the step has updated already counts as a view of that weight. A packed factor is left out.
+  // A weight that the step has updated already counts as a view of that weight. Inputs that are there only for
+  // speed are left out: a packed factor, and the memory of a view that undoes a transpose.
   std::span<const Expr> inputs(Expr node) const;
   const std::vector<Expr>& consumers(Expr node) const { return consumers_[position(node)]; }
   // What comes anew with each step: a field of the batch, a draw, or a state that is carried over.

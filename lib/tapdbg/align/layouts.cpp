@@ -16,15 +16,17 @@ std::set<int64_t> divisions(const Shape& shape) {
   return found;
 }
 
-// Finds an element of a transposed tensor in the original.
-class Transposed {
+// Finds an element of a rearranged tensor in the original.
+class Rearranged {
  public:
-  Transposed(std::span<const int64_t> shape, const Layout& layout) {
+  Rearranged(std::span<const int64_t> shape, const Layout& layout) : order_(layout.order) {
     const std::vector<int64_t> strides = strides_of(shape);
-    for (auto axis = layout.rbegin(); axis != layout.rend(); ++axis) axes_.emplace_back(shape[*axis], strides[*axis]);
+    for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis)
+      axes_.emplace_back(shape[*axis], strides[*axis]);
   }
 
   int64_t source(int64_t element) const {
+    if (const int64_t width = std::ssize(order_); width > 0) return element - element % width + order_[element % width];
     int64_t found = 0;
     for (const auto& [size, stride] : axes_) {
       found += element % size * stride;
@@ -34,6 +36,7 @@ class Transposed {
   }
 
  private:
+  std::span<const int64_t> order_;
   std::vector<std::pair<int64_t, int64_t>> axes_;  // The last first.
 };
 
@@ -41,15 +44,15 @@ class Transposed {
 
 std::vector<Layout> layouts_between(const Shape& from, const Shape& to) {
   constexpr int64_t kMostAxes = 5;
-  const Layout unchanged = strided_range(0, std::ssize(from));
+  const std::vector<int64_t> unchanged = strided_range(0, std::ssize(from));
   const std::set<int64_t> wanted = divisions(to);
   std::vector<Layout> same;
   std::vector<Layout> nested;
-  Layout layout = unchanged;
-  std::set<Layout> seen;  // An axis of size 1 makes no difference wherever it stands.
+  std::vector<int64_t> layout = unchanged;
+  std::set<std::vector<int64_t>> seen;  // An axis of size 1 makes no difference wherever it stands.
   do {
     Shape shape;
-    Layout moved;
+    std::vector<int64_t> moved;
     for (const int64_t axis : layout) {
       shape.push_back(from[axis]);
       if (from[axis] != 1) moved.push_back(axis);
@@ -57,9 +60,9 @@ std::vector<Layout> layouts_between(const Shape& from, const Shape& to) {
     if (!seen.insert(moved).second) continue;
     const std::set<int64_t> found = divisions(shape);
     if (found == wanted) {
-      same.push_back(layout);
+      same.push_back({layout});
     } else if (std::ranges::includes(found, wanted) || std::ranges::includes(wanted, found) || layout == unchanged) {
-      nested.push_back(layout);
+      nested.push_back({layout});
     }
   } while (std::ssize(from) <= kMostAxes && std::ranges::next_permutation(layout).found);
   same.insert(same.end(), nested.begin(), nested.end());
@@ -67,25 +70,25 @@ std::vector<Layout> layouts_between(const Shape& from, const Shape& to) {
 }
 
 void copy_in_layout(const TensorView& from, const Layout& layout, std::span<float> to) {
-  if (std::ranges::is_sorted(layout)) {
+  if (layout.order.empty() && std::ranges::is_sorted(layout.axes)) {
     std::ranges::copy(from.floats(), to.begin());
     return;
   }
-  const Transposed transposed(from.shape, layout);
+  const Rearranged rearranged(from.shape, layout);
   const std::span<const float> values = from.floats();
-  for (int64_t element = 0; element < from.size; ++element) to[element] = values[transposed.source(element)];
+  for (int64_t element = 0; element < from.size; ++element) to[element] = values[rearranged.source(element)];
 }
 
 double distance(const TensorView& tensor, const TensorView& other, const Layout& layout) {
   constexpr int64_t kSample = 256;
   constexpr int64_t kPrime = 2'654'435'761;
-  const Transposed transposed(other.shape, layout);
+  const Rearranged rearranged(other.shape, layout);
   double apart = 0;
   double size = 0;
   for (int64_t i = 0; i < std::min(kSample, tensor.size); ++i) {
     const int64_t element = i * kPrime % tensor.size;
     const double a = tensor.at(element);
-    const double b = other.at(transposed.source(element));
+    const double b = other.at(rearranged.source(element));
     if (!std::isfinite(a) || !std::isfinite(b)) continue;
     apart += (a - b) * (a - b);
     size += 2 * (a * a + b * b);

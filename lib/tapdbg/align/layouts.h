@@ -10,8 +10,12 @@
 // Two programs may hold the same values with their axes in another order, merged or split.
 namespace tapdbg::align {
 
-// An order of axes, as for a transpose. A reshape may follow it.
-using Layout = std::vector<int64_t>;
+// How to rearrange a tensor. A reshape may follow.
+struct Layout {
+  std::vector<int64_t> axes;  // As for a transpose.
+  // In place of that, for axes that both sides have flattened: where each element of a sample is found.
+  std::vector<int64_t> order;
+};
 
 // Those that could turn one shape into another of the same size, the likeliest first. There is always one.
 std::vector<Layout> layouts_between(const Shape& from, const Shape& to);

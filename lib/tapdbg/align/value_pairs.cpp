@@ -29,9 +29,15 @@ struct Candidate {
 class ValueMatcher {
  public:
   ValueMatcher(const WeightParts& a, const WeightParts& b, const WeightPairs& weights)
-      : parts_{&a, &b}, a_(a.pass()), b_(b.pass()), prints_{Fingerprints(a_), Fingerprints(b_)} {
+      : parts_{&a, &b}, weights_(weights), a_(a.pass()), b_(b.pass()), prints_{Fingerprints(a_), Fingerprints(b_)} {
     std::array<std::vector<size_t>, 2> marks{std::vector<size_t>(a_.nodes().size()),
                                              std::vector<size_t>(b_.nodes().size())};
+    // Other padding or strides give a convolution's result another size.
+    const auto is_resized = [&](size_t i) {
+      const size_t j = std::ranges::find(weights.kernels(), i) - weights.kernels().begin();
+      return i != kNone && j < b.size() && a[i].site.rank() > 2 && a[i].site.rank() == b[j].site.rank() &&
+             a[i].site.shape().back() == b[j].site.shape().back() && a[i].site.size() != b[j].site.size();
+    };
     std::vector<size_t> latest(a_.nodes().size());
     for (size_t i = 0; i < a.size(); ++i)
       if (a[i].site && weights.principals(0)[i] == i && a_.weights()[a[i].weight].trained)
@@ -39,6 +45,7 @@ class ValueMatcher {
     for (size_t j = 0; j < b.size(); ++j) {
       const size_t i = weights.partners()[j];
       if (i == kNone || !a[i].site || !b[j].site) continue;
+      if (is_resized(a[i].has_units() ? i : a[i].after())) resized_stages_.insert(i + 1);
       for (size_t* mark : {&marks[0][a_.position(a[i].site)], &marks[1][b_.position(b[j].site)]})
         *mark = std::max(*mark, i + 1);
     }
@@ -85,7 +92,15 @@ class ValueMatcher {
     Candidate best{other};
     const Expr in_b = b_.nodes()[other];
     if (in_b.size() != node.size()) return best;
-    for (Layout& layout : layouts_between(in_b.shape(), node.shape())) {
+    std::vector<Layout> layouts = layouts_between(in_b.shape(), node.shape());
+    if (node.rank() == 2 && node.shape() == in_b.shape()) {
+      const auto order = weights_.match_terms(parts_[0]->units_of_sample(node), parts_[1]->units_of_sample(in_b));
+      if (order && !std::ranges::is_sorted(*order)) {
+        std::vector<int64_t>& inverse = layouts.insert(layouts.begin(), {{}, *order})->order;
+        for (int64_t i = 0; i < std::ssize(*order); ++i) inverse[(*order)[i]] = i;
+      }
+    }
+    for (Layout& layout : layouts) {
       const double apart = std::min(kUnrelated, distance(a_.value(node), b_.value(in_b), layout));
       if (apart < best.apart) best = {other, std::move(layout), apart};
     }
@@ -107,6 +122,7 @@ class ValueMatcher {
       Candidate candidate = in_best_layout(node, j);
       Fit fit = is_shared(1, j) ? Fit::shared : Fit::unshared;
       if (other.size() != node.size()) fit = fit == Fit::unshared ? Fit::other_size : Fit::none;
+      if (other.size() == node.size() && resized_stages_.contains(stages_[0][own])) fit = Fit::none;
       if (candidate.apart <= kSame) fit = alike ? Fit::same : Fit::nearly_same;
       const bool is_unfinished =
           fit > Fit::nearly_same && !b_.consumers(other).empty() &&
@@ -149,6 +165,10 @@ class ValueMatcher {
     if (name.role != Name::Role::activation &&
         (b_.nodes()[found.node].size() != node.size() || is_shared(1, found.node) || parts_[0]->depth(node) == 0))
       return false;
+    // Nor need B gather what it computes in pieces, such as time steps.
+    const Expr other = b_.nodes()[found.node];
+    const bool b_gathers = other.size() == node.size() && b_.only_moves(other) && !is_shared(1, found.node);
+    if (a_.only_moves(node) && !is_shared(0, own) && parting(0, own) == own && !b_gathers) return false;
     const double agreed = kSame * found.apart;
     if (nearest_[own] <= agreed) return false;
     // A loss hardly feels some changes, so it speaks only for what lies between it and an output that agrees.
@@ -179,10 +199,11 @@ class ValueMatcher {
 
   ValuePair paired(const std::string& name, Expr node, const Candidate& found) const {
     const size_t own = a_.position(node);
-    return {name, {own, found.node}, found.layout, {parting(0, own), parting(1, found.node)}};
+    return {name, {own, found.node}, found.layout, {parting(0, own), parting(1, found.node)}, found.apart <= kSame};
   }
 
   std::array<const WeightParts*, 2> parts_;
+  const WeightPairs& weights_;
   const ForwardPass& a_;
   const ForwardPass& b_;
   std::array<Fingerprints, 2> prints_;
@@ -193,6 +214,7 @@ class ValueMatcher {
   std::vector<double> nearest_loss_;
   std::vector<bool> leads_to_loss_;
   std::set<size_t> agreeing_stages_;
+  std::set<size_t> resized_stages_;  // In these, two values have the same size only by chance.
 };
 
 }  // namespace

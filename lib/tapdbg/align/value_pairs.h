@@ -28,6 +28,7 @@ struct ValuePair {
   std::array<size_t, 2> nodes{};     // Their positions.
   Layout layout;                     // Of B's. It is of no use if their sizes differ.
   std::array<size_t, 2> partings{};  // On the way to each, the first node whose values the other side has nowhere.
+  bool agrees = false;
 };
 
 // Both passes must hold all their values, from the same weights and batch. A value that B does not compute is left out

@@ -157,6 +157,14 @@ Unit WeightParts::unit_of(Expr node, int64_t element) const {
   return {};
 }
 
+std::vector<Unit> WeightParts::units_of_sample(Expr node) const {
+  const int64_t rows = pass_.step().variant.batch_size;
+  std::vector<Unit> units;
+  if (node.rank() > 0 && node.shape()[0] == rows)
+    for (int64_t element = 0; element < node.size() / rows; ++element) units.push_back(unit_of(node, element));
+  return units;
+}
+
 // Follows a site's result through sums and changes of layout. The columns that first reach the same other node are a
 // group. Groups are in the order of their columns.
 std::vector<WeightParts::Group> WeightParts::groups(Expr site, size_t weight, int64_t columns,
@@ -164,7 +172,8 @@ std::vector<WeightParts::Group> WeightParts::groups(Expr site, size_t weight, in
   std::unordered_map<size_t, Expr> came_from;
   const auto column_at = [&](Expr node, int64_t element) -> int64_t {
     for (; node != site; node = came_from[node->id]) {
-      const size_t side = std::ranges::find(node->inputs, came_from[node->id]) - node->inputs.begin();
+      const std::span<const Expr> inputs = pass_.inputs(node);
+      const size_t side = std::ranges::find(inputs, came_from[node->id]) - inputs.begin();
       const std::vector<int64_t> found = pass_.sources(node, element, side);
       if (found.empty()) return -1;
       element = found[0];

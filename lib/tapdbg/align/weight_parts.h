@@ -56,6 +56,8 @@ class WeightParts {
   int depth(Expr node) const { return facts_[pass_.position(node)].depth; }
   // The unit that an element comes from, by way of activations, pooling, normalization and changes of layout.
   Unit unit_of(Expr node, int64_t element) const;
+  // Those of the first sample. None unless the batch is the first axis.
+  std::vector<Unit> units_of_sample(Expr node) const;
 
  private:
   struct Facts {

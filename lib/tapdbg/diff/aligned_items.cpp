@@ -95,10 +95,13 @@ class ItemLister {
          place_of(pass(1).nodes()[pair.partings[1]], in_b->origin->name)});
   }
 
-  // Ahead of the first value that lies past a part.
+  // Ahead of the first value that lies past a part, or that differs for want of it.
   int64_t order_of(size_t side, const align::WeightPart& part) const {
+    const align::WeightParts& parts = alignment_.parts(side);
     const auto is_past = [&](const AlignedItem& item) {
-      return part.site && alignment_.values()[item.index].nodes.at(side) >= pass(side).position(part.site);
+      const align::ValuePair& pair = alignment_.values()[item.index];
+      const Expr node = pass(side).nodes()[pair.nodes.at(side)];
+      return part.site && (node->id >= part.site->id || (!pair.agrees && parts.depth(node) >= parts.depth(part.site)));
     };
     return 2 * (std::ranges::find_if(items_, is_past) - items_.begin());
   }

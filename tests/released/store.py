@@ -8,6 +8,7 @@ import json
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import released
@@ -50,20 +51,37 @@ def training_cases():
         yield {"name": f"example {name}", "example": name, "files": files, "words": EVERYTHING + words}
 
 
+def network(name, x, model, loss=layer_cases.LOSS, **keys):
+    """Two steps, of which the outputs and the gradients tell of all arithmetic."""
+    config = {
+        "data": {"train": {"x": "train_x.npy"}, "shuffle": False},
+        "model": model,
+        "loss": loss,
+        "batch_size": 2,
+    } | keys
+    words = ["train", "--max-steps", 2, "--watch", "loss", "--watch", "layer?", "--watch", "**.update"]
+    return {"name": name, "arrays": {"x": x}, "config": config, "words": words}
+
+
 def network_cases():
-    """Every sixth case of the layers, which keeps the run under an emulator short."""
-    models = [(name, case["model"], case["x"]) for name, case in layer_cases.MODELS.items() if case["x"][0] != "padded"]
-    for name, case in image_cases.LAYERS.items():
-        models.append((name, [case["layer"], cases.of("prelu")], ("inputs", *case["x"].shape[1:])))
-    keys = {"data": {"train": {"x": "train_x.npy"}}, "loss": layer_cases.LOSS, "optimizer": "sgd", "batch_size": 5}
-    for name, model, x in models[::6]:
-        config = keys | {"model": [*model, cases.of("identity", output_mask=False)]}
-        yield {
-            "name": f"network {name}",
-            "arrays": {"x": x},
-            "config": config,
-            "words": [*EVERYTHING, "--max-steps", 2],
-        }
+    of = cases.of
+    for name, case in list(layer_cases.MODELS.items())[::5]:  # So few keep the run under an emulator short.
+        kind, *shape = case["x"]
+        x = ["padded_ids" if kind == "tokens" else "inputs", *shape]
+        yield network(f"layers {name}", x, [*case["model"], of("identity", output_mask=False)])
+    by_shape = defaultdict(list)
+    for case in image_cases.LAYERS.values():
+        by_shape[case["x"].shape[1:]].append(case["layer"] | {"input": "layer1"})
+    for shape, layers in by_shape.items():
+        loss = " + ".join(f"mean(sin(layer{number + 2} + 1))" for number in range(len(layers)))
+        yield network(f"images {shape}", ["inputs", *shape], [of("prelu", alpha_initializer="ones"), *layers], loss)
+    # Sums that are long enough to be taken in parts.
+    block = [of("conv2d", filters=5, kernel_size=3, padding="same"), of("batch_normalization"), cases.dense(3, "tanh")]
+    yield network("long images", ["inputs", 67, 64, 2], [*block, *block, of("global_average_pooling2d")])
+    for layer in (of("lstm", units=3), of("gru", units=3), layer_cases.HEADS):
+        yield network(f"long {layer['type']}", ["inputs", 258, 2], [layer, of("layer_normalization"), cases.dense(2)])
+    for name in ("sgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop", "adagrad", "adadelta"):
+        yield network(f"torch_{name}", ["inputs", 3], cases.TWO_LAYERS, optimizer=f"torch_{name}")
 
 
 def call_cases():
@@ -146,6 +164,7 @@ RECORDINGS = {
         model=[
             cases.of("reshape", target_shape=[5, 1]),
             cases.of("conv1d", filters=3, kernel_size=2, activation="relu"),
+            cases.of("batch_normalization"),
             cases.of("max_pooling1d"),
             cases.of("lstm", units=2, return_sequences=True),
             cases.of("multi_head_attention", num_heads=2, key_dim=2),
@@ -153,7 +172,9 @@ RECORDINGS = {
             cases.dense(1, "sigmoid"),
         ],
         optimizer="adam",
-        watch=["loss", "layer2.kernel.update[0]"],
+        metrics=["auc"],
+        callbacks=[cases.of("reduce_lr_on_plateau", monitor="loss", patience=0, min_delta=1)],
+        watch=["loss", "epoch_auc", "learning_rate", "layer2.kernel.update[0]"],
     ),
     # What version 1 computed wrongly, and so must go on computing for its own recordings.
     "class-weight-of-a-half": recording(

@@ -173,7 +173,7 @@ Expr reduce(Reduction reduction, Expr a, const Axes& axes, bool keepdims) {
     AxisView view = axis_view(shape, sorted[end - 1]);
     view.length = 1;
     // Threads share the sum along one axis by the axes before it, which they cannot do once those are merged.
-    const bool stands_alone = a->sums_by_axis && end == sorted.size() && view.inner > 1;
+    const bool stands_alone = reduction == Reduction::sum && a->sums_by_axis && end == sorted.size() && view.inner > 1;
     do {
       if (reduction != Reduction::sum) require_elements(a, sorted[end - 1]);
       view.length *= std::exchange(shape[sorted[--end]], 1);

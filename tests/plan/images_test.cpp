@@ -32,7 +32,7 @@ std::vector<Expr> image_nodes(Graph& graph, const Shape& shape) {
   const std::vector<Expr> results{
       convolve(x, kernel, {{2, 1}, {1, 2}, Padding::same}),
       convolve_transposed(x, square, {{2, 2}, {}, Padding::same}),
-      max_pool(x, {3, 2}, {1, 2}, Padding::same),
+      max_pool(x, {3, 2}, {{1, 2}, {}, Padding::same}),
       resize(x, 1, 2 * shape[1], Interpolation::bilinear),
       transpose(x, {2, 0, 3, 1}),
       slice(x, 1, shape[1] - 1, shape[1] / 2, -2),

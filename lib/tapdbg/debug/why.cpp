@@ -231,9 +231,10 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
   const Inspection inspection(run.trainer(), std::move(step), {asked}, moment.batch);
   Element element{asked, 0};
   while (element.node->id >= first_own_node && element.node->origin->op == "[]") {
-    const std::vector<int64_t> picked = inspection.sources(element, 0);
+    const size_t input = element.node->op->is_view() ? element.node->inputs.size() - 1 : 0;
+    const std::vector<int64_t> picked = inspection.sources(element, input);
     if (picked.empty()) throw InputError("why: the index in {} is out of range", text);
-    element = {element.node->inputs[0], picked[0]};
+    element = {element.node->inputs[input], picked[0]};
   }
   const Index index = names.index_of(element);
   element = names.in_its_step(element);

@@ -55,8 +55,8 @@ Expr without_views(Expr node) {
 }
 
 bool rearranges(Expr node) {
-  return node->inputs.size() == 1 && (node->op->is_view() || (!node->op->map() && node->op->passes_gradient(0) &&
-                                                              node->op->family() == Op::Family::other));
+  return node->op->is_view() || (node->inputs.size() == 1 && !node->op->map() && node->op->passes_gradient(0) &&
+                                 node->op->family() == Op::Family::other);
 }
 
 bool is_probability(Expr node) { return node->logits || node->op->map() == Map::sigmoid; }

@@ -70,7 +70,7 @@ std::map<size_t, double> factors_of_products(StepGraph& step) {
     const Expr node = step.graph[id];
     if (node->origin->pass != Pass::forward || node->op->family() != Op::Family::matrix_product) continue;
     for (Expr factor : node->inputs) {
-      while (factor->inputs.size() == 1 && !factor->op->map()) factor = factor->inputs[0];
+      while (factor->op->is_view() || (factor->inputs.size() == 1 && !factor->op->map())) factor = factor->inputs[0];
       factors.try_emplace(factor->id, std::max(1.0, node->op->multiply_adds() / static_cast<double>(node.size())));
     }
   }

@@ -15,6 +15,7 @@ struct Sliding {
   Shape strides;
   Shape dilation;
   Padding padding = Padding::valid;
+  Shape margins{};  // With "valid": the pixels of padding on each side, under half of a window. Empty means zeros.
 };
 
 // The kernel is [window..., channels of a group, filters].
@@ -25,8 +26,8 @@ Expr convolve_depthwise(Expr images, Expr kernel, const Sliding& sliding);
 Expr convolve_transposed(Expr images, Expr kernel, const Sliding& sliding, const Shape& output_padding = {});
 
 // Padding counts for nothing in either. The gradient of a maximum goes to the first of equals.
-Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
-Expr average_pool(Expr images, const Shape& window, const Shape& strides, Padding padding);
+Expr max_pool(Expr images, const Shape& window, const Sliding& sliding);
+Expr average_pool(Expr images, const Shape& window, const Sliding& sliding);
 // Windows of the size that gives `size` results along each axis. They may overlap by a pixel.
 Expr adaptive_max_pool(Expr images, const Shape& size);
 Expr adaptive_average_pool(Expr images, const Shape& size);

@@ -3,6 +3,7 @@
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/graph/packing.h"
 #include "tapdbg/graph/time_steps.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -95,6 +96,15 @@ class MatMul : public Op {
   Product product_;
 };
 
+// Matrices that were just transposed are read where they are stored. A loop's kernel is better transposed once.
+Factor factor_of(Expr matrices) {
+  const std::optional<Layout> layout = Layout::of_transposed(matrices);
+  if (!layout || matrices.rank() < 2 || is_reused_matrix(matrices)) return {matrices};
+  Axes swapped = all_axes(matrices);
+  std::iter_swap(swapped.end() - 2, swapped.end() - 1);
+  return layout->order() == swapped ? Factor{layout->stored(matrices), true} : Factor{matrices};
+}
+
 Shape leading_axes(Expr a) { return {a.shape().begin(), a.shape().end() - 2}; }
 
 Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
@@ -161,12 +171,13 @@ Expr matmul(Expr a, Expr b) {
     Shape shape(a.shape().begin(), a.shape().end() - 1);
     const Expr rows = reshape(a, {element_count(shape), depth});
     if (b.rank() == 2) shape.push_back(b.shape()[1]);
-    return reshape(product_of({rows}, {b.rank() == 2 ? b : expand_dims(b, 1)}), shape);
+    const Factor first = factor_of(rows);
+    return reshape(product_of(first, factor_of(b.rank() == 2 ? b : expand_dims(b, 1))), shape);
   }
   const Expr left = a.rank() == 1 ? expand_dims(a, 0) : a;
   Shape shape = broadcast_shapes(leading_axes(left), leading_axes(b));
-  const Expr right = broadcast_to(b, with_matrix(shape, depth, b.shape().back()));
-  const Expr result = product_of({broadcast_to(left, with_matrix(shape, Factor{left}.rows(), depth))}, {right});
+  const Factor right = factor_of(broadcast_to(b, with_matrix(shape, depth, b.shape().back())));
+  const Expr result = product_of(factor_of(broadcast_to(left, with_matrix(shape, Factor{left}.rows(), depth))), right);
   shape.push_back(b.shape().back());
   return a.rank() == 1 ? reshape(result, shape) : result;
 }

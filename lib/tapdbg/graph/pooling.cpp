@@ -105,18 +105,17 @@ Resampling pixels_to_taps(const Windows& windows) {
 
 }  // namespace
 
-Expr max_pool(Expr images, const Shape& window, const Shape& strides, Padding padding) {
-  const Windows windows = windows_over(images.shape(), window, {strides, {}, padding});
+Expr max_pool(Expr images, const Shape& window, const Sliding& sliding) {
+  const Windows windows = windows_over(images.shape(), window, sliding);
   images = to_float(images);
   return images.graph().add(std::make_shared<AtMaxima>(windows, true), {images, images},
                             shape_of_windows(windows, images.rank(), windows.channels));
 }
 
-Expr average_pool(Expr images, const Shape& window, const Shape& strides, Padding padding) {
-  const Sliding sliding{strides, {}, padding};
+Expr average_pool(Expr images, const Shape& window, const Sliding& sliding) {
   const Windows windows = windows_over(images.shape(), window, sliding);
   const Expr sums = sum_of_windows(images, window, sliding);
-  if (padding == Padding::valid) return sums / static_cast<double>(windows.taps());
+  if (sliding.padding == Padding::valid && sliding.margins.empty()) return sums / static_cast<double>(windows.taps());
   Shape one_plane = images.shape();
   one_plane.front() = one_plane.back() = 1;
   return sums / sum_of_windows(full(images.graph(), one_plane, 1), window, sliding);
@@ -137,7 +136,7 @@ Expr adaptive_max_pool(Expr images, const Shape& size) {
       }
       images = resample(images, axis, std::move(spread));
     }
-    images = max_pool(images, window, window, Padding::valid);
+    images = max_pool(images, window, {window});
   }
   return images;
 }

@@ -1,6 +1,8 @@
 #include "tapdbg/graph/strided_copy.h"
 
 #include <fmt/core.h>
+#include <algorithm>
+#include <array>
 
 namespace tapdbg {
 
@@ -17,21 +19,25 @@ Attributes StridedCopy::attributes() const {
 }
 
 void StridedCopy::run(const Operands& operands) const {
-  // The kernel writes up to a vector past its range, where another thread may be.
-  int64_t first = operands.first;
-  const int64_t spare = operands.last == count_ ? 0 : kWidestVector;
-  if (dtype_ != DType::int64 && operands.last - spare > first) {
-    active_kernels().copy_strided(operands.in(0) + offset_, layout_, first, operands.last - spare - first,
-                                  operands.out() + first);
-    first = operands.last - spare;
+  if (dtype_ == DType::int64) {
+    for (int64_t i = operands.first; i < operands.last; ++i)
+      operands.out<int64_t>()[i] = operands.in<int64_t>(0)[position(i)];
+    return;
   }
-  for (; first < operands.last; ++first) {
-    if (dtype_ == DType::int64) {
-      operands.out<int64_t>()[first] = operands.in<int64_t>(0)[position(first)];
-    } else {
-      operands.out()[first] = operands.in(0)[position(first)];
-    }
-  }
+  // The kernel writes up to a vector past its range, where another thread may be. So the end goes through a buffer.
+  const auto copy = active_kernels().copy_strided;
+  const int64_t end = std::max(operands.first, operands.last - kWidestVector);
+  copy(operands.in(0) + offset_, layout_, operands.first, end - operands.first, operands.out() + operands.first);
+  if (end == operands.last) return;
+  std::array<float, 2 * kWidestVector> buffer{};
+  copy(operands.in(0) + offset_, layout_, end, operands.last - end, buffer.data());
+  std::copy_n(buffer.data(), operands.last - end, operands.out() + end);
+}
+
+Rows StridedCopy::rows() const {
+  // One stretch of memory, such as a time step, can be cut anywhere.
+  if (layout_.shape[0] == 1 && layout_.strides[1] == 1 && count_ > 0 && count_ < available_) return {count_, 0b1};
+  return {layout_.shape[0] * layout_.strides[0] == available_ ? layout_.shape[0] : 1};
 }
 
 Partition StridedCopy::partition() const {

@@ -23,7 +23,7 @@ class StridedCopy : public Op {
   Attributes attributes() const override;
   void run(const Operands& operands) const override;
   Partition partition() const override;
-  Rows rows() const override { return {layout_.shape[0] * layout_.strides[0] == available_ ? layout_.shape[0] : 1}; }
+  Rows rows() const override;
   bool passes_gradient(size_t) const override { return true; }
   std::vector<int64_t> sources(Expr, int64_t element, size_t, const Values&) const override {
     return {position(element)};

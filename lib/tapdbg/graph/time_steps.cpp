@@ -1,5 +1,7 @@
 #include "tapdbg/graph/time_steps.h"
 
+#include <algorithm>
+
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 
@@ -49,7 +51,7 @@ bool is_reused_matrix(Expr node) { return dynamic_cast<const ReusedMatrix*>(node
 bool takes_reused_matrix(Expr node, size_t input) {
   if (input != 1 || !is_reused_matrix(node->inputs[1])) return false;
   // The products of a second derivative take it transposed.
-  return node->op->attributes() == Attributes{0, 0};
+  return node->op->family() == Op::Family::matrix_product && node->op->attributes() == Attributes{0, 0};
 }
 
 Expr reused_matrix_gradient(const std::vector<Expr>& products, const std::vector<Expr>& gradients) {
@@ -60,7 +62,9 @@ Expr reused_matrix_gradient(const std::vector<Expr>& products, const std::vector
   for (const Expr product : products) rows.push_back(product->inputs[0]);
   const Expr left = concatenate(rows, 0);
   // The gradient of the loop's inputs is often the same stack, which is then made once.
-  const Expr right = reshape(stack(gradients, 0), {left.shape()[0], gradients[0].shape()[1]});
+  const bool stacks = std::ranges::count(gradients, gradients[0].size(), &Expr::size) == std::ssize(gradients);
+  const Expr all = stacks ? stack(gradients, 0) : concatenate(gradients, 0);
+  const Expr right = reshape(all, {left.shape()[0], gradients[0].shape()[1]});
   return matmul_transposed(left, true, right, false);
 }
 

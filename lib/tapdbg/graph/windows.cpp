@@ -23,7 +23,7 @@ Shape per_axis(std::string_view name, Shape numbers, const Shape& images, int64_
   return numbers;
 }
 
-// All but the number of windows and the padding.
+// All but the number of windows, and a padding that has a name.
 Windows unplaced_windows(const Shape& images, const Shape& window, const Sliding& sliding) {
   if (window.empty() || window.size() > 3 || images.size() != window.size() + 2)
     throw InputError(
@@ -35,11 +35,17 @@ Windows unplaced_windows(const Shape& images, const Shape& window, const Sliding
   const Shape sizes = per_axis("window", window, images);
   const Shape strides = per_axis("stride", sliding.strides, images);
   const Shape dilation = per_axis("dilation", sliding.dilation, images);
+  const Shape margins = per_axis("padding", sliding.margins, images, 0);
   element_count(sizes);  // Refuses too many taps.
   Windows windows{.samples = images[0], .channels = images.back()};
-  for (size_t i = 0; i < sizes.size(); ++i)
-    windows.axes.at(3 - sizes.size() + i) = {
-        .input = images[i + 1], .taps = sizes[i], .stride = strides[i], .dilation = dilation[i]};
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    WindowAxis& axis = windows.axes.at(3 - sizes.size() + i);
+    axis = {.input = images[i + 1], .taps = sizes[i], .stride = strides[i], .dilation = dilation[i]};
+    axis.padding = margins[i];
+    if (2 * axis.padding >= extent_of(axis))
+      throw InputError("the padding {} must be under half of the window {}; for more, use pad()", to_string(margins),
+                       to_string(window));
+  }
   return windows;
 }
 
@@ -66,13 +72,14 @@ Windows windows_over(const Shape& images, const Shape& window, const Sliding& sl
   Windows windows = unplaced_windows(images, window, sliding);
   for (WindowAxis& axis : windows.axes) {
     const bool is_padded = sliding.padding != Padding::valid;
-    if (!is_padded && extent_of(axis) > axis.input)
+    const int64_t pixels = axis.input + 2 * axis.padding;
+    if (!is_padded && extent_of(axis) > pixels)
       throw InputError(
           "a window of the size {}{} is larger than the {} pixels of images of the shape {}; use a "
           "smaller window, or the padding \"same\"",
           to_string(window), axis.dilation > 1 ? " with the dilation " + to_string(sliding.dilation) : "",
           to_string(last_axes(windows, std::ssize(window), &WindowAxis::input)), to_string(images));
-    axis.output = (axis.input - (is_padded ? 1 : extent_of(axis))) / axis.stride + 1;
+    axis.output = (pixels - (is_padded ? 1 : extent_of(axis))) / axis.stride + 1;
     if (is_padded) axis.padding = sliding.padding == Padding::causal ? extent_of(axis) - 1 : same_padding(axis);
   }
   return windows;
@@ -93,7 +100,7 @@ Windows windows_transposed(const Shape& images, const Shape& window, const Slidi
     const int64_t largest = is_padded ? axis.stride : std::max(extent, axis.stride);
     const int64_t last = output_padding.empty() ? largest : (is_padded ? extent % 2 : extent) + extras[i];
     axis.output = axis.input;
-    axis.input = (axis.output - 1) * axis.stride + last;
+    axis.input = (axis.output - 1) * axis.stride + last - 2 * axis.padding;
     if (is_padded) axis.padding = same_padding(axis);
   }
   if (element_count(last_axes(windows, 3, &WindowAxis::input)) == 0)

@@ -48,6 +48,14 @@ Expr transpose_call(const Call& call) {
   return transpose(call.x(), call.has("axes") ? call.integers("axes") : reversed);
 }
 
+// Attention and recurrence that are written out begin with this, and so take their long sums as the layers do.
+Expr swapaxes_call(const Call& call) {
+  const Expr x = call.x();
+  const Expr swapped = swapaxes(x, call.integer("axis1"), call.integer("axis2"));
+  if (swapped != x) swapped->sums_by_axis = true;
+  return swapped;
+}
+
 Expr flip_call(const Call& call) {
   Expr x = call.x();
   for (const int64_t axis : checked_axes(call.axes(), x.shape())) x = flip(x, axis);
@@ -237,7 +245,7 @@ FunctionTable array_functions() {
       {"transpose", {{"x", "axes"}, transpose_call}},
       {"moveaxis", {{"x", "source", "destination"}, [](C c) {
         return moveaxis(c.x(), c.integers("source"), c.integers("destination")); }}},
-      {"swapaxes", {{"x", "axis1", "axis2"}, [](C c) { return swapaxes(c.x(), c.integer("axis1"), c.integer("axis2")); }}},
+      {"swapaxes", {{"x", "axis1", "axis2"}, swapaxes_call}},
       {"rearrange", {{"tensor", "pattern", "**"}, rearrange}},
       {"flip", {{"x", "axis"}, flip_call}},
       {"roll", {{"x", "shift", "axis"}, roll_call}},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "tapdbg/graph/time_steps.h"
 #include "tapdbg/lang/call.h"
 #include "tapdbg/lang/prefixes.h"
 #include "tapdbg/lang/subscripts.h"
@@ -42,7 +43,8 @@ std::optional<Value> attribute_of(const Value& value, std::string_view name, Gra
   if (name == "dtype") return Value::of_text(std::string(to_string(a.dtype())));
   if (name != "T") return std::nullopt;
   const Axes axes = all_axes(a);
-  return permute(a, Axes(axes.rbegin(), axes.rend()));
+  const Expr reversed = permute(a, Axes(axes.rbegin(), axes.rend()));
+  return a.rank() == 2 && a.dtype() == DType::float32 ? reused_matrix(reversed) : reversed;
 }
 
 class Compiler {

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "tapdbg/graph/normalization.h"
 #include "tapdbg/lang/builtins.h"
 
 namespace tapdbg {
@@ -11,12 +12,33 @@ Function reduction(Expr (*function)(Expr, const Axes&, bool)) {
           [function](const Call& call) { return function(call.x(), call.axes(), call.flag("keepdims")); }};
 }
 
-// What a reduction of "x" gives, in the shape that "axis" and "keepdims" ask for.
-Expr with_reduced_shape(Expr result, Expr x, const Axes& axes, bool keepdims) {
+// The shape of "x", with sizes of 1 along "axis".
+Shape kept_shape(Expr x, const Axes& axes) {
   Shape shape = x.shape();
   for (const int64_t axis : checked_axes(axes, shape)) shape[axis] = 1;
+  return shape;
+}
+
+// What a reduction of "x" gives, in the shape that "axis" and "keepdims" ask for.
+Expr with_reduced_shape(Expr result, Expr x, const Axes& axes, bool keepdims) {
+  const Shape shape = kept_shape(x, axes);
   const Expr kept = reshape(result, shape);
   return keepdims ? kept : squeeze(kept, axes);
+}
+
+Expr normalized_call(const Call& call) {
+  const Expr offset = call.has("offset") ? call.tensor("offset") : Expr();
+  const Expr centre = to_float(call.tensor("mean"));
+  const Expr scale = call.tensor("scale");
+  return normalized(call.x(), centre, scale, offset);
+}
+
+Expr variance_call(const Call& call) {
+  const Expr x = call.x();
+  const Axes axes = call.axes();
+  if (!call.has("mean")) return variance(x, axes, call.flag("keepdims"));
+  const Expr centre = reshape(to_float(call.tensor("mean")), kept_shape(x, axes));
+  return with_reduced_shape(variance_about(x, centre, axes), x, axes, call.flag("keepdims"));
 }
 
 Function extreme(Reduction kind) {
@@ -103,12 +125,13 @@ FunctionTable reduction_functions() {
   using C = const Call&;
   // clang-format off
   return {
-      {"sum", reduction(sum)}, {"mean", reduction(mean)}, {"var", reduction(variance)}, {"_prod", reduction(product)},
+      {"sum", reduction(sum)}, {"mean", reduction(mean)}, {"var", {{"x", "axis", "keepdims", "mean"}, variance_call}}, {"_prod", reduction(product)},
       {"logsumexp", reduction(logsumexp)}, {"max", extreme(Reduction::max)}, {"min", extreme(Reduction::min)},
       {"std", reduction([](Expr x, const Axes& axes, bool keep) { return sqrt(variance(x, axes, keep)); })},
       {"any", reduction([](Expr x, const Axes& axes, bool keep) { return sum(to_bool(x), axes, keep) > 0; })},
       {"all", reduction([](Expr x, const Axes& axes, bool keep) { return equal(sum(equal(x, 0), axes, keep), 0); })},
       {"_vector_norm", {{"x", "ord", "axis", "keepdims"}, vector_norm}},
+      {"_normalized", {{"x", "mean", "scale", "offset"}, normalized_call}},
       {"_merge_axes_last", {{"x", "axis"}, [](C c) { return merge_axes_last(c.x(), c.axes()); }}},
       {"argmax", {{"x", "axis", "keepdims"}, [](C c) { return position_of_extreme(c, 1); }}},
       {"argmin", {{"x", "axis", "keepdims"}, [](C c) { return position_of_extreme(c, -1); }}},

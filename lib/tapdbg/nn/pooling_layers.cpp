@@ -14,7 +14,7 @@ LayerFunction read_pooling(Options& options) {
   const DataFormat format = DataFormat::read(options);
   return [=](LayerCall& call) {
     return format.apply(call.input(), kRank, [&](Expr images) {
-      return kPool(images, window, strides.empty() ? window : strides, padding);
+      return kPool(images, window, Sliding{strides.empty() ? window : strides, {}, padding});
     });
   };
 }

@@ -33,19 +33,19 @@ class Decay {
   std::optional<Expression> expression_;
 };
 
-// What to subtract from the weight, for a learning rate of 1.
-using Direction = std::function<Expr(const UpdateContext&, Expr gradient)>;
+// What to add to the weight. The stride is minus the learning rate.
+using Descent = std::function<Expr(const UpdateContext&, Expr gradient, Expr stride)>;
 
-Direction read_torch_sgd(Options& options) {
+Descent read_torch_sgd(Options& options) {
   const Decay momentum(options, "momentum", 0);
   const double dampening = options.number("dampening", 0, kZeroToOne);
   const bool nesterov = options.flag("nesterov", false);
-  return [=](const UpdateContext& d, Expr gradient) {
-    if (momentum.is_zero()) return gradient;
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
+    if (momentum.is_zero()) return gradient * stride;
     const Expr rate = momentum.rate(d);
     const Expr added = dampening == 0 ? gradient : gradient * where(d.iteration > 1, 1 - dampening, 1);
     const Expr buffer = d.slot("momentum_buffer", 0, [&](Expr past) { return past * rate + added; });
-    return nesterov ? gradient + buffer * rate : buffer;
+    return (nesterov ? gradient + buffer * rate : buffer) * stride;
   };
 }
 
@@ -59,23 +59,25 @@ struct TorchMoments {
   double eps;
 };
 
-Direction read_torch_adam(Options& options) {
+Descent read_torch_adam(Options& options) {
   const TorchMoments beta(options);
   const bool amsgrad = options.flag("amsgrad", false);
-  return [=](const UpdateContext& d, Expr gradient) {
-    const Expr mean_scale = 1 / beta.first.correction(d);
-    const Expr size_scale = 1 / sqrt(beta.second.correction(d));
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
+    // With both corrections in the scalars, the rest has the form of Keras's Adam, and runs on its kernel.
+    const Expr root = sqrt(beta.second.correction(d));
+    const Expr eps = root * beta.eps;
+    const Expr rate = stride / beta.first.correction(d) * root;
     const Expr m = beta.first.average(d, "exp_avg", gradient);
     Expr v = beta.second.average(d, "exp_avg_sq", square(gradient));
     if (amsgrad) v = d.slot("max_exp_avg_sq", 0, [&](Expr past) { return maximum(past, v); });
-    const Expr size = sqrt(v) * size_scale + beta.eps;
-    return m * mean_scale / size;
+    const Expr size = sqrt(v) + eps;
+    return m * rate / size;
   };
 }
 
-Direction read_torch_adamax(Options& options) {
-  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient) {
-    const Expr scale = 1 / beta.first.correction(d);
+Descent read_torch_adamax(Options& options) {
+  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient, Expr stride) {
+    const Expr scale = stride / beta.first.correction(d);
     const Expr m = beta.first.average(d, "exp_avg", gradient);
     const Expr size = abs(gradient) + beta.eps;
     const Expr u = d.slot("exp_inf", 0, [&](Expr past) { return maximum(past * beta.second.rate(d), size); });
@@ -83,10 +85,10 @@ Direction read_torch_adamax(Options& options) {
   };
 }
 
-Direction read_torch_nadam(Options& options) {
+Descent read_torch_nadam(Options& options) {
   const TorchMoments beta(options);
   const double momentum_decay = options.number("momentum_decay", 4e-3, kNonNegative);
-  return [=](const UpdateContext& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
     const Expr rate = beta.first.rate(d);
     const auto momentum_at = [&](Expr step) { return rate * (1 - 0.5 * pow(0.96, step * momentum_decay)); };
     const Expr now = momentum_at(d.iteration);
@@ -99,12 +101,12 @@ Direction read_torch_nadam(Options& options) {
     const Expr v = beta.second.average(d, "exp_avg_sq", square(gradient));
     const Expr size = sqrt(v / beta.second.correction(d)) + beta.eps;
     const Expr ahead = m * of_mean;
-    return (gradient * of_gradient + ahead) / size;
+    return (gradient * of_gradient + ahead) / size * stride;
   };
 }
 
-Direction read_torch_radam(Options& options) {
-  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient) {
+Descent read_torch_radam(Options& options) {
+  return [beta = TorchMoments(options)](const UpdateContext& d, Expr gradient, Expr stride) {
     const Expr correction = beta.second.correction(d);
     const Expr rest = beta.second.rest(d);
     const Expr longest = 2 / rest - 1;
@@ -130,40 +132,40 @@ Direction read_torch_radam(Options& options) {
     const Expr m = beta.first.average(d, "exp_avg", gradient) * scale;
     const Expr v = beta.second.average(d, "exp_avg_sq", square(gradient));
     const Expr adaptive = rectified / (sqrt(v) + beta.eps);
-    return m * where(length > 5, adaptive, 1);
+    return m * where(length > 5, adaptive, 1) * stride;
   };
 }
 
-Direction read_torch_rmsprop(Options& options) {
+Descent read_torch_rmsprop(Options& options) {
   const Decay alpha(options, "alpha", 0.99);
   const double eps = options.number("eps", 1e-8, kNonNegative);
   const Decay momentum(options, "momentum", 0);
   const bool centered = options.flag("centered", false);
-  return [=](const UpdateContext& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
     Expr spread = alpha.average(d, "square_avg", square(gradient));
     if (centered) spread = spread - square(alpha.average(d, "grad_avg", gradient));
     const Expr scaled = gradient / (sqrt(spread) + eps);
-    if (momentum.is_zero()) return scaled;
-    return d.slot("momentum_buffer", 0, [&](Expr past) { return past * momentum.rate(d) + scaled; });
+    if (momentum.is_zero()) return scaled * stride;
+    return d.slot("momentum_buffer", 0, [&](Expr past) { return past * momentum.rate(d) + scaled; }) * stride;
   };
 }
 
-Direction read_torch_adagrad(Options& options) {
+Descent read_torch_adagrad(Options& options) {
   const double lr_decay = options.number("lr_decay", 0, kNonNegative);
   const double initial = options.number("initial_accumulator_value", 0, kNonNegative);
   const double eps = options.number("eps", 1e-10, kNonNegative);
-  return [=](const UpdateContext& d, Expr gradient) {
-    const Expr slowing = 1 / ((d.iteration - 1) * lr_decay + 1);
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
+    const Expr slowing = stride / ((d.iteration - 1) * lr_decay + 1);
     const Expr total = d.slot("sum", initial, [&](Expr past) { return past + square(gradient); });
     const Expr size = sqrt(total) + eps;
     return gradient * slowing / size;
   };
 }
 
-Direction read_torch_adadelta(Options& options) {
+Descent read_torch_adadelta(Options& options) {
   const Decay rho(options, "rho", 0.9);
   const double eps = options.number("eps", 1e-6, kNonNegative);
-  return [=](const UpdateContext& d, Expr gradient) {
+  return [=](const UpdateContext& d, Expr gradient, Expr stride) {
     const Expr size = sqrt(rho.average(d, "square_avg", square(gradient)) + eps);
     Expr delta;
     d.slot("acc_delta", 0, [&](Expr past) {
@@ -171,20 +173,19 @@ Direction read_torch_adadelta(Options& options) {
       const Expr rest = rho.rest(d);
       return lerp(past, square(delta), rest);
     });
-    return delta;
+    return delta * stride;
   };
 }
 
-Optimizer torch_optimizer(Options& options, Direction (*read)(Options&), double learning_rate, bool decoupled = false) {
-  const Direction direction = read(options);
+Optimizer torch_optimizer(Options& options, Descent (*read)(Options&), double learning_rate, bool decoupled = false) {
+  const Descent descent = read(options);
   const double weight_decay = options.number("weight_decay", decoupled ? 0.01 : 0, kNonNegative);
   decoupled = options.flag("decoupled_weight_decay", decoupled);
   const bool maximize = options.flag("maximize", false);
   const auto rule = [=](const UpdateContext& d) {
     Expr gradient = maximize ? -d.gradient : d.gradient;
     if (!decoupled && weight_decay > 0) gradient = gradient + d.weight * weight_decay;
-    const Expr rate = -d.learning_rate;
-    return direction(d, gradient) * rate;
+    return descent(d, gradient, -d.learning_rate);
   };
   return {.rule = rule,
           .learning_rate = read_learning_rate(options, learning_rate),

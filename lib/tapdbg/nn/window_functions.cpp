@@ -37,8 +37,13 @@ DataFormat format_argument(const Call& call) {
 }
 
 Sliding sliding_arguments(const Call& call, int64_t rank, bool may_be_causal = false) {
-  return {sizes_argument(call, "strides", rank), sizes_argument(call, "dilation_rate", rank),
-          padding_named(choice_argument(call, "padding", padding_names(may_be_causal)))};
+  Sliding sliding{sizes_argument(call, "strides", rank), sizes_argument(call, "dilation_rate", rank)};
+  if (call.has("padding") && call.value("padding").kind != Value::Kind::text) {
+    sliding.margins = sizes_argument(call, "padding", rank);
+  } else {
+    sliding.padding = padding_named(choice_argument(call, "padding", padding_names(may_be_causal)));
+  }
+  return sliding;
 }
 
 // `function` gets the inputs with their channels last, and their number of axes of space.
@@ -82,8 +87,9 @@ Expr call_conv_transpose(const Call& call, Expr images, int64_t rank) {
 template <auto kPool>
 Expr call_pool(const Call& call, Expr images, int64_t rank) {
   const Shape window = required_sizes(call, "pool_size", rank);
-  const Sliding sliding = sliding_arguments(call, rank);
-  return kPool(images, window, sliding.strides.empty() ? window : sliding.strides, sliding.padding);
+  Sliding sliding = sliding_arguments(call, rank);
+  if (sliding.strides.empty()) sliding.strides = window;
+  return kPool(images, window, sliding);
 }
 
 template <auto kPool>

@@ -7,6 +7,7 @@
 
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/time_steps.h"
+#include "tapdbg/graph/transposes.h"
 #include "tapdbg/watch/sample_finder.h"
 
 namespace tapdbg {
@@ -103,6 +104,17 @@ std::vector<float> operands_of(const Inspection& inspection, Element element) {
   return operands;
 }
 
+// The culprit's index. If its channels are stored last but shown first, that is its index in the transpose after it.
+Index index_as_shown(const std::vector<Element>& trail) {
+  const Element culprit = trail.back();
+  for (auto element = trail.rbegin() + 1; element != trail.rend(); ++element) {
+    const auto [node, position] = *element;
+    if (Layout::of_deferred(node)) return unravel(position, node.shape());
+    if (node.shape() != culprit.node.shape() || position != culprit.position) break;
+  }
+  return unravel(culprit.position, culprit.node.shape());
+}
+
 // The first time step of the culprit's own layer that it spoiled.
 std::optional<int64_t> time_step_of(const StepGraph& step, const std::vector<Element>& trail) {
   std::unordered_map<size_t, int64_t> times;
@@ -134,7 +146,7 @@ NonFinite blame(Trainer& trainer, int64_t validation_batch) {
       .name = origin.name,
       .op = origin.op.empty() ? "constant" : origin.op,
       .value = static_cast<float>(inspection.value(culprit)),
-      .index = unravel(culprit.position, culprit.node.shape()),
+      .index = index_as_shown(trail),
       .inputs = operands_of(inspection, culprit),
       .excerpt = origin.excerpt,
       .code = origin.code};

@@ -86,6 +86,8 @@ class Folder:
                 self._user[value.operands[int(number)]] = value
             if value.kind is not Kind.EXPRESSION or _CALLS_GRAD.search(value.text):
                 self._pinned.update(x for x in value.operands if x.kind not in (Kind.VARIABLE, Kind.GRADIENT))
+        self._first_transposes = self._repeated_transposes(values)
+        self._pinned.update(self._first_transposes.values())
 
     def add(self, value: Value) -> None:
         names = self._names.of[value]
@@ -97,9 +99,13 @@ class Folder:
             return
         elif value.kind is Kind.LAYER:
             return self._add_layer(value)
+        elif value in self._first_transposes:
+            first = self._first_transposes[value]
+            text = f"{self.text[value.operands[0]]}.T" if value is first else self.text[first]
         else:
             text = _filled(self._template(value), [self.text[operand] for operand in value.operands])
-        if not names and value not in self._pinned and (value in self._leaves or self._folds(value, text)):
+        is_short = value in self._leaves or value in self._first_transposes
+        if not names and value not in self._pinned and (is_short or self._folds(value, text)):
             self.text[value] = text
             return
         name = self._name(value)
@@ -113,6 +119,15 @@ class Folder:
             self.code[shown_path(place.file)][str(place.line)] = linecache.getline(*place).strip()
             statement = f"{statement}  # {place}" if isinstance(statement, str) else {**statement, "code": str(place)}
         self.statements.append(statement)
+
+    def _repeated_transposes(self, values: Sequence[Value]) -> dict[Value, Value]:
+        """The first of each that a loop makes of one weight. Sharing it makes the weight's gradient one product."""
+        groups: dict[object, list[Value]] = defaultdict(list)
+        for value in values:
+            is_transpose = value.text == "transpose($0)" and value not in self._leaves and not self._names.of[value]
+            if is_transpose and value.operands[0].kind is Kind.VARIABLE:
+                groups[value.operands[0], bisect.bisect(self._barriers, value.time)].append(value)
+        return {value: group[0] for group in groups.values() if len(group) > 2 for value in group}
 
     def _folds(self, value: Value, text: str) -> bool:
         user = self._user.get(value)

@@ -27,7 +27,8 @@ def batch_norm(
     mean, variance = running_mean, running_var
     if training:
         axes, count = over(x, [0, *range(2, x.ndim)]), x.size // x.shape[1]
-        mean, variance = call.let(f"mean({x}{axes})", "mean"), call.let(f"var({x}{axes})", "variance")
+        mean = call.let(f"mean({x}{axes})", "mean")
+        variance = call.let(f"var({x}{axes}, mean={mean})", "variance")
         for running, new in ((running_mean, mean), (running_var, f"{variance} * {count} / {count - 1}")):
             if running is not None:
                 call.write(running, f"(1 - {momentum}) * {running} + {momentum} * stop_gradient({new})")

@@ -24,7 +24,7 @@ def _biased(x: Expression, bias: Value | None) -> str:
 def _step(call: Call, mode: int, inputs: str, recurrent: str, state: State, units: int) -> State:
     """Takes the products of the input and of the hidden state with their weights."""
     if mode == _LSTM:
-        admit, forget, candidate, emit = _gates(call, f"{inputs} + {recurrent}", 4, units)
+        admit, forget, candidate, emit = _gates(call, f"{recurrent} + {inputs}", 4, units)
         cell = call.let(f"sigmoid({forget}) * {state[1]} + sigmoid({admit}) * tanh({candidate})")
         return [str(call.let(f"sigmoid({emit}) * tanh({cell})")), str(cell)]
     if mode == _GRU:
@@ -39,8 +39,10 @@ def _direction(
 ) -> tuple[str, State]:
     """The outputs and the last state of one layer. Time is the first axis, and the biases may be left out."""
     input_bias, hidden_bias = weights[2:] or (None, None)
+    if hidden_bias is not None and mode != _GRU:  # Both are added once, for all time steps.
+        input_bias, hidden_bias = call.let(f"{input_bias} + {hidden_bias}"), None
     inputs = call.let(_biased(f"{x} @ transpose({weights[0]})", input_bias))
-    kernel, outputs = call.let(f"transpose({weights[1]})"), {}
+    kernel, outputs = call.let(f"{weights[1]}.T"), {}
     for time in times:
         recurrent = _biased(f"{state[0]} @ {kernel}", hidden_bias)
         state = _step(call, mode, f"{inputs}[{time}]", recurrent, state, weights[1].shape[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,11 @@ def _each(sizes: Sizes, rank: int) -> list[int]:
 def _option(name: str, sizes: Sizes) -> str:
     """Nothing for ones."""
     return "" if set(sizes) == {1} else f", {name}={sizes[0] if len(set(sizes)) == 1 else list(sizes)}"
+
+
+def _fits(padding: Sizes, spans: Sizes) -> bool:
+    """Whether the functions take this padding as an option, which saves a copy. A span is a window's length less 1."""
+    return any(padding) and all(2 * margin <= span for margin, span in zip(padding, spans))
 
 
 def _rank(call: Call) -> int:
@@ -52,16 +58,19 @@ def convolution(
     stride, padding, dilation, output_padding = (_each(y, rank) for y in (stride, padding, dilation, output_padding))
     window = list(range(2, x.ndim))
     options = f"{_option('strides', stride)}{_option('dilation_rate', dilation)}, {CHANNELS_FIRST}"
-    if transposed:
+    spans = [step * (size - 1) for step, size in zip(dilation, weight.shape[2:])]
+    if transposed and groups == 1 and _fits(padding, spans) and all(map(operator.lt, output_padding, stride)):
+        kernel = f"transpose({weight}, {[*window, 1, 0]})"
+        text = f"conv_transpose({x}, {kernel}, padding={padding}, output_padding={output_padding}{options})"
+    elif transposed:
         whole = _transposed(call, x, f"transpose({weight}, {[*window, 1, 0]})", groups, options)
         text = padded(whole, [(0, 0), (0, 0), *((-cut, more - cut) for cut, more in zip(padding, output_padding))])
     else:
         is_depthwise = 1 < groups == x.shape[1] == weight.shape[0]
         function, order = ("depthwise_conv", [*window, 0, 1]) if is_depthwise else ("conv", [*window, 1, 0])
         images = padded(x, [(0, 0), (0, 0), *zip(padding, padding)])
-        spans = [step * (size - 1) for step, size in zip(dilation, weight.shape[2:])]
-        if any(padding) and set(stride) == {1} and spans == [2 * margin for margin in padding]:
-            images, options = str(x), f", padding='same'{options}"
+        if _fits(padding, spans):
+            images, options = str(x), f", padding={padding}{options}"
         text = f"{function}({images}, transpose({weight}, {order}){options})"
     return text if bias is None else f"{text} + {widened(bias, rank)}"
 
@@ -121,7 +130,9 @@ def max_pool(
         for count, size, step, before, gap in zip(call.shape[-rank:], kernel, stride, padding, dilation)
     ]
     values, places = _largest(call, x, windows)
-    if set(dilation) == {1}:
+    if set(dilation) == {1} and not ceil_mode and _fits(padding, [size - 1 for size in kernel]):
+        values = _of_batch("max_pool", x, x, rank, f"{kernel}, {stride}, {padding}")
+    elif set(dilation) == {1}:
         images = padded(x, _margins(call, x, kernel, stride, padding), ", constant_values=-inf")
         values = _of_batch("max_pool", x, images, rank, f"{kernel}, {stride}")
     return [values, places]

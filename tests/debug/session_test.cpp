@@ -33,7 +33,7 @@ TEST_CASE("a step has the same values from whichever side it is reached") {
 
 TEST_CASE("breaks stop a run in both directions") {
   Session session = iris_session();
-  session.add_mark(Session::Mark::Kind::breakpoint, "step % 6 == 0");
+  session.add(Session::BreakOrWatch::Kind::breakpoint, "step % 6 == 0");
   for (const int64_t step : {6, 12, 18}) CHECK(moment_of(session.run_forward().value()).step == step);
   CHECK_FALSE(session.run_forward());
   for (const int64_t step : {18, 12}) CHECK(moment_of(session.run_backward().value()).step == step);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tapdbg/base/shape.h"
+#include "tapdbg/base/text.h"
 
 namespace tapdbg {
 
@@ -25,8 +26,7 @@ struct FieldId {
   // As expressions spell it: its kind, and then the key after a dot.
   std::string name() const {
     constexpr std::array kStems{"x", "y_true", "sample_weight", "per_step"};
-    const std::string stem = kStems.at(static_cast<size_t>(kind));
-    return key.empty() ? stem : stem + "." + key;
+    return dotted(kStems.at(static_cast<size_t>(kind)), key);
   }
   bool operator==(const FieldId&) const = default;
 };

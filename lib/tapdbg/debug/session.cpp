@@ -131,7 +131,7 @@ std::unique_ptr<QueryReader> Session::read(const std::string& text, const std::s
 
 const QueryReader* Session::read_watches() {
   if (!watches_ || &watches_->run() != &run()) {
-    const std::vector<std::string> texts = texts_of(Mark::Kind::watch);
+    const std::vector<std::string> texts = texts_of(BreakOrWatch::Kind::watch);
     if (texts.empty()) return nullptr;
     const std::unique_ptr<StepGraph> step = build_at(run().trainer(), now_);
     std::vector<Query> queries;
@@ -143,31 +143,31 @@ const QueryReader* Session::read_watches() {
   return &*watches_;
 }
 
-std::vector<std::string> Session::texts_of(Mark::Kind kind) const {
+std::vector<std::string> Session::texts_of(BreakOrWatch::Kind kind) const {
   std::vector<std::string> texts;
-  for (const Mark& mark : marks_)
-    if (mark.kind == kind) texts.push_back(mark.text);
+  for (const BreakOrWatch& entry : breaks_and_watches_)
+    if (entry.kind == kind) texts.push_back(entry.text);
   return texts;
 }
 
 BreakSearch& Session::search_in(size_t run) {
   if (search_ && &search_->run() == runs_[run].get()) return *search_;
-  return search_.emplace(*runs_[run], texts_of(Mark::Kind::breakpoint));
+  return search_.emplace(*runs_[run], texts_of(BreakOrWatch::Kind::breakpoint));
 }
 
-const Session::Mark& Session::add_mark(Mark::Kind kind, const std::string& text) {
-  if (kind == Mark::Kind::breakpoint) {
+const Session::BreakOrWatch& Session::add(BreakOrWatch::Kind kind, const std::string& text) {
+  if (kind == BreakOrWatch::Kind::breakpoint) {
     const BreakSearch trial(run(), {text});
     search_.reset();
   } else {
     const Watcher trial(run().trainer(), {.watches = {{text, "watch"}}, .prints = false});
     watches_.reset();
   }
-  return marks_.emplace_back(Mark{++marks_made_, kind, text});
+  return breaks_and_watches_.emplace_back(BreakOrWatch{++last_number_, kind, text});
 }
 
-void Session::remove_mark(int64_t number) {
-  std::erase_if(marks_, [&](const Mark& mark) { return mark.number == number; });
+void Session::remove(int64_t number) {
+  std::erase_if(breaks_and_watches_, [&](const BreakOrWatch& entry) { return entry.number == number; });
   search_.reset();
   watches_.reset();
 }

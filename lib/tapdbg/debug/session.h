@@ -13,7 +13,7 @@ namespace tapdbg {
 // A place in a run and its forks, with the breaks and watches that have been set. Whatever throws leaves it usable.
 class Session {
  public:
-  struct Mark {
+  struct BreakOrWatch {
     enum class Kind { breakpoint, watch };
     int64_t number;
     Kind kind;
@@ -45,10 +45,10 @@ class Session {
   std::unique_ptr<QueryReader> read(const std::string& text, const std::string& where) const;
   const QueryReader* read_watches();  // Null if there are none.
 
-  const std::vector<Mark>& marks() const { return marks_; }
-  // Refuses a mark that would fail at some step.
-  const Mark& add_mark(Mark::Kind kind, const std::string& text);
-  void remove_mark(int64_t number);
+  const std::vector<BreakOrWatch>& breaks_and_watches() const { return breaks_and_watches_; }
+  // Refuses one that would fail at some step.
+  const BreakOrWatch& add(BreakOrWatch::Kind kind, const std::string& text);
+  void remove(int64_t number);
 
  private:
   size_t run_of(int64_t step) const;
@@ -56,13 +56,13 @@ class Session {
   void arrive(int64_t step, int64_t batch = 0);
   std::optional<Stop> arrive(Stop stop);
   std::optional<Stop> finish_step() const;
-  std::vector<std::string> texts_of(Mark::Kind kind) const;
+  std::vector<std::string> texts_of(BreakOrWatch::Kind kind) const;
   BreakSearch& search_in(size_t run);
 
   std::vector<std::unique_ptr<Run>> runs_;  // Each takes over from the one before at its own first step.
   Moment now_;
-  std::vector<Mark> marks_;
-  int64_t marks_made_ = 0;
+  std::vector<BreakOrWatch> breaks_and_watches_;
+  int64_t last_number_ = 0;
   std::optional<BreakSearch> search_;  // These two are kept for the sake of their history.
   std::optional<QueryReader> watches_;
 };

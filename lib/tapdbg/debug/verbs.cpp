@@ -14,7 +14,7 @@
 namespace tapdbg {
 namespace {
 
-using MarkKind = Session::Mark::Kind;
+using BreakOrWatch = Session::BreakOrWatch;
 
 int64_t count_in(const std::string& argument) {
   if (const std::optional<int64_t> number = argument.empty() ? 1 : parse_count(argument)) return *number;
@@ -82,41 +82,42 @@ void do_reverse(Debugger& debugger, const std::string&) {
   report_search(debugger, debugger.session.run_backward(), "start");
 }
 
-std::string mark_text(const Session::Mark& mark) {
-  return fmt::format("{} {}: {}", mark.kind == MarkKind::breakpoint ? "break" : "watch", mark.number, mark.text);
+std::string numbered_text(const BreakOrWatch& entry) {
+  return fmt::format("{} {}: {}", entry.kind == BreakOrWatch::Kind::breakpoint ? "break" : "watch", entry.number,
+                     entry.text);
 }
 
 void do_break(Debugger& debugger, const std::string& argument) {
   const std::string text = parse_count(argument) ? "step == " + argument : argument;
-  debugger.console.remark(mark_text(debugger.session.add_mark(MarkKind::breakpoint, text)));
+  debugger.console.remark(numbered_text(debugger.session.add(BreakOrWatch::Kind::breakpoint, text)));
 }
 
 void do_watch(Debugger& debugger, const std::string& argument) {
-  debugger.console.remark(mark_text(debugger.session.add_mark(MarkKind::watch, argument)));
+  debugger.console.remark(numbered_text(debugger.session.add(BreakOrWatch::Kind::watch, argument)));
   debugger.console.show(*debugger.session.read(argument, "watch"), debugger.session.run().trainer(),
                         debugger.session.now());
 }
 
 void do_delete(Debugger& debugger, const std::string& argument) {
-  std::vector<Session::Mark> doomed = debugger.session.marks();
-  std::erase_if(doomed, [&](const Session::Mark& mark) { return !argument.empty() && mark.text != argument; });
+  std::vector<BreakOrWatch> doomed = debugger.session.breaks_and_watches();
+  std::erase_if(doomed, [&](const BreakOrWatch& entry) { return !argument.empty() && entry.text != argument; });
   std::istringstream words(doomed.empty() ? argument : "");
   for (std::string word; words >> word;) {
-    const auto mark =
-        std::ranges::find(debugger.session.marks(), parse_count(word).value_or(0), &Session::Mark::number);
-    if (mark == debugger.session.marks().end())
+    const auto entry =
+        std::ranges::find(debugger.session.breaks_and_watches(), parse_count(word).value_or(0), &BreakOrWatch::number);
+    if (entry == debugger.session.breaks_and_watches().end())
       throw InputError("there is no break or watch '{}'; info lists them", word);
-    doomed.push_back(*mark);
+    doomed.push_back(*entry);
   }
-  for (const Session::Mark& mark : doomed) {
-    debugger.session.remove_mark(mark.number);
-    debugger.console.remark("deleted " + mark_text(mark));
+  for (const BreakOrWatch& entry : doomed) {
+    debugger.session.remove(entry.number);
+    debugger.console.remark("deleted " + numbered_text(entry));
   }
 }
 
 void do_info(Debugger& debugger, const std::string&) {
   debugger.console.remark(place_text(debugger.session));
-  for (const Session::Mark& mark : debugger.session.marks()) debugger.console.remark(mark_text(mark));
+  for (const BreakOrWatch& entry : debugger.session.breaks_and_watches()) debugger.console.remark(numbered_text(entry));
 }
 
 [[noreturn]] void refuse_means(const Session& session, const std::string& text) {

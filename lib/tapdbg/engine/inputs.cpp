@@ -174,25 +174,14 @@ void warn_of_unlisted_outputs(const StepSpec& spec, StepGraph& step) {
   }
 }
 
-bool shape_fits(const Shape& wanted, std::span<const int64_t> found) {
-  return std::ranges::equal(wanted, found, [](int64_t a, int64_t b) { return a < 0 || a == b; });
-}
-
-// As in Keras, a last axis of 1 is added or dropped where that makes the shape fit.
-void conform(const NamedShape& declared, StepGraph& step) {
+void fit_declared_input(const NamedShape& declared, StepGraph& step) {
   const Expr value = step.names.find(declared.name);
   if (!value)
     throw InputError("{}: the data has no input {}; it has {}", declared.key, declared.name,
                      join(names_under(step, "x")));
-  Shape shape = value.shape();
-  if (shape.size() == declared.shape.size() + 2 && shape.back() == 1) shape.pop_back();
-  if (shape.size() == declared.shape.size()) shape.push_back(1);
-  if (shape.empty() || !shape_fits(declared.shape, std::span(shape).subspan(1)))
-    throw InputError("{}: is {} for each sample, but the batch has the shape {}", declared.key,
-                     to_string(declared.shape), to_string(value.shape()));
-  if (shape == value.shape()) return;
   const OriginScope origin(step.graph, Pass::forward, declared.name, "reshape");
-  step.names.define(field_name(declared.name), reshape(value, shape));
+  const Expr fitted = with_sample_shape(value, declared.shape, declared.key);
+  if (fitted != value) step.names.define(field_name(declared.name), fitted);
 }
 
 void add_placeholders(const StepSpec& spec, StepGraph& step) {
@@ -237,7 +226,7 @@ void add_inputs(const RunSpec& spec, const Data* data, StepGraph& step) {
   data != nullptr ? add_batch(spec, *data, step) : add_placeholders(spec.step, step);
   match_lone_fields(spec.step, step);
   warn_of_unlisted_outputs(spec.step, step);
-  for (const NamedShape& declared : spec.step.inputs) conform(declared, step);
+  for (const NamedShape& declared : spec.step.inputs) fit_declared_input(declared, step);
 }
 
 std::string normalization_variable(const FieldId& field, const std::string& part) {

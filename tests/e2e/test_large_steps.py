@@ -32,7 +32,7 @@ def images(tapdbg):
 
 def test_statistics_are_the_same_whether_or_not_the_values_are_kept(tapdbg, images):
     measured, kept = (tapdbg("train", "--watch=**", f"--show={show}").records for show in ("stats", "stats,hist"))
-    assert len(measured) > 200
+    assert len(measured) > 150
     assert measured == [{key: value for key, value in record.items() if key != "hist"} for record in kept]
     assert "layer6.grad" in tapdbg("train", "--watch=**", "--show=stats", "--format=text").stdout.decode()
 

@@ -126,7 +126,7 @@ class EvalCommand : public Command {
                          .train = !probe_,
                          .probe = probe_,
                          .prints = false,
-                         .sink_reads_values = output_.options.npy || output_.options.tensorboard};
+                         .sink_needs = needs_of(output_.options)};
     for (const std::string& text : expressions_) options.watches.push_back({text, "eval"});
     Watcher watcher(trainer, std::move(options));
     if (const auto label = watcher.first_per_epoch_watch(); label && !trainer.calendar().ends_epoch(*at_))

@@ -41,7 +41,7 @@ WatchOptions WatchFlags::watch_options() const {
                        .breaks = breaks,
                        .asserts = asserts,
                        .must_finish = output.has_file(),
-                       .sink_reads_values = output.options.npy || output.options.tensorboard};
+                       .sink_needs = needs_of(output.options)};
   for (const std::string& text : watches) options.watches.push_back({text});
   if (every) options.every = Cadence::parse(*every, "--every");
   if (steps) options.steps = StepRange::parse(*steps);

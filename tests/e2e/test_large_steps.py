@@ -34,7 +34,17 @@ def test_statistics_are_the_same_whether_or_not_the_values_are_kept(tapdbg, imag
     measured, kept = (tapdbg("train", "--watch=**", f"--show={show}").records for show in ("stats", "stats,hist"))
     assert len(measured) > 150
     assert measured == [{key: value for key, value in record.items() if key != "hist"} for record in kept]
-    assert "layer6.grad" in tapdbg("train", "--watch=**", "--show=stats", "--format=text").stdout.decode()
+
+
+@pytest.mark.parametrize("columns", ["60", "160"])
+def test_so_is_their_text(tapdbg, images, columns):
+    def lines(show):
+        words = ["train", "--watch=layer?", "--watch=layer?.grad", f"--show={show}", "--format=text"]
+        return tapdbg(*words, env={"COLUMNS": columns}).stdout.decode().splitlines()
+
+    measured = lines("stats")
+    assert len(measured) > 30
+    assert measured == [line for line in lines("stats,hist") if " to " not in line]
 
 
 def test_an_output_that_needs_the_values_gets_them_whatever_is_shown(tapdbg, images):

@@ -75,27 +75,27 @@ TEST_CASE("a plan's outputs stay where and what they are while another plan uses
   CHECK(has_bytes_of(second.outputs()[0], evaluate(large)));
 }
 
-TEST_CASE("a measured value is not kept, and has the statistics that it had before any update") {
+TEST_CASE("a measured value is not kept, and is as it was before any update") {
   Graph graph;
   const Expr kernel = noise(graph, {32, 32}, 1);
-  PlanRequest request{.measured = {kernel, full(graph, {5}, 2)}};
+  std::vector<Expr> nodes{kernel, full(graph, {5}, 2)};
   Expr a = noise(graph, {1000, 32}, 2);
   for (int i = 0; i < 20; ++i) {
     const Expr scaled = matmul(a, kernel) * 0.5;
     a = tanh(scaled);
-    request.measured.insert(request.measured.begin(), {a, scaled});
+    nodes.insert(nodes.begin(), {a, scaled});
   }
-  request.updates = {{kernel, kernel + mean(a)}};
-  std::vector<Stats> expected(request.measured.size());
-  std::ranges::transform(request.measured, expected.begin(),
-                         [](Expr each) { return compute_stats(evaluate(each).view()); });
+  PlanRequest request{.updates = {{kernel, kernel + mean(a)}}};
+  size_t matches = 0;
+  for (const Expr node : nodes) {
+    request.measured.push_back({node, [&matches, expected = evaluate(node)](const TensorView& found) {
+                                  matches += has_bytes_of(found, expected) ? 1 : 0;
+                                }});
+  }
   ThreadPool pool(2);
   Plan plan(request);
   plan.run(pool);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    CHECK(plan.stats()[i].mean == expected[i].mean);
-    CHECK(plan.stats()[i].norm == expected[i].norm);
-  }
+  CHECK(matches == nodes.size());
   CHECK(request.workspace->size < 10 * a.size() * sizeof(float));
 }
 

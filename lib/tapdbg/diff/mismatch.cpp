@@ -9,8 +9,8 @@
 
 #include "tapdbg/json/json_line.h"
 #include "tapdbg/json/number_text.h"
-#include "tapdbg/stream/histogram.h"
 #include "tapdbg/stream/record_text.h"
+#include "tapdbg/watch/histogram.h"
 
 namespace tapdbg {
 namespace {

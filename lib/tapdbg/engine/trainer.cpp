@@ -141,7 +141,8 @@ std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string,
   return step;
 }
 
-Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs, std::vector<Expr> measured) const {
+Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
+                         std::vector<Measurement> measured) const {
   const size_t wanted = outputs.size();
   for (const Expr part : EpochMeans::parts_of(*step)) outputs.push_back(part);
   Plan plan({.outputs = std::move(outputs),
@@ -154,7 +155,7 @@ Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outp
 }
 
 Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
-                                 std::vector<Expr> measured) const {
+                                 std::vector<Measurement> measured) const {
   const size_t wanted = outputs.size();
   Plan plan({.outputs = std::move(outputs),
              .fused = !options_.eager,

@@ -81,11 +81,12 @@ class Trainer {
   }
 
   std::unique_ptr<StepGraph> build(Variant variant, std::map<std::string, Tensor> overrides = {});
-  // For train() or validate(), by the step's phase. Of the `measured` values, only the statistics are kept.
-  Program compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs, std::vector<Expr> measured = {}) const;
+  // For train() or validate(), by the step's phase.
+  Program compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
+                  std::vector<Measurement> measured = {}) const;
   // For look() and look_at(), which change no state: it computes the outputs and nothing else.
   Program compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
-                          std::vector<Expr> measured = {}) const;
+                          std::vector<Measurement> measured = {}) const;
 
   // Runs the next step. Returns false, with the step undone, if it is not finite and that should stop the run. If it
   // throws, the trainer is left at some earlier step.

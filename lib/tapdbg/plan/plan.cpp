@@ -180,14 +180,15 @@ class Plan::Builder {
   }
 
   void bind_measurements(std::span<const size_t> kernels_up_to) {
-    plan_.measurements_.clear();
-    for (const Expr node : request_.measured) {
+    plan_.pauses_.clear();
+    for (const Measurement& measurement : request_.measured) {
+      const Expr node = measurement.value;
       const Value& value = value_of(node);
-      plan_.measurements_.push_back({value.stage == Schedule::kNoStage ? 0 : kernels_up_to[value.stage],
-                                     plan_.measurements_.size(),
-                                     {node.dtype(), node.shape(), value.storage, node.size()}});
+      plan_.pauses_.push_back({value.stage == Schedule::kNoStage ? 0 : kernels_up_to[value.stage],
+                               plan_.pauses_.size(),
+                               {node.dtype(), node.shape(), value.storage, node.size()}});
     }
-    std::ranges::sort(plan_.measurements_, {}, &Measurement::kernels_before);
+    std::ranges::sort(plan_.pauses_, {}, &Pause::kernels_before);
   }
 
   const PlanRequest& request_;
@@ -198,9 +199,7 @@ class Plan::Builder {
       saved_;  // The place among the kept values for the old value of an updated output.
 };
 
-Plan::Plan(PlanRequest request) : request_(std::move(request)), stats_(request_.measured.size()) {
-  const Builder builder(*this);
-}
+Plan::Plan(PlanRequest request) : request_(std::move(request)) { const Builder builder(*this); }
 Plan::Plan(Plan&& other) noexcept = default;
 Plan& Plan::operator=(Plan&& other) noexcept = default;
 Plan::~Plan() = default;
@@ -212,10 +211,10 @@ bool Plan::run(ThreadPool& pool) {
   for (const Copy& copy : before_) std::memcpy(copy.to, copy.from, copy.bytes);
   bool finite = true;
   size_t done = 0;
-  for (const auto& [kernels_before, position, values] : measurements_) {
+  for (const auto& [kernels_before, measurement, values] : pauses_) {
     finite &= run_kernels(std::span(kernels_).first(kernels_before).subspan(done), pool);
     done = kernels_before;
-    stats_[position] = compute_stats(values, &pool);
+    request_.measured[measurement].take(values);
   }
   finite &= run_kernels(std::span(kernels_).subspan(done), pool);
   for (const Copy& copy : after_) std::memcpy(copy.to, copy.from, copy.bytes);

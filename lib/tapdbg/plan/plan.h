@@ -1,13 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tapdbg/graph/graph.h"
-#include "tapdbg/kernels/stats.h"
 
 namespace tapdbg {
 
@@ -18,6 +17,12 @@ class ThreadPool;
 struct Update {
   Expr target;
   Expr value;
+};
+
+// A look at a value as soon as it is made, so that it need not be kept.
+struct Measurement {
+  Expr value;
+  std::function<void(const TensorView&)> take;
 };
 
 // Memory for the values that a plan needs only while it runs. Plans that run one at a time can share it.
@@ -32,7 +37,7 @@ struct PlanRequest {
   std::vector<Expr> checked;                       // run() says whether these are all finite.
   std::vector<std::pair<Expr, TensorView>> given;  // Nodes that were computed elsewhere, in padded memory.
   bool fused = true;
-  std::vector<Expr> measured;  // Their statistics are taken as soon as they are made, so they need not be kept.
+  std::vector<Measurement> measured;
   std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>();
 };
 
@@ -54,7 +59,6 @@ class Plan {
 
   // In the order of the request. They hold their values until the next run.
   const std::vector<TensorView>& outputs() const { return outputs_; }
-  const std::vector<Stats>& stats() const { return stats_; }
 
   struct KernelSummary {
     Expr result;
@@ -69,9 +73,9 @@ class Plan {
     const void* from;
     size_t bytes;
   };
-  struct Measurement {
+  struct Pause {
     size_t kernels_before;
-    size_t position;  // In the request.
+    size_t measurement;
     TensorView values;
   };
   class Builder;
@@ -82,10 +86,9 @@ class Plan {
   Buffer kept_;
   std::vector<Copy> before_;  // Outputs that an update would overwrite.
   std::vector<Kernel> kernels_;
-  std::vector<Copy> after_;                // Updates that could not be made in place.
-  std::vector<Measurement> measurements_;  // In the order of their turns.
+  std::vector<Copy> after_;    // Updates that could not be made in place.
+  std::vector<Pause> pauses_;  // In order.
   std::vector<TensorView> outputs_;
-  std::vector<Stats> stats_;
   bool parallel_ = false;
 };
 

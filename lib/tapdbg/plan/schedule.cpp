@@ -19,7 +19,7 @@ namespace {
 std::vector<Expr> needed_nodes(const PlanRequest& request) {
   std::vector<Expr> pending = request.outputs;
   pending.insert(pending.end(), request.checked.begin(), request.checked.end());
-  pending.insert(pending.end(), request.measured.begin(), request.measured.end());
+  for (const Measurement& measurement : request.measured) pending.push_back(measurement.value);
   for (const Update& update : request.updates) pending.insert(pending.end(), {update.target, update.value});
   std::vector<Expr> needed;
   std::vector<bool> seen(pending.empty() ? 0 : pending[0].graph().size());
@@ -163,7 +163,7 @@ Schedule::Schedule(const PlanRequest& request) {
   number_values(request, *this);
   for (const Expr node : request.outputs) values[value_of(node)].live_out = true;
   for (const Expr node : request.checked) values[value_of(node)].checked = true;
-  for (const Expr node : request.measured) values[value_of(node)].measured = true;
+  for (const Measurement& measurement : request.measured) values[value_of(measurement.value)].measured = true;
   std::unordered_map<size_t, size_t> replaced;
   for (const auto& [target, value] : request.updates) {
     values[value_of(value)].live_out = values[value_of(value)].is_update = true;

@@ -13,8 +13,8 @@
 #include "tapdbg/sinks/line_file.h"
 #include "tapdbg/sinks/record_batch.h"
 #include "tapdbg/sinks/sinks.h"
-#include "tapdbg/stream/histogram.h"
 #include "tapdbg/terminal/screen.h"
+#include "tapdbg/watch/histogram.h"
 
 namespace tapdbg {
 namespace {

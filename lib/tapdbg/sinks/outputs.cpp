@@ -79,6 +79,11 @@ class AllOutputs : public Sink {
 
 std::unique_ptr<Sink> open_outputs(const OutputOptions& options) { return std::make_unique<AllOutputs>(options); }
 
+SinkNeeds needs_of(const OutputOptions& options) {
+  if (options.npy || options.tensorboard) return SinkNeeds::values;
+  return !options.out && wants_text(options.format) ? SinkNeeds::outline : SinkNeeds::stats;
+}
+
 bool wants_text(const std::optional<std::string>& format) {
   if (format && format != "text" && format != "jsonl")
     throw InputError("--format: found '{}'; expected text or jsonl", *format);

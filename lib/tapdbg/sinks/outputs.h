@@ -24,6 +24,8 @@ struct OutputOptions {
 // standard error. Call flush() at the end, since the destructor has no way to report a failure.
 std::unique_ptr<Sink> open_outputs(const OutputOptions& options);
 
+SinkNeeds needs_of(const OutputOptions& options);
+
 // Whether standard output gets text for people, as opposed to JSON lines.
 bool wants_text(const std::optional<std::string>& format);
 

@@ -13,9 +13,9 @@
 #include "tapdbg/base/text.h"
 #include "tapdbg/sinks/folder.h"
 #include "tapdbg/sinks/sinks.h"
-#include "tapdbg/stream/histogram.h"
 #include "tapdbg/stream/record_text.h"
 #include "tapdbg/terminal/picture.h"
+#include "tapdbg/watch/histogram.h"
 
 namespace tapdbg {
 namespace {

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/stream/histogram.h"
 #include "tapdbg/terminal/array_text.h"
 #include "tapdbg/terminal/picture.h"
 #include "tapdbg/terminal/picture_text.h"
+#include "tapdbg/watch/histogram.h"
 
 namespace tapdbg {
 namespace {
@@ -52,7 +52,8 @@ std::string sparkline(const TensorEvent& event, size_t length, const Screen& scr
   constexpr std::array kBlocks{" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   constexpr std::array kMarks{" ", "_", ".", ":", "-", "=", "+", "*", "#"};
   std::vector<int64_t> bins(length);
-  count_in_bins(event.tensor, event.stats, bins);
+  if (event.outline.empty()) count_in_bins(event.tensor, event.stats, bins);
+  for (size_t i = 0; i < event.outline.size(); ++i) bins[i * length / event.outline.size()] += event.outline[i];
   const int64_t most = *std::max_element(bins.begin(), bins.end());
   std::string text;
   for (const int64_t count : bins) text += (screen.unicode ? kBlocks : kMarks).at((8 * count + most - 1) / most);
@@ -162,8 +163,8 @@ std::vector<std::string> TextView::statistics_cells(const TensorEvent& event, co
   if (stats.finite > 0) {
     const std::string mean = number(Column::mean, stats.mean);
     const std::string deviation = number(Column::deviation, stats.std);
-    cells = {fmt::format("{} {} {}", number(Column::min, stats.min), sparkline(event, compact_ ? 4 : 8, screen),
-                         number(Column::max, stats.max)),
+    cells = {fmt::format("{} {} {}", number(Column::min, stats.min),
+                         sparkline(event, kOutlineBins / (compact_ ? 2 : 1), screen), number(Column::max, stats.max)),
              compact_ ? mean + label(screen.unicode ? "±" : "+-") + deviation
                       : label("mean ") + mean + label("  std ") + deviation,
              cell(Column::zeros, percent_text(stats.zeros, event.tensor.size), screen) + label(" zeros")};

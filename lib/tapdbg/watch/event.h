@@ -35,6 +35,10 @@ struct Show {
   bool all_values = false;  // `values` was asked for by name, so a terminal elides none.
 };
 
+// What a sink needs of a tensor whose record has only statistics.
+enum class SinkNeeds : uint8_t { stats, outline, values };
+inline constexpr size_t kOutlineBins = 8;
+
 // One watch at one moment. What it points to lasts only for the call that delivers it.
 struct TensorEvent {
   Moment moment;
@@ -43,6 +47,7 @@ struct TensorEvent {
   Show show;
   Stats stats;                               // Filled in if `show.stats` or `show.hist`.
   std::span<const std::string> class_names;  // Not empty if the elements are class ids that have names.
+  std::span<const int64_t> outline;          // A coarse histogram, if the sink needs one and `tensor` has no data.
 };
 
 // A --break that held, or an --assert that did not.

@@ -1,6 +1,9 @@
 #include "tapdbg/watch/tap.h"
 
 #include <algorithm>
+#include <deque>
+
+#include "tapdbg/watch/histogram.h"
 
 namespace tapdbg {
 namespace {
@@ -14,6 +17,13 @@ struct Slot {
   bool late = false;
   size_t output = 0;
   bool measured = false;
+};
+
+// What is left of a value that was not kept.
+struct Summary {
+  TensorView tensor;  // Without its data.
+  Stats stats;
+  std::vector<int64_t> outline;
 };
 
 struct Recollection {
@@ -34,11 +44,16 @@ class Outputs {
   }
 
   // The record of a scalar, or of integers, is written from the elements themselves.
-  Slot add_for_stats(Expr node) {
+  Slot add_for_stats(Expr node, SinkNeeds needs, std::deque<Summary>& summaries, ThreadPool& pool) {
     elements_for_stats += node.size();
     if (node.rank() == 0 || node.dtype() == DType::int64 || elements_for_stats <= kMostElementsKeptForStats)
       return add(node, false);
-    measured.push_back(node);
+    Summary& summary = summaries.emplace_back(Summary{{node.dtype(), node.shape(), nullptr, node.size()}});
+    if (needs == SinkNeeds::outline) summary.outline.resize(kOutlineBins);
+    measured.push_back({node, [&summary, &pool](const TensorView& values) {
+                          summary.stats = compute_stats(values, &pool);
+                          if (!summary.outline.empty()) count_in_bins(values, summary.stats, summary.outline);
+                        }});
     return {.output = measured.size() - 1, .measured = true};
   }
 
@@ -59,7 +74,7 @@ class Outputs {
 
   std::vector<Expr> early;
   std::vector<Expr> late;
-  std::vector<Expr> measured;
+  std::vector<Measurement> measured;
   int64_t elements_for_stats = 0;
 };
 
@@ -67,7 +82,8 @@ class Outputs {
 
 struct Tap::Compiled {
   const TensorView& at(Slot slot) const {
-    return slot.measured ? shapes[slot.output] : (slot.late ? *late_plan : program->plan).outputs()[slot.output];
+    return slot.measured ? summaries[slot.output].tensor
+                         : (slot.late ? *late_plan : program->plan).outputs()[slot.output];
   }
 
   void recall(const std::vector<std::vector<History>>& histories, bool late) {
@@ -91,11 +107,14 @@ struct Tap::Compiled {
   std::optional<Plan> late_plan;
   std::vector<Slot> slots;  // By query.
   std::vector<Recollection> recollections;
-  std::vector<TensorView> shapes;  // Of the measured values.
+  std::deque<Summary> summaries;
 };
 
 Tap::Tap(Trainer& trainer, std::vector<Query> queries)
-    : trainer_(trainer), queries_(std::move(queries)), wanted_(queries_.size(), 1), only_stats_(queries_.size()) {
+    : trainer_(trainer),
+      queries_(std::move(queries)),
+      wanted_(queries_.size(), 1),
+      needs_(queries_.size(), SinkNeeds::values) {
   for (auto& histories : histories_) histories.resize(queries_.size());
 }
 
@@ -115,7 +134,9 @@ Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
     std::vector<HistoryCall> calls;
     const Expr node = queries_[i].add_to(*step, calls);
     const bool per_epoch = queries_[i].per_epoch;
-    compiled->slots[i] = only_stats_[i] && !per_epoch ? outputs.add_for_stats(node) : outputs.add(node, per_epoch);
+    compiled->slots[i] = needs_[i] != SinkNeeds::values && !per_epoch
+                             ? outputs.add_for_stats(node, needs_[i], compiled->summaries, trainer_.pool())
+                             : outputs.add(node, per_epoch);
     histories_.at(static_cast<size_t>(variant.phase))[i].resize(calls.size());
     for (size_t position = 0; position < calls.size(); ++position) {
       const HistoryCall& call = calls[position];
@@ -127,8 +148,6 @@ Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
   const size_t first_bridged = outputs.bridge(late_inputs);
   compiled->program = looking ? trainer_.compile_to_look(std::move(step), outputs.early, outputs.measured)
                               : trainer_.compile(std::move(step), outputs.early, outputs.measured);
-  for (const Expr node : outputs.measured)
-    compiled->shapes.push_back({node.dtype(), node.shape(), nullptr, node.size()});
   PlanRequest late{.outputs = outputs.late};
   for (size_t i = first_bridged; i < outputs.early.size(); ++i)
     late.given.emplace_back(outputs.early[i], compiled->program->outputs()[i]);
@@ -187,8 +206,13 @@ const TensorView& Tap::value(size_t query, Phase phase) const {
 Stats Tap::stats(size_t query, Phase phase) const {
   const Compiled& compiled = *latest_.at(static_cast<size_t>(phase));
   const Slot slot = compiled.slots[query];
-  return slot.measured ? compiled.program->plan.stats()[slot.output]
-                       : compute_stats(compiled.at(slot), &trainer_.pool());
+  return slot.measured ? compiled.summaries[slot.output].stats : compute_stats(compiled.at(slot), &trainer_.pool());
+}
+
+std::span<const int64_t> Tap::outline(size_t query, Phase phase) const {
+  const Compiled& compiled = *latest_.at(static_cast<size_t>(phase));
+  const Slot slot = compiled.slots[query];
+  return slot.measured ? compiled.summaries[slot.output].outline : std::span<const int64_t>();
 }
 
 bool Tap::has_history(size_t query, Phase phase) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tapdbg/engine/trainer.h"
+#include "tapdbg/watch/event.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg {
@@ -20,8 +21,8 @@ class Tap {
 
   // Says whether the next run should compute a query. One with history must be wanted at every step.
   void want(size_t query, bool wanted) { wanted_[query] = wanted ? 1 : 0; }
-  // Promises that nothing but a query's statistics will be read, so that its value need not be kept.
-  void want_only_stats(size_t query) { only_stats_[query] = true; }
+  // Promises that no more than this will be read of a query, so that its value may not have to be kept.
+  void need_only(size_t query, SinkNeeds needs) { needs_[query] = needs; }
   // Compiles now, so that a shape error comes before step 1.
   void prepare(Variant variant) { compiled_for(variant, variant.phase == Phase::probe); }
 
@@ -36,7 +37,8 @@ class Tap {
   // From the latest run in that phase. A value that was not kept has its shape, and no data.
   const TensorView& value(size_t query, Phase phase = Phase::train) const;
   Stats stats(size_t query, Phase phase = Phase::train) const;
-  bool has_history(size_t query, Phase phase = Phase::train) const;  // False while a prev() in it has no past.
+  std::span<const int64_t> outline(size_t query, Phase phase) const;  // Empty if the value was kept.
+  bool has_history(size_t query, Phase phase = Phase::train) const;   // False while a prev() in it has no past.
   const Program& program(Phase phase = Phase::train) const;
 
  private:
@@ -48,7 +50,7 @@ class Tap {
   Trainer& trainer_;
   std::vector<Query> queries_;
   std::vector<uint8_t> wanted_;
-  std::vector<bool> only_stats_;
+  std::vector<SinkNeeds> needs_;
   std::vector<std::unique_ptr<Compiled>> compiled_;
   std::array<Compiled*, 3> latest_{};                           // By phase.
   std::array<std::vector<std::vector<History>>, 3> histories_;  // By phase, query and call.

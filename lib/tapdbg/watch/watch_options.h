@@ -56,11 +56,11 @@ struct WatchOptions {
   std::optional<std::string> probe;
   std::vector<std::string> breaks;
   std::vector<std::string> asserts;
-  int64_t first_new_step = 1;     // Those before it are run again only for their history: none emits or breaks.
-  bool prints = true;             // Whether each print() of the step is a watch.
-  bool must_finish = false;       // Carry on even if nobody is reading, as a run with a check does.
-  bool sink_reads_values = true;  // Even of a watch that shows only its statistics.
-  bool whole_steps = false;       // An interrupt waits for the end of a validation, where a recording can resume.
+  int64_t first_new_step = 1;  // Those before it are run again only for their history: none emits or breaks.
+  bool prints = true;          // Whether each print() of the step is a watch.
+  bool must_finish = false;    // Carry on even if nobody is reading, as a run with a check does.
+  SinkNeeds sink_needs = SinkNeeds::values;
+  bool whole_steps = false;  // An interrupt waits for the end of a validation, where a recording can resume.
 };
 
 }  // namespace tapdbg

@@ -70,6 +70,7 @@ bool Watcher::condition_holds(Phase phase) const {
 void Watcher::emit(Sink& sink, size_t watch, const Moment& moment) {
   TensorEvent event{moment, tap_->queries()[watch].label, tap_->value(watch, moment.phase), watches_[watch].show};
   if (event.show.stats || event.show.hist) event.stats = tap_->stats(watch, moment.phase);
+  event.outline = tap_->outline(watch, moment.phase);
   event.class_names = watches_[watch].class_names;
   if (has_every_core_ && tap_->program(moment.phase).plan.is_parallel()) sink.lend_pool(&trainer_.pool());
   sink.write(event);

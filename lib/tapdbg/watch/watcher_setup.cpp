@@ -38,8 +38,9 @@ Watcher::Watcher(Trainer& trainer, WatchOptions options) : trainer_(trainer), op
   for (const std::string& text : options_.breaks) add_check(FailedCheck::Kind::breakpoint, text, steps, queries);
   for (const std::string& text : options_.asserts) add_check(FailedCheck::Kind::assertion, text, steps, queries);
   tap_.emplace(trainer, std::move(queries));
-  for (size_t i = 0; i < watches_.size() && !options_.sink_reads_values; ++i)
-    if (const Show& show = watches_[i].show; !show.values && !show.hist && !show.image) tap_->want_only_stats(i);
+  for (size_t i = 0; i < watches_.size() && options_.sink_needs != SinkNeeds::values; ++i)
+    if (const Show& show = watches_[i].show; !show.values && !show.hist && !show.image)
+      tap_->need_only(i, options_.sink_needs);
   prepare_programs();
 }
 

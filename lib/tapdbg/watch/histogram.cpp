@@ -1,4 +1,4 @@
-#include "tapdbg/stream/histogram.h"
+#include "tapdbg/watch/histogram.h"
 
 #include <algorithm>
 #include <cmath>

@@ -99,6 +99,8 @@ ByteStream open_data_file(const std::string& path) {
 }
 
 std::string shown_path(const std::string& path) {
+  // A script's temporary capture has another folder each time, which is gone before anybody could look.
+  if (fs::path(path).parent_path().filename().string().starts_with(".tapdbg-")) return fs::path(path).filename();
   if (!path.starts_with('/')) return path;
   std::error_code error;
   const std::string folder = fs::current_path(error).string() + "/";

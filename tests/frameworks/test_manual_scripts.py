@@ -29,6 +29,7 @@ def test_the_commands_work(tmp_path, torch_python, tensorflow_python, commands):
     python = torch_python if "import torch" in commands[0].script[1] else tensorflow_python
     manual["run_script"](commands, tmp_path, python)
     for command in commands:
+        assert not any(".tapdbg-" in line for line in command.output)  # A temporary folder is of no use to anybody.
         if command.shown is not None:
             assert command.shown == command.due(), command.text
             continue

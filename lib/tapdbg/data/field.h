@@ -48,6 +48,7 @@ struct ValueRange {
 // A column of a table, as the file has it.
 struct TableColumn {
   std::string name;
+  size_t position = 0;                  // In the first file.
   std::vector<std::string> categories;  // In the order of their one-hot columns or class ids. Empty for numbers.
 };
 

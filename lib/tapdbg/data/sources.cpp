@@ -36,7 +36,7 @@ void add_columns(TableSchema& schema, const TableSchema::Group& group, Encoding&
     auto& [position, vocabulary, missing_codes] = schema.columns[group.first + element];
     const std::string name = schema.layout.name_of(position);
     if (!vocabulary || field.id.kind != FieldKind::input) field.column_names.push_back(name);
-    field.table_columns.push_back({name});
+    field.table_columns.push_back({name, position});
     if (!vocabulary) continue;
     vocabulary->close();
     const std::vector<std::string>& texts = field.table_columns.back().categories = vocabulary->sorted();

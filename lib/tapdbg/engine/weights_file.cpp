@@ -58,6 +58,24 @@ std::optional<std::string> first_not_among(const Texts& texts, const Texts& othe
   return found == texts.end() ? std::nullopt : std::optional(*found);
 }
 
+// The setting that puts a field's columns in the file's order, if they are the same ones in another.
+std::optional<std::string> matching_order(const TrainedEncoding& file, const Field& field, Texts& warnings) {
+  const Texts names = column_names_of(field);
+  const Texts saved = texts_in(saved_entry(file, kColumnsKey, field.id.name()));
+  if (names == saved || names.size() != saved.size()) return std::nullopt;
+  if (!std::ranges::is_permutation(names, saved)) {
+    warnings.push_back(fmt::format("{}: was trained without a column {}; {} was made of {:.200}", file.path,
+                                   quote_cell(first_not_among(names, saved).value_or(names[0])), field.id.name(),
+                                   join(saved)));
+    return std::nullopt;
+  }
+  Json order = Json::array();  // Positions serve with a header and without.
+  for (const std::string& name : saved)
+    order.push_back(std::ranges::find(field.table_columns, name, &TableColumn::name)->position);
+  return fmt::format("data.{}{}={}", field.id.kind == FieldKind::input ? "features" : "target",
+                     field.id.key.empty() ? "" : "." + field.id.key, json_of(order));
+}
+
 // The categories that a column must have to suit the file. Other classes may be meant, to train the model further.
 Texts matching_categories(const TrainedEncoding& file, const TableColumn& column, FieldKind kind, Unknown unknown,
                           Texts& warnings) {
@@ -88,7 +106,7 @@ std::string encode_weights(const RunSpec& spec, const Data* data, const Variable
   for (const Field& field : data->fields()) {
     if (!field.table_columns.empty() && field.id.kind != FieldKind::weight)
       columns[field.id.name()] = column_names_of(field);
-    for (const auto& [name, texts] : field.table_columns)
+    for (const auto& [name, position, texts] : field.table_columns)
       if (!texts.empty()) categories[name] = texts;
     if (field.id.kind != FieldKind::input) continue;
     Json& entry = normalization[field.id.name()] = {{"type", normalization_of(spec, field)}};
@@ -121,20 +139,8 @@ std::optional<Config> TrainedEncoding::matching_config(const RunSpec& spec, cons
   Json categories = Json::object();
   bool recodes = false;
   for (const Field& field : data.fields()) {
-    const Texts names = column_names_of(field);
-    const Texts saved = texts_in(saved_entry(*this, kColumnsKey, field.id.name()));
-    if (names != saved && names.size() == saved.size()) {
-      if (const std::optional<std::string> other = first_not_among(names, saved)) {
-        warnings.push_back(fmt::format("{}: was trained without a column {}; {} was made of {:.200}", path,
-                                       quote_cell(*other), field.id.name(), join(saved)));
-      } else {
-        Json order = Json::array();  // Without a header, columns go by position.
-        for (const std::string& name : saved)
-          order.push_back(parse_count(name) ? Json(*parse_count(name)) : Json(name));
-        settings.push_back(fmt::format("data.{}{}={}", field.id.kind == FieldKind::input ? "features" : "target",
-                                       field.id.key.empty() ? "" : "." + field.id.key, json_of(order)));
-      }
-    }
+    if (std::optional<std::string> order = matching_order(*this, field, warnings))
+      settings.push_back(std::move(*order));
     for (const TableColumn& column : field.table_columns) {
       const Texts texts = matching_categories(*this, column, field.id.kind, spec.data->unknown, warnings);
       recodes = recodes || texts != column.categories;

@@ -31,7 +31,7 @@ std::optional<JsonLine> hardest_rows(Trainer& trainer, const std::string& split)
   values.rank_by(*loss);
   std::vector<std::string> labels;
   for (const RowWatch& watch : values.watches()) labels.push_back(watch.query.label);
-  const std::optional<std::string> image = values.image_name();
+  const std::optional<std::string> image = trainer.spec().data->window ? std::nullopt : values.image_name();
   if (image) values.add_watch("picture of=" + *image);
 
   std::vector<std::string> columns = rows.rows->open_sources()->columns();

@@ -50,7 +50,7 @@ function showHeader(run) {
   const hint = "Hover for values, and click to copy the command that replays a step.";
   const saving = run.best && commandOnRun(run, "eval --run", "--at", `best:${run.best.name}`, "--save-weights", "best.safetensors");
   const notes = [
-    runs.length > 1 && `The curves are of all runs, and the rest is of ${run.title}. Click a run's name to see it.`,
+    runs.length > 1 && `The curves are of all runs, and the rest is of "${run.title}". Click another's name to see that.`,
     !run.stops.length && "No break, failed assertion or non-finite value ended this run.",
     ...run.notes,
     saving && ["A ring marks the best epoch. For its weights: ", html("code", {}, saving)],

@@ -262,6 +262,15 @@ def test_a_recording_leads_and_a_model_without_data_follows(tapdbg, align):
     assert compared(align(a="b.json", b="imported", status=0))["loss"] == 2
 
 
+def test_a_draw_that_is_stored_ahead_of_its_mask_is_no_difference(align):
+    images()
+    change("b.json", '"_kept =', '"draw = x.keep", "_kept =')
+    change("b.json", "(x.keep / 0.75)", "((draw >= 0.25) / 0.75)")
+    Path("twin.json").write_text(Path("b.json").read_text())
+    assert compared(align(a="b.json", b="twin.json", status=0))["loss"] == 2
+    align(status=0)
+
+
 def test_batches_that_b_cannot_take_are_refused(align):
     sequences()
     Path("sequences.json").write_text(Path("a.json").read_text().replace("a.npz", "kept.npz"))

@@ -23,7 +23,7 @@ Alignment::Alignment(ForwardPass& a, ForwardPass& b, const Pinned& pinned)
   search();
   run_a(true);
   run_b();
-  values_ = pair_values(parts(0), parts(1), *weights_, pinned);
+  values_ = pair_values(parts(0), parts(1), *weights_, *feeds_, pinned);
   a.set_weights(own_weights_[0]);
   b.set_weights(own_weights_[1]);
 }

@@ -28,7 +28,7 @@ struct Candidate {
 
 class ValueMatcher {
  public:
-  ValueMatcher(const WeightParts& a, const WeightParts& b, const WeightPairs& weights)
+  ValueMatcher(const WeightParts& a, const WeightParts& b, const WeightPairs& weights, const Feeds& feeds)
       : parts_{&a, &b}, weights_(weights), a_(a.pass()), b_(b.pass()), prints_{Fingerprints(a_), Fingerprints(b_)} {
     std::array<std::vector<size_t>, 2> marks{std::vector<size_t>(a_.nodes().size()),
                                              std::vector<size_t>(b_.nodes().size())};
@@ -51,6 +51,9 @@ class ValueMatcher {
     }
     stages_ = {passed_down(a_, marks[0]), passed_down(b_, marks[1])};
     latest_ = passed_down(a_, latest);
+    std::vector<size_t> fed(b_.nodes().size());
+    for (const Feed& feed : feeds.all) fed[feed.nodes[1]] = 1;
+    fed_ = passed_down(b_, fed);
   }
 
   std::vector<ValuePair> pair(const Pinned& pinned) {
@@ -117,8 +120,7 @@ class ValueMatcher {
     for (size_t j = 0; j < b_.nodes().size(); ++j) {
       const Expr other = b_.nodes()[j];
       const bool alike = prints_[0][own].match(prints_[1][j]);
-      if (other.dtype() != DType::float32 || !b_.follows_source(other) || (!alike && stages_[0][own] != stages_[1][j]))
-        continue;
+      if (other.dtype() != DType::float32 || fed_[j] == 0 || (!alike && stages_[0][own] != stages_[1][j])) continue;
       Candidate candidate = in_best_layout(node, j);
       Fit fit = is_shared(1, j) ? Fit::shared : Fit::unshared;
       if (other.size() != node.size()) fit = fit == Fit::unshared ? Fit::other_size : Fit::none;
@@ -210,6 +212,7 @@ class ValueMatcher {
   // These are by position. A stage is the last of the paired parts ahead of a node, as A numbers them, from 1.
   std::array<std::vector<size_t>, 2> stages_;
   std::vector<size_t> latest_;  // The same for A's trained parts, paired or not.
+  std::vector<size_t> fed_;  // 0 for a node of B that takes nothing from A, such as a draw that a mask stands in for.
   std::vector<double> nearest_;
   std::vector<double> nearest_loss_;
   std::vector<bool> leads_to_loss_;
@@ -234,8 +237,8 @@ bool Fingerprints::has(const Moments& wanted) const {
 }
 
 std::vector<ValuePair> pair_values(const WeightParts& a, const WeightParts& b, const WeightPairs& weights,
-                                   const Pinned& pinned) {
-  return ValueMatcher(a, b, weights).pair(pinned);
+                                   const Feeds& feeds, const Pinned& pinned) {
+  return ValueMatcher(a, b, weights, feeds).pair(pinned);
 }
 
 }  // namespace tapdbg::align

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tapdbg/align/layouts.h"
+#include "tapdbg/align/feeds.h"
 #include "tapdbg/align/weight_pairs.h"
 
 namespace tapdbg::align {
@@ -34,6 +34,6 @@ struct ValuePair {
 // Both passes must hold all their values, from the same weights and batch. A value that B does not compute is left out
 // if a later one agrees again, as when the two take other ways to one result.
 std::vector<ValuePair> pair_values(const WeightParts& a, const WeightParts& b, const WeightPairs& weights,
-                                   const Pinned& pinned);
+                                   const Feeds& feeds, const Pinned& pinned);
 
 }  // namespace tapdbg::align

@@ -58,6 +58,7 @@ AlignedStep::AlignedStep(const align::Alignment& alignment, const std::vector<Al
       items_(items),
       a_(alignment.parts(0).pass().trainer(), variants[0]),
       b_(alignment.parts(1).pass().trainer(), variants[1]),
+      gradients_of_a_(a_.weight_elements()),
       gradients_of_b_(b_.weight_elements()),
       changes_of_b_(b_.weight_elements()) {
   if (a_.nodes().size() != alignment.parts(0).pass().nodes().size() ||
@@ -117,10 +118,9 @@ void AlignedStep::run_b(int64_t step) {
   b_.fill_for_step(step);
   b_.run_as_filled();
 
-  std::vector<float> gradients_of_a(a_.weight_elements());
   for (size_t i = 0; i < a_.weights().size(); ++i)
     if (gradients_[0][i] != kNone)
-      std::ranges::copy(a_.outputs()[gradients_[0][i]].floats(), gradients_of_a.begin() + a_.weights()[i].first);
+      std::ranges::copy(a_.outputs()[gradients_[0][i]].floats(), gradients_of_a_.begin() + a_.weights()[i].first);
   for (size_t i = 0; i < b_.weights().size(); ++i) {
     if (gradients_[1][i] == kNone) continue;
     const int64_t first = b_.weights()[i].first;
@@ -129,7 +129,7 @@ void AlignedStep::run_b(int64_t step) {
     std::ranges::copy(own, gradients_of_b_.begin() + first);
     for (int64_t element = 0; element < std::ssize(own); ++element) {
       const int64_t in_a = links.to_a[first + element];
-      given[element] = in_a < 0 ? own[element] : gradients_of_a[in_a];
+      given[element] = in_a < 0 ? own[element] : gradients_of_a_[in_a];
     }
   }
   optimizer_->run(b_.trainer().pool());
@@ -168,11 +168,11 @@ std::vector<Sides<Tensor>> AlignedStep::run(int64_t step, Conventions& conventio
     readings.push_back({std::move(in_a), std::move(in_b)});
   }
   forgive_rounding(readings);
-  a_.run_next_batch();
   for (size_t i = 0; i < items_.size(); ++i) {
     if (items_[i].kind != ItemKind::update && items_[i].kind != ItemKind::statistic) continue;
-    const size_t gradient = gradients_[0][items_[i].index];
-    conventions.excuse(items_[i].index, gradient == kNone ? std::span<const float>() : a_.outputs()[gradient].floats(),
+    const Stored& weight = a_.weights()[items_[i].index];
+    const int64_t count = gradients_[0][items_[i].index] == kNone ? 0 : weight.node.size();
+    conventions.excuse(items_[i].index, std::span(gradients_of_a_).subspan(weight.first, count),
                        readings[i][0].floats(), readings[i][1].floats());
   }
   return readings;

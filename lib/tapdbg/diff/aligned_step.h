@@ -51,7 +51,8 @@ class AlignedStep {
   std::vector<size_t> changes_in_b_;  // A trained weight's is an output of the optimizer.
   std::vector<Tensor> given_gradients_;
   std::optional<Plan> optimizer_;
-  // For all of B's weights, one after another.
+  // For all of a side's weights, one after another.
+  std::vector<float> gradients_of_a_;
   std::vector<float> gradients_of_b_;
   std::vector<float> changes_of_b_;
 };

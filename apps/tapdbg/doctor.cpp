@@ -47,14 +47,15 @@ std::string outcome_text(const Outcome& outcome) {
 // The cure for a script is to change its line, so flags are shown only for a config.
 std::string finding_text(const Finding& finding, bool for_script, const Screen& screen) {
   const Hypothesis& cause = finding.cause;
-  std::string text = fmt::format("{}  {}\n  {}\n", screen.paint(Tint::red, cause.rule),
-                                 screen.paint(Tint::bold, screen.safe(cause.code ? cause.code->place() : cause.key)),
-                                 screen.safe(cause.evidence));
+  std::string text = fmt::format("{}  {}\n", screen.paint(Tint::red, cause.rule),
+                                 screen.paint(Tint::bold, screen.safe(cause.code ? cause.code->place() : cause.key)));
+  text += screen.line("  " + screen.safe(cause.evidence));
   const auto add_line = [&](std::string_view label, const std::string& line) {
     text += fmt::format("  {} {}\n", screen.paint(Tint::faint, label), screen.safe(line));
   };
   if (cause.code && !cause.code->text.empty()) add_line("line: ", cause.code->text);
-  if (!cause.advice.empty()) add_line("write:", cause.advice);
+  if (!cause.advice.empty())
+    text += screen.line(fmt::format("  {} {}", screen.paint(Tint::faint, "write:"), screen.safe(cause.advice)));
   add_line("see:  ", "--watch " + shell_quoted(cause.watch));
   std::string flags;
   for (const std::string& change : finding.remedy) flags += " --set " + shell_quoted(change);

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT, dense
+from test_doctor_steps import STEP_RULES
 
 
 def write_table(name, x, y):
@@ -239,8 +240,8 @@ def test_no_rule_fires_without_its_fault(patient):
 def test_the_manual_and_these_tests_have_every_rule():
     sources = "".join(path.read_text() for path in (ROOT / "lib/tapdbg/doctor").glob("*_rules.cpp"))
     rules = {"target-leak", *re.findall(r'\{"([a-z-]+)", [a-z[]', sources)}
-    assert rules == {case[0] for case in FAULTS + SIGNS}
-    assert rules == {rule for case in NEAR_MISSES for rule in case[0].split()}
+    assert rules == {case[0] for case in FAULTS + SIGNS} | STEP_RULES
+    assert rules == {rule for case in NEAR_MISSES for rule in case[0].split()} | STEP_RULES
     assert rules == set(re.findall(r"^\| `([a-z-]+)` \|.*\|.*\|$", (ROOT / "docs/doctor.md").read_text(), re.MULTILINE))
 
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "tapdbg/graph/alias.h"
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
@@ -57,6 +58,10 @@ Expr without_views(Expr node) {
 bool rearranges(Expr node) {
   return node->op->is_view() || (node->inputs.size() == 1 && !node->op->map() && node->op->passes_gradient(0) &&
                                  node->op->family() == Op::Family::other);
+}
+
+bool passes_gradient(Expr node, size_t input) {
+  return (node->op->passes_gradient(input) || original_of(node)) && node.dtype() == DType::float32;
 }
 
 bool is_probability(Expr node) { return node->logits || node->op->map() == Map::sigmoid; }
@@ -116,7 +121,7 @@ void Anatomy::trace_backward() {
       input.in_loss = true;
       input.in_model = input.in_model || own.in_model;
       input.precedes_product = input.precedes_product || own.precedes_product || is_product;
-      if (own.gets_gradient && node->op->passes_gradient(i) && node->inputs[i].dtype() == DType::float32)
+      if (own.gets_gradient && passes_gradient(node, i) && node->inputs[i].dtype() == DType::float32)
         input.gets_gradient = true;
     }
   }
@@ -229,13 +234,13 @@ void Anatomy::compare(Expr meeting, Expr model_side, Expr data_side) {
 Expr Anatomy::scores_behind(Expr prediction) const {
   for (Expr node = prediction; node;) {
     if (node->logits) return node->logits;
-    if (is_head(node)) return node;
+    if (is_head(node)) return applies_weight(without_views(node)) ? node : Expr();
     std::vector<Expr> parts = node->inputs;
     std::erase_if(parts, [this](Expr input) { return !is_activity(input); });
     const Expr source = common_source(parts, [this](Expr a, Expr input) { return in_tail(a) && is_activity(input); });
     if (!source) return {};
     if (source.size() != node.size() || (!node->op->map() && !node->op->is_view()))
-      return is_head(without_views(source)) ? node : Expr();
+      return parts.size() == 1 && applies_weight(without_views(source)) ? node : Expr();
     const std::string& op = node->origin->op;
     if (source->origin != node->origin && (op == "log_softmax" || op == "log_sigmoid")) return source;
     node = source;

@@ -94,6 +94,7 @@ Expr output_by_sample(const Comparison& comparison, int64_t samples);
 Expr without_views(Expr node);
 // Whether it only picks or reorders the elements of its one input.
 bool rearranges(Expr node);
+bool passes_gradient(Expr node, size_t input);
 bool is_probability(Expr node);  // The result of a softmax or a sigmoid.
 
 }  // namespace tapdbg

@@ -79,7 +79,7 @@ Expr gradient_barrier(const Anatomy& anatomy, Expr weight) {
   for (const Expr node : anatomy.nodes) {
     for (size_t i = 0; i < node->inputs.size() && node->origin->pass == Pass::forward; ++i) {
       if (!connected[node->inputs[i]->id]) continue;
-      const bool passes = node->op->passes_gradient(i) && node.dtype() == DType::float32;
+      const bool passes = passes_gradient(node, i);
       connected[node->id] = connected[node->id] || passes;
       if (!passes) barrier = node;
     }

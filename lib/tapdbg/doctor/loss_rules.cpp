@@ -87,7 +87,9 @@ Hypotheses clipped_logits(const Examination& exam) {
       if (!capped && is_any_of(node, {Map::subtract}) && anatomy.is_fed(node->inputs[0])) break;  // An error.
       node = *std::ranges::find_if(node->inputs, [&](Expr input) { return anatomy.is_activity(input); });
     }
-    const auto is_scored = [&](const Comparison& each) { return each.scores == node && !each.subtracts(); };
+    const auto is_scored = [&](const Comparison& each) {
+      return each.scores && !each.subtracts() && depends_on(each.scores, {&node, 1});
+    };
     if (!capped || !anatomy.is_head(node) || std::ranges::none_of(anatomy.comparisons, is_scored)) continue;
     const Spread range = spread_of_values(evaluate(node).floats());
     if (range.min >= 0 && range.max <= 1) continue;

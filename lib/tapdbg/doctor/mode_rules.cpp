@@ -4,9 +4,11 @@
 #include "tapdbg/doctor/examination.h"
 #include "tapdbg/doctor/experiment.h"
 #include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/doctor/rule.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/ops.h"
 
 namespace tapdbg {
 namespace {
@@ -56,28 +58,42 @@ Hypotheses vanishing_rate(const Examination& exam) {
   return all;
 }
 
-Hypotheses inference_mode(const Examination& exam) {
-  for (const Expression* statement : exam.trial.spec.step.all<Expression>()) {
-    if (statement->assigned != "training" || statement->root.kind != Syntax::Kind::boolean ||
-        statement->root.number != 0 || !statement->code)
-      continue;
-    const std::string key = statement->where.substr(0, statement->where.find(' '));
-    Hypothesis found{.weight = kDefiniteFault,
-                     .where = "training",
-                     .evidence =
-                         "the model is trained in inference mode, in which dropout drops nothing and batch "
-                         "normalization learns no statistics",
-                     .watch = "training",
-                     .remedies = {{key + "=training = true"}},
-                     .key = key};
-    found.code = statement->code;
-    found.advice = "call model.train() before training, and again after each evaluation; in Keras, pass training=True";
-    Remedy& remedy = found.remedies[0];
-    remedy = joined(remedy, in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
-                      return layer.type == "batch_normalization" && layer.trainable();
-                    }));
-    return {found};
+// Has each batch normalization take the batch's statistics.
+Remedy with_batch_statistics(const Examination& exam) {
+  Remedy remedy = in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
+    return layer.type == "batch_normalization" && layer.trainable();
+  });
+  for (const Expr node : exam.anatomy.nodes) {
+    const auto comes_in = [&](Expr input) { return input->origin != node->origin && exam.anatomy.is_fed(input); };
+    if (node->origin->op != "batch_normalization" || std::ranges::none_of(node->inputs, comes_in)) continue;
+    Axes axes = all_axes(node);
+    std::erase(axes, 1);
+    const std::string pattern = fmt::format("$o($0, mean($0, axis={0}), var($0, axis={0}), $3...)", to_string(axes));
+    remedy = joined(remedy, rewrite_node(exam.config(), node, pattern));
   }
+  return remedy;
+}
+
+// Dropout leaves no trace in such a step, so the capture notes the mode.
+Hypothesis noted_inference_mode(const Examination& exam, const Setting& note) {
+  const int64_t step = note.member("step") ? note.member("step")->integer(1) : 1;
+  Hypothesis found{.weight = kDefiniteFault,
+                   .where = exam.trial.outline.optimizers[0].loss,
+                   .evidence = fmt::format("from step {} on the model is trained in inference mode, in which dropout "
+                                           "drops nothing and batch normalization learns no statistics",
+                                           step),
+                   .watch = exam.trial.outline.optimizers[0].loss,
+                   .step = step,
+                   .key = note.key()};
+  found.advice = "call model.train() before training, and again after each evaluation; in Keras, pass training=True";
+  const Remedy remedy = step == exam.trainer.calendar().first_step() ? with_batch_statistics(exam) : Remedy();
+  if (!remedy.empty()) found.remedies = {joined({found.key + "=null"}, remedy)};
+  return found;
+}
+
+Hypotheses inference_mode(const Examination& exam) {
+  if (const std::optional<Setting> note = exam.config().root().member("inference_mode"))
+    return {noted_inference_mode(exam, *note)};
   // Statistics that were learned earlier may be kept on purpose.
   const auto never_learns = [&](const LayerOutline& layer) {
     const Expr mean = exam.step.names.find(layer.weights + ".moving_mean");

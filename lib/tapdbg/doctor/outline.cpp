@@ -198,7 +198,7 @@ void Outline::add_script(const StepSpec& step) {
     if (update == nullptr || std::ranges::count(optimizers, key, &OptimizerOutline::key) > 0) continue;
     for (LayerOutline& layer : std::span(layers).subspan(first))
       for (const std::string& pattern : update->weights)
-        if (matches_pattern(pattern, layer.weights + ".kernel")) layer.trainer = optimizers.size();
+        if (layer.trainable() && matches_pattern(pattern, layer.weights + ".kernel")) layer.trainer = optimizers.size();
     const Syntax& rate = update->optimizer.learning_rate.root;
     optimizers.push_back({key, latest_loss, update->optimizer.type,
                           rate.kind == Syntax::Kind::number ? std::optional(rate.number) : std::nullopt,

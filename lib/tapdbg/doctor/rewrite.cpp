@@ -43,6 +43,12 @@ class ExpressionPrinter {
     return is_bare ? text(syntax) : "(" + text(syntax) + ")";
   }
 
+  std::string items(std::span<const Syntax> list) const {
+    std::vector<std::string> texts;
+    for (const Syntax& item : list) texts.push_back((item.keyword.empty() ? "" : item.keyword + "=") + text(item));
+    return join(texts);
+  }
+
  private:
   using Kind = Syntax::Kind;
 
@@ -51,12 +57,6 @@ class ExpressionPrinter {
   }
 
   std::string bound(const Syntax& syntax) const { return syntax.kind == Kind::none ? "" : text(syntax); }
-
-  std::string items(std::span<const Syntax> list) const {
-    std::vector<std::string> texts;
-    for (const Syntax& item : list) texts.push_back((item.keyword.empty() ? "" : item.keyword + "=") + text(item));
-    return join(texts);
-  }
 
   std::string operation(const Syntax& syntax) const {
     const std::string last = operand(syntax.children.back());
@@ -117,8 +117,8 @@ template <typename Visit>
 void for_each_writing(const Config& config, const Origin& origin, const Visit& visit) {
   if (origin.excerpt.empty()) return;
   std::vector<WrittenExpression> all;
-  for (const char* key : {"step", "loss", "model", "models", "test_step"})
-    if (const std::optional<Setting> setting = member_of(config.root(), key)) collect_expressions(*setting, key, all);
+  for (const char* key : {"step", "loss", "model", "models", "test_step", "data.preprocess"})
+    if (const std::optional<Setting> setting = setting_at(config, key)) collect_expressions(*setting, key, all);
   for (const auto& [key, expression] : all)
     if (const Syntax* found = find_operation(expression, expression.root, origin)) visit(key, expression, *found);
 }
@@ -138,6 +138,11 @@ std::optional<std::string> filled_pattern(std::string_view pattern, const Syntax
       continue;
     }
     if (which != '$' && which - '0' >= std::ssize(operation.children)) return std::nullopt;
+    if (pattern.substr(i + 1).starts_with("...")) {
+      text += printer.items(std::span(operation.children).subspan(which - '0'));
+      i += 3;
+      continue;
+    }
     const Syntax& part = which == '$' ? operation : operation.children[which - '0'];
     text += stands_alone ? printer.text(part) : printer.operand(part);
   }

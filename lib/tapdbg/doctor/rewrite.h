@@ -11,8 +11,9 @@
 // From a node of a step's graph back to the expression of the config that made it.
 namespace tapdbg {
 
-// Puts `pattern` in the place of the operation of that origin. In it `$0`, `$1` and so on are the operands, `$o` is
-// the operator or function, and `$$` the whole. Empty if no expression made the node, or it lacks such an operand.
+// Puts `pattern` in the place of the operation of that origin. In it `$0`, `$1` and so on are the operands, `$2...` is
+// all from that one on, `$o` the operator or function, and `$$` the whole. Empty if no expression has the operation, or
+// it lacks such an operand.
 Remedy rewrite_operation(const Config& config, const Origin& origin, std::string_view pattern);
 inline Remedy rewrite_node(const Config& config, Expr node, std::string_view pattern) {
   return rewrite_operation(config, *node->origin, pattern);

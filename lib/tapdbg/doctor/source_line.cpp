@@ -10,7 +10,7 @@ namespace {
 
 // An object has `code`, an expression ends in a comment, and of a loss's lines the last has the result.
 std::optional<Code> own_code(const Setting& setting) {
-  if (const std::optional<Setting> code = member_of(setting, "code")) return Code::parse(code->text());
+  if (const std::optional<Setting> code = setting.member("code")) return Code::parse(code->text());
   if (setting.is_list() && !setting.items().empty() && setting.key().starts_with("loss"))
     return own_code(setting.items().back());
   const std::string text = setting.is_text() ? setting.text() : "";
@@ -65,9 +65,13 @@ std::string as_arguments(const Remedy& remedy) {
 }  // namespace
 
 std::optional<Code> code_at(const Config& config, std::string key) {
-  for (; !key.empty(); key.erase(key.find('.') == std::string::npos ? 0 : key.rfind('.')))
+  const std::optional<Setting> places = config.root().member("code_of");
+  for (; !key.empty(); key.erase(key.find('.') == std::string::npos ? 0 : key.rfind('.'))) {
     if (const std::optional<Setting> setting = setting_at(config, key))
       if (std::optional<Code> code = own_code(*setting)) return code;
+    if (const std::optional<Setting> place = places ? places->member(key) : std::nullopt)
+      return Code::parse(place->text());
+  }
   return std::nullopt;
 }
 

@@ -63,6 +63,22 @@ std::string object_of(std::string_view schema) {
   return fmt::format(R"({{"type":"object","additionalProperties":{}}})", schema);
 }
 
+// What a capture says of its script for the doctor's sake. It changes nothing in a run.
+void read_script_facts(Options& config) {
+  if (const auto places = config.optional("code_of", object_of(R"({"type":"string"})")))
+    for (const auto& [key, place] : places->members())
+      if (!Code::parse(place.text())) place.reject(R"(a file and a line, as in "train.py:21")");
+  const auto read_mode = [](Options& options) {
+    options.integer("step", 1, 1);
+    return read_code(options);
+  };
+  if (const auto mode = config.optional("inference_mode", Options::describe(read_mode))) {
+    Options options(*mode);
+    read_mode(options);
+    options.finish();
+  }
+}
+
 // The keys of a step that is written out.
 class CustomStep {
  public:
@@ -147,6 +163,7 @@ StepSpec read_step_spec(Options& config) {
   const CustomStep custom(config);
   const auto aliases = config.optional("aliases", object_of(R"({"type":"string"})"));
   const auto code = config.optional("code", object_of(object_of(R"({"type":"string"})")));
+  read_script_facts(config);
   const MetricSettings metrics(config);
 
   StepSpec spec;

@@ -116,7 +116,7 @@ class Folder:
 
     def write(self, statement: Statement, place: Place | None) -> None:
         if place is not None:
-            self.code[shown_path(place.file)][str(place.line)] = linecache.getline(*place).strip()
+            self.quote(place)
             statement = f"{statement}  # {place}" if isinstance(statement, str) else {**statement, "code": str(place)}
         self.statements.append(statement)
 
@@ -128,6 +128,11 @@ class Folder:
             if is_transpose and value.operands[0].kind is Kind.VARIABLE:
                 groups[value.operands[0], bisect.bisect(self._barriers, value.time)].append(value)
         return {value: group[0] for group in groups.values() if len(group) > 2 for value in group}
+
+    def quote(self, place: Place) -> str:
+        """Keeps the text of a line."""
+        self.code[shown_path(place.file)][str(place.line)] = linecache.getline(*place).strip()
+        return str(place)
 
     def _folds(self, value: Value, text: str) -> bool:
         user = self._user.get(value)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .channel import Channel
+from .places import Place
 from .program import Difference, Program
 from .rounds import Round
 from .self_check import Mismatch, check, departure
@@ -42,6 +43,7 @@ class Keeper:
         self._request, self._channel, self._trace = request, channel, trace
         self._last = request.steps[1] if request.steps else None
         self._step_bytes = 0
+        self._inference_mode: tuple[int, Place] | None = None  # Its first step, even if that is left out.
         self._recent: deque[Step] = deque()
 
     def keep(self, step: Step, is_final: bool) -> None:
@@ -49,6 +51,8 @@ class Keeper:
             # What is assigned after the last step, as when the best weights are loaded, is no part of it.
             while len(step.events) > len(self.program.events) and isinstance(step.events[-1], Assign):
                 step.events.pop()
+        if self._inference_mode is None and (call := step.call_in_inference_mode()) and call.place:
+            self._inference_mode = step.number, call.place
         try:
             if self.program is None:
                 self.program = Program(step, self._trace.to_array)
@@ -106,7 +110,7 @@ class Keeper:
             for action in self.before_writing:
                 action()
             writer = Writer(self.program)
-            writer.write(request.folder)
+            writer.write(request.folder, self._inference_mode)
             agreement = check(writer, request.tapdbg, request.folder, self.half_precision, request.until_nonfinite)
             is_followed = not (request.until_nonfinite or self.half_precision)
             drift = departure(writer, request.tapdbg, request.folder) if is_followed else ""

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from .values import Assign, Backward, Effect, Event, Kind, Optimize, Source, Value
+from .values import Assign, Backward, Effect, Event, Kind, ModelCall, Optimize, Source, Value
 
 _LEAVES = (Kind.OUTSIDE, Kind.VARIABLE, Kind.GRADIENT)
 
@@ -17,6 +17,16 @@ class Step:
     epoch: int
     events: list[Event]
     extras: dict[object, Value]  # Values that no event needs, each under a key that is the same at every step.
+
+    def call_in_inference_mode(self) -> ModelCall | None:
+        """A call of a model that is being trained, if no model of the step runs in training mode."""
+        losses = [event.loss for event in self.events if isinstance(event, Backward)]
+        calls = [value.call for value in walk(losses) if value.call is not None]
+        if any(call.is_training for call in calls):
+            return None
+        updated = {weight for event in self.events if isinstance(event, Optimize) for weight in event.gradients}
+        updated.update(event.variable for event in self.events if isinstance(event, Assign))
+        return next((call for call in calls if not call.weights or call.weights & updated), None)
 
     def has_state(self) -> bool:
         """Whether the state before it was copied."""

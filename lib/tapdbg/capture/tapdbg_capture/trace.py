@@ -38,6 +38,7 @@ from .values import (
     Effect,
     Event,
     Kind,
+    ModelCall,
     Name,
     Optimize,
     Optimizer,
@@ -73,6 +74,7 @@ class Trace:
         self.named: deque[Value] = deque(maxlen=_MOST_NAMED)  # Worth writing even if no event needs them.
         self.place: Place | None = None
         self.owner: Owner | None = None
+        self.call: ModelCall | None = None
         self.updated_at = 0  # The time of the latest update of weights.
         self.model_called_at = 0  # A recorder may set this at each call of an outermost module.
         self.closed_at = 0  # Values from before this time belong to steps that have been cut off.
@@ -109,6 +111,12 @@ class Trace:
         if hint:
             self.name(value, Source.HINT, hint, self.owner)
         return value
+
+    def left_behind(self, exported: Iterable[Value]) -> list[Value]:
+        """The `sources` of a result of NumPy, from what has gone there: the latest value of each line, latest first."""
+        latest = {value.place: value for value in exported if _has_gradient(value)}
+        values = sorted(latest.values(), key=lambda value: -value.time)
+        return [self.compute(f"stop_gradient({x})", x.known_shape, x.dtype) for x in values]
 
     def refuse(self, what: str, operands: Sequence[Value], shape: Shape, dtype: str, result: Tensor = None) -> Value:
         """The result of an operation that has no translation."""
@@ -242,7 +250,7 @@ class Trace:
         self, kind: Kind, text: str, operands: Sequence[Value], shape: Shape | None, dtype: str, data: Tensor
     ) -> Value:
         value = Value(kind, text, operands, None if shape is None else tuple(shape), dtype)
-        value.place, value.owner = self.place, self.owner
+        value.place, value.owner, value.call = self.place, self.owner, self.call
         if self.owner is not None and self.model_called_at:
             value.began = self.model_called_at
         value.learned = kind is not Kind.OUTSIDE and any(operand.learned for operand in operands)
@@ -271,3 +279,20 @@ def _template(expression: str) -> tuple[str, list[Value]]:
     numbers: dict[str, int] = {}
     text = OPERAND.sub(lambda match: f"${numbers.setdefault(match[1], len(numbers))}", expression)
     return text, [mentioned[int(time)] for time in numbers]
+
+
+def _has_gradient(value: Value) -> bool:
+    """The results of an evaluation have none, and were not meant for the next batch."""
+    pending, seen = [value], {value}
+    for each in pending:
+        if each.variable is not None and each.variable.trained:
+            return True
+        if not each.text.startswith("stop_gradient("):
+            pending += [x for x in each.operands if x not in seen and x.learned]
+            seen.update(each.operands)
+    return False
+
+
+def is_same(left: np.ndarray, right: np.ndarray) -> bool:
+    """Arrays of one number may be equal by chance."""
+    return left.shape == right.shape and left.size > 1 and np.array_equal(left, right) and left.min() != left.max()

@@ -30,6 +30,7 @@ class Owner:
     """A layer, module or function. Its name is not read until the config is written."""
 
     name: str
+    is_trainable: bool | None = None  # Of a Keras layer: whether it was so in any call.
 
 
 @dataclass(eq=False)
@@ -50,6 +51,17 @@ class Optimizer:
     """An optimizer, or one of its parameter groups. Its name is not read until the config is written."""
 
     name: str
+    made_at: Place | None = None
+    schedule_made_at: Place | None = None
+    schedule_stepped_at: Place | None = None
+
+
+class ModelCall(NamedTuple):
+    """A call of a model that has dropout or batch normalization, and so a mode."""
+
+    is_training: bool
+    place: Place | None  # The line that chose the mode.
+    weights: frozenset[Variable] = frozenset()  # Empty if they are not known.
 
 
 class Kind(enum.Enum):
@@ -94,6 +106,7 @@ class Value:
         self.dtype = dtype  # "float", "int" or "bool". Whole numbers are float32 in tapdbg.
         self.place: Place | None = None
         self.owner: Owner | None = None
+        self.call: ModelCall | None = None  # In which it was made.
         self.variable: Variable | None = None
         self.learned = False  # Whether it depends on a variable. If not, it may be stored in place of being computed.
         self.data: Tensor | None = None  # Its contents, for values that may have to be stored.

@@ -15,6 +15,7 @@ from .fields import STEPS_FILE, Fields
 from .files import WEIGHTS_FILE, write_config, write_weights
 from .fold import Folder, refusals
 from .naming import Names, plain
+from .places import Place
 from .program import SCHEDULED, Program
 from .steps import values_of
 from .values import Assign, Backward, Effect, Event, Kind, Optimize, Optimizer, Refusal, Value, Variable
@@ -27,10 +28,13 @@ class Writer:
             raise Refusal(f"its step has operations that tapdbg cannot take:\n{refusals(refused)}")
         self.program = program
         self.updates = [event for event in program.events if isinstance(event, Optimize)]
+        self._reached = {x for event in program.events if isinstance(event, Backward) for x in event.gradients}
+        self._frozen: set[Value] = set()
         self._scaled = {event: scale for event in self.updates if (scale := _common_scale(event)) is not None}
         operands = [x for event in program.events for x in self._operands(event)]
         self.values = program.values([*operands, *program.extras.values()])
         everything = program.values()
+        self._settle_frozen(everything)
         self._starts = {x.variable: x for x in reversed(everything) if x.kind is Kind.VARIABLE and x.variable}
         layers = {plain(x.owner.name) for x in self.values if x.kind is Kind.LAYER and x.owner}
         self.names = Names()
@@ -46,8 +50,10 @@ class Writer:
         self._fields = Fields(program, self.names)
         self.folder = self._fold()
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, inference_mode: tuple[int, Place] | None = None) -> None:
         optimizers = self._optimizer_options()
+        code_of = {key: self.folder.quote(place) for key, place in self._optimizer_places() if place}
+        mode = inference_mode and {"step": inference_mode[0], "code": self.folder.quote(inference_mode[1])}
         declared = [variable for variable in self._starts if not variable.in_layer]
         declared.sort(key=list(self.variables).index)
         buffers = {self.variables[x]: list(x.shape) for x in declared if not x.trained}
@@ -61,6 +67,8 @@ class Writer:
             **({"optimizer": optimizers[""]} if "" in optimizers else {"optimizers": optimizers}),
             "aliases": self.folder.aliases,
             "code": {file: dict(sorted(x.items(), key=lambda e: int(e[0]))) for file, x in self.folder.code.items()},
+            "code_of": code_of,
+            "inference_mode": mode,
             "weights": WEIGHTS_FILE,
             "epochs": data["batches"]["first_epoch"] + len(data["batches"]["sizes"]) - 1,
         }
@@ -71,6 +79,17 @@ class Writer:
     def is_first(self, value: Value) -> bool:
         """Whether this is a variable as the step finds it."""
         return value.variable is not None and self._starts[value.variable] is value
+
+    def _settle_frozen(self, values: Iterable[Value]) -> None:
+        """A layer that was never trainable is written as frozen, unless the script took its gradients all the same."""
+        for value in values:
+            weights = {x.variable for x in value.operands if x.variable}
+            if value.owner is None or value.owner.is_trainable is not False or not weights or weights & self._reached:
+                continue
+            for weight in weights:
+                weight.trained = False
+            if value.kind is Kind.LAYER:
+                self._frozen.add(value)
 
     def _operands(self, event: Event) -> list[Value]:
         """The values that an event's statement mentions, and the gradients that it makes."""
@@ -102,6 +121,8 @@ class Writer:
         for item in sorted(items, key=lambda item: item.time):
             if isinstance(item, Value):
                 folder.add(item)
+                if item in self._frozen and folder.statements[-1]["type"] != "shared":
+                    folder.statements[-1]["trainable"] = False
             elif not isinstance(item, Effect):
                 for statement in self._statements(item, folder.text):
                     folder.write(statement, item.place)
@@ -137,11 +158,12 @@ class Writer:
                 weights = [weight for weight in event.gradients if (weight in added_to) == adds]
                 if weights:
                     yield {"backward": text[event.loss], "weights": self._pattern(weights), "accumulate": adds}
-        elif event.gradients:
+        elif self._is_written(event):
             # A weight that gets no gradient is listed all the same, to tell it from one that the optimizer lacks.
-            reached = {x for other in self.program.events if isinstance(other, Backward) for x in other.gradients}
-            idle = [x for x in event.idle if x.trained and x in self._starts and x not in reached]
-            statement: dict[str, Any] = {"optimize": self._pattern([*event.gradients, *idle])}
+            idle = [x for x in event.idle if x.trained and x in self._starts and x not in self._reached]
+            statement: dict[str, Any] = {
+                "optimize": self._pattern([*event.gradients, *idle]) if event.gradients else []
+            }
             if self._optimizers[event.optimizer]:
                 statement["optimizer"] = self._optimizers[event.optimizer]
             gradients = dict(event.gradients)
@@ -150,6 +172,28 @@ class Writer:
                 gradients = {weight: product.operands[0] for weight, product in gradients.items()}
             own = {self.variables[w]: text[x] for w, x in gradients.items() if text[x] != f"{self.variables[w]}.grad"}
             yield {**statement, "gradients": own} if own else statement
+
+    def _is_written(self, event: Optimize) -> bool:
+        """An update whose gradients were cleared before it is written too, with no weights."""
+        updated = {weight for other in self.updates for weight in other.gradients}
+        return bool(event.gradients or self._reached.intersection(event.idle) - updated)
+
+    def _optimizer_places(self) -> Iterable[tuple[str, Place | None]]:
+        """A rate that changes within an epoch has the line that steps its schedule, and any other that which made it."""
+        steps = self.program.instances
+        for index, event in enumerate(self.updates):
+            if not self._is_written(event):
+                continue
+            optimizer = event.optimizer
+            key = f"optimizers.{self._optimizers[optimizer]}" if self._optimizers[optimizer] else "optimizer"
+            rates = {(step.epoch, step.options[index].get("learning_rate")) for step in steps}
+            moves_within = len(rates) > len({epoch for epoch, _ in rates})
+            yield key, optimizer.made_at
+            if len({rate for _, rate in rates}) > 1:
+                yield (
+                    f"{key}.learning_rate",
+                    optimizer.schedule_stepped_at if moves_within else optimizer.schedule_made_at,
+                )
 
     def _pattern(self, weights: list[Variable]) -> str | list[str]:
         """The shortest way to list some of the parameters."""
@@ -166,14 +210,14 @@ class Writer:
 
     def _name_optimizers(self) -> dict[Optimizer, str]:
         """A lone optimizer has no name."""
-        optimizers = list(dict.fromkeys(event.optimizer for event in self.updates if event.gradients))
+        optimizers = list(dict.fromkeys(event.optimizer for event in self.updates if self._is_written(event)))
         taken = Names()
         return {x: taken.fresh(plain(x.name).replace(".", "_")) if len(optimizers) > 1 else "" for x in optimizers}
 
     def _optimizer_options(self) -> dict[str, dict[str, Any]]:
         sections: dict[str, dict[str, Any]] = {}
         for index, event in enumerate(self.updates):
-            if not event.gradients:
+            if not self._is_written(event):
                 continue
             name, options = self._optimizers[event.optimizer], dict(event.options)
             for key in set(SCHEDULED).intersection(options):

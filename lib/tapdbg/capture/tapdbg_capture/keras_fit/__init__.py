@@ -23,7 +23,7 @@ from .arrays import DATA_FILE, is_on_arrays, splits_of
 from .built_in_model import describe_built_in
 from .callbacks import add_callbacks
 from .check import Check
-from .draft import Draft, Fit, is_keras, note_places, overridden, replaced
+from .draft import Draft, Fit, is_keras, made_at, note_places, overridden, replaced
 from .traced_model import describe_traced
 
 if TYPE_CHECKING:
@@ -106,13 +106,26 @@ def _describe(fit: Fit) -> Draft:
     return draft
 
 
+def _places_of_keys(fit: Fit, draft: Draft) -> dict[str, str]:
+    """A loss that is given by its name is made by `compile`."""
+    loss = made_at(fit.model.loss) or made_at(getattr(fit.model, "_compile_loss", None))
+    places = {
+        "data": fit.place,
+        "epochs": fit.place,
+        "batch_size": fit.place,
+        "optimizer": made_at(fit.model.optimizer),
+    }
+    places.update(dict.fromkeys(("loss", "metrics"), loss))
+    return {key: draft.code(place)["code"] for key, place in places.items() if place and key in ("data", *draft.config)}
+
+
 def _write(fit: Fit, draft: Draft) -> None:
     folder = fit.folder
     data, arrays = draft.layout.data(fit.train, fit.validation, DATA_FILE)
     if not fit.arguments["shuffle"]:
         data["shuffle"] = False
     np.savez(folder / DATA_FILE, **arrays)
-    config = {"data": data, **draft.config}
+    config = {"data": data, **draft.config, "code_of": _places_of_keys(fit, draft)}
     code: dict[str, dict[str, str]] = {}
     for place in sorted(draft.places):
         file, line = re.split(r":(?=\d+$)", str(place))

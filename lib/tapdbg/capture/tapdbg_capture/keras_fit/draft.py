@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,13 +100,16 @@ def made_at(item: Any) -> Place | None:
 
 
 def note_places(keras: Any) -> None:
-    """Has each layer remember the line that makes it."""
-    original = keras.layers.Layer.__new__
+    """Has each layer, loss and optimizer remember the line that makes it."""
+    for kind in (keras.layers.Layer, keras.losses.Loss, keras.optimizers.Optimizer):
+        kind.__new__ = staticmethod(_noting_place(kind.__new__))
 
+
+def _noting_place(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def make(*arguments: Any, **options: Any) -> Any:
-        layer = original(*arguments, **options)
-        vars(layer)[_PLACE] = here()
-        return layer
+    def make(kind: type, /, *arguments: Any, **options: Any) -> Any:
+        item = original(kind) if original is object.__new__ else original(kind, *arguments, **options)
+        vars(item)[_PLACE] = here()
+        return item
 
-    keras.layers.Layer.__new__ = staticmethod(make)
+    return make

@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..keras_fit.draft import made_at
-from ..values import Owner, Source, Tensor
+from ..values import ModelCall, Owner, Source, Tensor
 from .layer_kinds import RECURRENT, statement_of, weights_of
 from .player import Player
 from .recorder import Recorder, unconverted
@@ -153,6 +153,12 @@ def _play_output(owner: Owner, player: Player, outputs: Sequence[Tensor]) -> Non
         player.name(tensor, Source.MODULE, f".{index}" if len(outputs) > 1 else "", owner)
 
 
+def _play_mode(call: ModelCall, player: Player, outputs: Sequence[Tensor]) -> None:
+    """In inference, dropout returns its input."""
+    for value in filter(None, map(player.made, outputs)):
+        value.call = call if value.call is None or call.is_training else value.call
+
+
 def _sign_bit(original: Callable[..., Any], x: Any) -> Any:
     """Keras's own, which its argmax calls, looks at the bits."""
     x = tf.cast(x, tf.float32)
@@ -175,6 +181,9 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
         owners = recorder.scope.owners
         owner = recorder.registry.add_layer(layer, owners[-1] if owners else None)
         recorder.made_at[owner] = made_at(layer)
+        owner.is_trainable = owner.is_trainable or layer.trainable
+        if not owners:
+            recorder.model_called_at = recorder.frames.running()[1]
         if "_tapdbg_statement" not in layer.__dict__ or not layer.built:
             with recorder.muted():
                 layer.__dict__["_tapdbg_statement"] = json.dumps(statement_of(layer))
@@ -191,6 +200,9 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
             owners.pop()
         _name_weights(layer, owner)
         outputs = [x for x in tf.nest.flatten(result) if isinstance(x, tf.Tensor)]
+        if "Dropout" in type(layer).__name__ and getattr(layer, "rate", None) and layer.trainable and arguments:
+            call_made = ModelCall(result is not arguments[0], recorder.model_called_at)
+            recorder.note(functools.partial(_play_mode, call_made), outputs)
         if statement is None or len(outputs) == 1:
             recorder.note(functools.partial(_play_output, owner), outputs)
         return result

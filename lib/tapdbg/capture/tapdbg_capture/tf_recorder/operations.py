@@ -128,6 +128,8 @@ def install(recorder: Recorder) -> None:
         array, value = original(tensor), recorder.player.made(tensor)
         if value is not None and value.known_shape == () and tensor.dtype.is_floating:
             recorder.player.names.exported(value, float(array))
+        elif value is not None and value.learned and recorder.scope.tapes:
+            recorder.player.exported.append((value, array, recorder.frames.running()[1]))
         return array
 
     @recorder.hook(tf, "print")

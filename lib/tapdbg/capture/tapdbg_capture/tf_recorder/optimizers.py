@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..places import here
 from ..values import Optimizer, Tensor, Value
 from .player import Player
 from .recorder import Recorder
@@ -49,6 +50,7 @@ class _Update(NamedTuple):
     weights: list[Label]
     slots: list[tuple[Label | None, str]]
     constrained: list[Label]
+    idle: list[Label]  # Those that were given no gradient.
     joins_parts: bool  # Keras 2 adds up the parts of a sparse gradient first. Keras 3 does not, nor does tapdbg.
 
     def _gradient(self, player: Player, gradient: Tensor, parts: Tensor) -> Value:
@@ -68,6 +70,7 @@ class _Update(NamedTuple):
         keys = [(player.variable(found) if found else None, slot) for found, slot in self.slots]
         options = {"type": self.options["type"], "learning_rate": float(str(np.float32(rate))), **self.options}
         event = player.trace.optimize(self.optimizer, options, values, lambda: dict(zip(keys, state)))
+        event.idle = list(map(player.variable, self.idle))
         for pair in zip(self.weights, after):
             player.variable(*pair)
         player.require_finite(total)
@@ -156,6 +159,7 @@ def _apply(recorder: Recorder, optimizer: Any, pairs: list[tuple[Any, Any]], app
         list(map(label, weights)),
         list(slots),
         constrained,
+        [label(weight) for gradient, weight in pairs if gradient is None],
         joins_parts,
     )
     recorder.note(update.play, [rate], gradients, parts, before, state, after, total)
@@ -180,7 +184,9 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
     def make(original: Callable[..., Any], optimizer: Any, /, *arguments: Any, **options: Any) -> None:
         original(optimizer, *arguments, **options)
         if type(optimizer).__name__ in _KINDS:
-            recorder.session.expect(recorder.registry.add_optimizer(optimizer))
+            made = recorder.registry.add_optimizer(optimizer)
+            made.made_at = here()
+            recorder.session.expect(made)
 
     base = keras.optimizers.Optimizer
     if hasattr(base, "apply"):

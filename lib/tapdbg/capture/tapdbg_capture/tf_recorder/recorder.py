@@ -50,6 +50,7 @@ class Recorder:
         self.frames = Frames()
         self.player = Player(session.trace, self.registry, session)
         self.scope = Scope()
+        self.model_called_at: Place | None = None  # The latest call of a layer that is part of no other.
         self.built_in = True  # Whether known layers become layer statements.
         self.fitting = False
         self.fit_place: Place | None = None

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from ..places import Place
 from ..session import Session
-from ..trace import Trace
+from ..trace import Trace, is_same
 from ..values import Shape, Tensor, Value
 
 _ENTRY = "_tapdbg_entry"
@@ -38,6 +42,9 @@ class Tensors:
     def __init__(self, trace: Trace, session: Session | None) -> None:
         self.trace, self.session = trace, session
         self.tapes: frozenset[object] = frozenset()  # Those that record the present note.
+        self.exported: deque[tuple[Value, np.ndarray, Place | None]] = deque(
+            maxlen=8
+        )  # What went to NumPy under a tape.
 
     def bind(self, tensor: Tensor, value: Value, is_loose: bool = False) -> None:
         setattr(tensor, _ENTRY, _Entry(self.trace, value, self.tapes, is_loose))
@@ -84,10 +91,22 @@ class Tensors:
 
     def enter(self, tensor: Tensor, hint: str = "", is_loose: bool = True) -> Value:
         """Takes a tensor from outside. TensorFlow shares its constant scalars, so these are taken anew each time."""
-        value = self.made(tensor) or self.trace.outside(tensor, shape_of(tensor), kind_of(tensor.dtype), hint)
+        value = self.made(tensor) or self._from_outside(tensor, hint)
         if value.ndim or not is_loose:
             self.bind(tensor, value, is_loose)
         return value
+
+    def _from_outside(self, tensor: Tensor, hint: str) -> Value:
+        """What comes back from NumPy unchanged has only lost its gradient. Anything else is stored."""
+        trace, shape, dtype = self.trace, shape_of(tensor), kind_of(tensor.dtype)
+        recent = [entry for entry in self.exported if entry[0].time > trace.updated_at and shape and dtype == "float"]
+        same = [value for value, array, _ in recent if is_same(array, trace.to_array(tensor))]
+        place, trace.place = trace.place, recent[-1][2] if recent else trace.place
+        stops = (
+            [trace.compute(f"stop_gradient({same[-1]})", shape)] if same else trace.left_behind(x[0] for x in recent)
+        )
+        trace.place = place
+        return stops[0] if same else trace.outside(tensor, shape, dtype, hint, stops)
 
     def _entry(self, item: object) -> _Entry | None:
         entry = getattr(item, _ENTRY, None) if type(item).__name__ == "EagerTensor" else None

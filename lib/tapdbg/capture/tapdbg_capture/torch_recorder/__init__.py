@@ -21,10 +21,11 @@ def install(session: Session) -> None:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # Compiled code would hide its operations and lines.
     operations = Operations(session)
     modules = Modules(operations)
-    Optimizers(operations, modules, Gradients(operations))
+    gradients = Gradients(operations)
+    Optimizers(operations, modules, gradients)
     hook_boundary(operations)
     session.trace.to_array = operations.to_array
     session.names.value_of = operations.named_value
-    session.before_writing += [operations.stop, modules.settle_names]
+    session.before_writing += [operations.stop, gradients.settle_frozen, modules.settle_names]
     os.register_at_fork(after_in_child=operations.stop)
     operations.start()

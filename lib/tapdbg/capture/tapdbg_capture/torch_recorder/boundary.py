@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ..places import here
+from ..trace import is_same
 from ..values import Value
 from .operations import Operations
 from .tensors import Origin, dtype_of
@@ -80,13 +80,13 @@ def _hook_numpy(operations: Operations) -> None:
         if origin.epoch is not None and torch.is_grad_enabled():
             operations.session.epoch = origin.epoch
         recent = [entry for entry in exported if origin.is_from_python and entry[0].time > trace.updated_at]
-        same = [x for x, contents in recent if _is_same(operations.to_array(contents), operations.to_array(tensor))]
+        same = [x for x, contents in recent if is_same(operations.to_array(contents), operations.to_array(tensor))]
         place, owner = trace.place, trace.owner
         trace.place, trace.owner = origin.place or place, origin.owner or owner
         if same:
             value = trace.compute(f"stop_gradient({same[-1]})", tensor.shape, dtype_of(tensor))
         else:
-            sources = [source for source, _ in recent if _has_gradient(source)]
+            sources = trace.left_behind(source for source, _ in recent)
             value = trace.outside(operations.copy(tensor), tensor.shape, dtype_of(tensor), origin.hint, sources)
             value.batch_axis = 0 if origin.is_batched else None
         trace.place, trace.owner = place, owner
@@ -95,23 +95,6 @@ def _hook_numpy(operations: Operations) -> None:
     tensors.adopt = adopt
     wrap(torch.Tensor, "numpy", export)
     wrap(torch.Tensor, "tolist", export)
-
-
-def _has_gradient(value: Value) -> bool:
-    """The results of an evaluation have none, and were not meant for the next batch."""
-    pending, seen = [value], {value}
-    for each in pending:
-        if each.variable is not None and each.variable.trained:
-            return True
-        if not each.text.startswith("stop_gradient("):
-            pending += [x for x in each.operands if x not in seen and x.learned]
-            seen.update(each.operands)
-    return False
-
-
-def _is_same(left: np.ndarray, right: np.ndarray) -> bool:
-    """Arrays of one number may be equal by chance."""
-    return left.shape == right.shape and left.size > 1 and np.array_equal(left, right) and left.min() != left.max()
 
 
 def _hook_data(operations: Operations) -> None:

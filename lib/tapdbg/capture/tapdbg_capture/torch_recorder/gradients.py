@@ -46,6 +46,12 @@ class Gradients:
         if self._session.request.until_nonfinite and not are_finite(tensors):
             self._session.nonfinite(own)
 
+    def settle_frozen(self) -> None:
+        """A parameter that was frozen after it was made, and has never been given a gradient, is a buffer."""
+        for key, tensor in self._tensors.holders.items():
+            if key in self._tensors.variables and key not in self._weights and not tensor.requires_grad:
+                self._tensors.variables[key].trained = False
+
     def _scale(self, original: Any, scaler: Any, outputs: Any) -> Any:
         self._scales_loss |= scaler.is_enabled()  # Then gradients overflow by design, and the update is skipped.
         return original(scaler, outputs)

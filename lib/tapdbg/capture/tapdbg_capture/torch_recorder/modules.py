@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..values import Optimizer, Owner, Source, clock
+from ..places import Place, here
+from ..values import ModelCall, Optimizer, Owner, Source, clock
 from .boundary import wrap
 from .operations import Operations
 
@@ -32,7 +33,9 @@ class Modules:
         self._variable_names: dict[int, str] = {}
         operations.session.names.owner_of = self._owner_of
         operations.session.names.notice = self._notice
+        self._mode_set_at: Place | None = None
         wrap(nn.Module, "_call_impl", self._call)
+        wrap(nn.Module, "train", self._set_mode)
         nn.modules.module.register_module_module_registration_hook(self._registered)
 
     def _registered(self, parent: nn.Module, name: str, module: nn.Module | None) -> None:
@@ -59,6 +62,21 @@ class Modules:
         if known and name not in ("self", "_"):
             self._variable_names.setdefault(id(item), name)
 
+    def _set_mode(self, original: Any, module: nn.Module, mode: bool = True) -> Any:
+        if module.training and not mode:
+            self._mode_set_at = here()
+        return original(module, mode)
+
+    def _model_call(self, model: nn.Module) -> ModelCall | None:
+        """Single layers that are left in inference mode are so on purpose."""
+        if not any(map(_has_modes, model.modules())):
+            return None
+        if any(part.training for part in model.modules()):
+            return ModelCall(True, None)
+        variables = self._operations.tensors.variables
+        weights = frozenset(variables[id(weight)] for weight in model.parameters() if id(weight) in variables)
+        return ModelCall(False, self._mode_set_at or here(), weights) if weights else None
+
     def _call(self, original: Any, module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         operations = self._operations
         if not operations.is_on:
@@ -78,11 +96,14 @@ class Modules:
                 tensors.make_variable(buffer, trained=False)
         if not operations.owners:
             operations.trace.model_called_at = next(clock)
+            operations.trace.call = self._model_call(module)
         operations.owners.append(owner)
         try:
             output = original(module, *args, **kwargs)
         finally:
             operations.owners.pop()
+            if not operations.owners:
+                operations.trace.call = None
         with operations.paused():
             for name, buffer in buffers.items():
                 if (new := module._buffers.get(name)) is not buffer and new is not None:
@@ -143,6 +164,15 @@ class Modules:
                 variable.name = prefix + key
         for path, child in _children(module):
             self._name_tree(child, prefix + path, f"{prefix}{path}.", named)
+
+
+def _has_modes(module: nn.Module) -> bool:
+    """Whether it computes something else in inference."""
+    if isinstance(module, nn.modules.batchnorm._BatchNorm):
+        return bool(module.track_running_stats)
+    if isinstance(module, nn.modules.dropout._DropoutNd):
+        return bool(module.p)
+    return isinstance(module, (nn.MultiheadAttention, nn.RNNBase)) and bool(module.dropout)
 
 
 def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from ..places import Place, here
 from ..values import Optimize, Optimizer, Variable
 from .boundary import wrap
 from .gradients import Gradients
@@ -63,14 +64,31 @@ class Optimizers:
         self._counts: dict[Optimizer, int] = {}
         self._marks: dict[int, list[tuple[int, int]]] = {}  # Of each optimizer, after its last update.
         self._has_traced_one = False
+        self._cleared_at: Place | None = None
         wrap(torch.optim.Optimizer, "add_param_group", self._add_group)
+        wrap(torch.optim.Optimizer, "zero_grad", self._clear)
+        wrap(torch.nn.Module, "zero_grad", self._clear)
+        wrap(torch.optim.lr_scheduler.LRScheduler, "step", self._step_schedule)
         register_optimizer_step_pre_hook(self._before)
         register_optimizer_step_post_hook(self._after)
 
     def _groups(self, optimizer: Any) -> list[Optimizer]:
         groups = self._modules.optimizers.setdefault(id(optimizer), (optimizer, []))[1]
-        groups += [Optimizer("") for _ in optimizer.param_groups[len(groups) :]]
+        groups += [Optimizer("", here()) for _ in optimizer.param_groups[len(groups) :]]
         return groups
+
+    def _clear(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self._cleared_at = here()
+        return original(*args, **kwargs)
+
+    def _step_schedule(self, original: Any, schedule: Any, *args: Any, **kwargs: Any) -> Any:
+        """A schedule takes its first step when it is made."""
+        for group in self._groups(schedule.optimizer) if self._operations.is_hooked else ():
+            if schedule.last_epoch < 0:
+                group.schedule_made_at = here()
+            else:
+                group.schedule_stepped_at = group.schedule_stepped_at or here()
+        return original(schedule, *args, **kwargs)
 
     def _add_group(self, original: Any, optimizer: Any, group: dict[str, Any]) -> None:
         original(optimizer, group)
@@ -122,6 +140,8 @@ class Optimizers:
             idle = (self._tensors.variables.get(id(weight)) for weight in settings["params"] if weight.grad is None)
             self._events[-1].is_disturbed = marks != self._marks.get(id(optimizer), marks)
             self._events[-1].idle = list(filter(None, idle))
+            if not gradients:  # What made the update do nothing says more than its own line.
+                self._events[-1].place = self._cleared_at or self._events[-1].place
             self._counts[group] = self._counts.get(group, 0) + 1
 
     def _state(self, optimizer: Any, group: Optimizer, variables: dict[torch.Tensor, Variable | None]) -> dict:

@@ -69,6 +69,7 @@ class Tensors:
 
     def __init__(self, trace: Trace, copy: Callable[[torch.Tensor], torch.Tensor]) -> None:
         self.variables: dict[int, Variable] = {}  # By the id of the tensor, which the variable holds.
+        self.holders: dict[int, torch.Tensor] = {}  # Those tensors.
         self.remake: Callable[[View, Value], Value]  # A view's value, from its parent's.
         self.carry_up: Callable[[View, Value, Value], Value]  # The parent's new value, from its old one and the view's.
         self.adopt: Callable[[torch.Tensor, Origin], Value]  # The value of contents that were not traced.
@@ -202,7 +203,7 @@ class Tensors:
         variable = variable or self.variables.get(id(tensor)) or Variable("", (), lambda: None, trained)
         variable.shape, variable.dtype, variable.latest = tuple(tensor.shape), dtype_of(tensor), None
         variable.fetch = lambda: self.copy(tensor)
-        self.variables[id(tensor)] = variable
+        self.variables[id(tensor)], self.holders[id(tensor)] = variable, tensor
         view = self._put(tensor, View(None))
         view.variable, view.tensor = variable, tensor
         return view
@@ -214,7 +215,7 @@ class Tensors:
             return
         self._trace.assign(variable, self.operand(new, with_gradient=False))
         self.storage(old).views.clear()
-        del self.variables[id(old)]
+        del self.variables[id(old)], self.holders[id(old)]
         self.make_variable(new, variable.trained, variable)
 
     def _put(self, tensor: torch.Tensor, view: View) -> View:

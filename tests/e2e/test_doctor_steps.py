@@ -1,4 +1,4 @@
-"""`doctor` on steps as scripts write them: each silent fault is traced to its line, and its healthy twin is left alone."""
+"""`doctor` on steps as scripts write them: each fault is traced to its line, and its healthy twin is left alone."""
 
 import numpy as np
 import pytest

@@ -179,7 +179,7 @@ class Writer:
         return bool(event.gradients or self._reached.intersection(event.idle) - updated)
 
     def _optimizer_places(self) -> Iterable[tuple[str, Place | None]]:
-        """A rate that changes within an epoch has the line that steps its schedule, and any other that which made it."""
+        """A rate that changes within an epoch has the line that steps its schedule, and any other its making."""
         steps = self.program.instances
         for index, event in enumerate(self.updates):
             if not self._is_written(event):

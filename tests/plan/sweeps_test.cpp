@@ -2,6 +2,7 @@
 #include <array>
 #include <catch2/catch.hpp>
 #include <random>
+#include <utility>
 
 #include "tapdbg/graph/gradients.h"
 #include "tapdbg/graph/images.h"
@@ -32,7 +33,7 @@ Expr random_layer(Expr a, Expr b, std::span<const Expr> weights, std::mt19937& r
     case 1: return relu(a + weights[0]);
     case 2: return matmul(a, weights[1]);
     case 3: return convolve(a, weights[2], {{}, {}, Padding::same});
-    case 4: return max_pool(a, {2, 2}, {1, 1}, Padding::same);
+    case 4: return max_pool(a, {2, 2}, {{1, 1}, {}, Padding::same});
     case 5: return a - mean(b, {axis}, true);
     case 6: return transpose(a, {0, 2, 1, 3});
     case 7: return reshape(transpose(a, {1, 0, 2, 3}), shape);
@@ -65,9 +66,11 @@ TEST_CASE("taking chunks of rows through several operations changes no bit") {
   for (int i = 0; i < 12; ++i)
     layers.push_back(random_layer(layers.back(), layers[random() % layers.size()], weights, random));
   Gradients gradients(sum(square(layers.back())));
+  Tensor measured;
+  const auto copy = [&measured](const TensorView& values) { measured = Tensor(values); };
   PlanRequest request{.outputs = {layers[random() % layers.size()], gradients.of(layers[0])},
                       .checked = {layers[random() % layers.size()]},
-                      .measured = {layers[random() % layers.size()]}};
+                      .measured = {{layers[random() % layers.size()], copy}}};
   for (const Expr weight : weights) request.outputs.push_back(gradients.of(weight));
   REQUIRE(!Schedule(request).sweeps.empty());
 
@@ -76,10 +79,11 @@ TEST_CASE("taking chunks of rows through several operations changes no bit") {
   Plan plain(request);
   ThreadPool alone(1);
   const bool finite = plain.run(alone);
+  const Tensor expected = std::exchange(measured, {});
   for (const int threads : {1, 2, 7}) {
     ThreadPool pool(threads);
     CHECK(swept.run(pool) == finite);
-    CHECK(swept.stats()[0].norm == plain.stats()[0].norm);
+    CHECK(std::ranges::equal(measured.bytes(), expected.view().bytes()));
     for (size_t i = 0; i < request.outputs.size(); ++i)
       CHECK(std::ranges::equal(swept.outputs()[i].bytes(), plain.outputs()[i].bytes()));
   }

@@ -170,6 +170,24 @@ def test_init_leaves_rare_categories_at_their_size(tapdbg):
     assert x[:, 2].std() == pytest.approx(1, abs=1e-3)
 
 
+def test_init_does_not_learn_a_noisy_table_by_heart(tapdbg):
+    x = draws(11, 400)
+    write(**{f"x{i}": x[i] for i in range(10)}, y=x[0] + x[10])
+    tapdbg("init", "d.csv", "--target", "y")
+    assert findings(tapdbg) == []
+
+
+def test_a_remedy_goes_the_way_of_its_finding(tapdbg):
+    x = draws(11, 120)
+    write(**{f"x{i}": x[i] for i in range(10)}, y=x[0] + x[10] / 2)
+    task = {"model": [dense(32, "relu"), dense(32, "relu"), dense(1)], "loss": "mse"}
+    project(tapdbg, task, {"validation": 0.7}, epochs=60)
+    found = findings(tapdbg)
+    assert found[0]["rule"] == "overfitting"
+    assert fixed()["epochs"] <= 60
+    assert all(finding["tried"]["after"] >= finding["tried"]["before"] for finding in found)
+
+
 # A loss that gives a NaN, and what must stand in the config that is mended.
 OWN_LOSSES = [
     ("square(log(y_pred) - log(y_true))", '"softplus"|"exponential"'),

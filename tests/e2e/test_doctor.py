@@ -40,6 +40,11 @@ def patient(tapdbg):
     write_table("noisy.csv", x, x.sum(axis=1) + random.normal(size=200))
     write_table("noise.csv", np.ones_like(x), outside)
     write_table("many.csv", np.tile(x, (5, 1)), np.tile(outside, 5))
+    write_table("coded.csv", np.where(np.isnan(gaps), -999, x), outside)
+    write_table("flagged.csv", np.c_[x, np.arange(200) == 7], outside)
+    words = random.integers(1, 5, (200, 40))
+    write_table("words.csv", words, words[:, 0] > 2)
+    write_table("padded.csv", words * (np.arange(40) < 2), words[:, 0] > 2)
     tapdbg.config(
         data={"train": "ring.csv", "target": "y"},
         model=[dense(12, "relu"), dense(1, "sigmoid")],
@@ -72,11 +77,17 @@ SUMS = ["data.train=sum.csv", "loss=mse", "model.layer2.activation=linear"]
 THREE = ["data.train=three.csv", "loss=sparse_categorical_crossentropy"]
 SGD = 'optimizer={"type": "sgd", "learning_rate": 0.1}'
 
+
+def reader(cell, **options):
+    return model({"type": "embedding", "input_dim": 5, "output_dim": 4, **options}, {"type": cell, "units": 4}, OUTPUT)
+
+
 # The rule, the key that it blames, and the changes that make the healthy config ill.
 FAULTS = [
     ("missing-values", "data.missing", ["data.train=gaps.csv"]),
     ("missing-values", "data.missing", ["data.train=gaps.csv", "data.missing=keep"]),
     ("missing-values", "data.preprocess", ["data.train=infinite.csv", "data.missing=keep"]),
+    ("missing-codes", "data.missing_codes", ["data.train=coded.csv"]),
     ("target-leak", "data.features", ["data.train=leak.csv"]),
     ("target-leak", "data.features", ["data.train=bare.csv", "data.target=-1"]),
     ("validation-classes", "data.validation", ["data.train=sorted.csv", "data.validation.last=0.6"]),
@@ -111,6 +122,8 @@ FAULTS = [
     ("output-normalization", "model.layer3", [*SUMS, model(HIDDEN, dense(1), {"type": "layer_normalization"})]),
     ("shape-mismatch", "model", [*THREE, 'data.preprocess=["x = x[..., None]"]', model(HIDDEN, dense(3, "softmax"))]),
     ("loss-broadcast", "loss", [*SUMS, "loss=square(y_true - y_pred[:, 0])"]),
+    ("metric-mismatch", "metrics", [*SUMS, 'metrics=["accuracy"]']),
+    ("unmasked-padding", "model.layer1.mask_zero", ["data.train=padded.csv", reader("gru"), "epochs=3"]),
     ("equal-weights", "model.layer1.kernel_initializer", ["model.layer1.kernel_initializer=zeros"]),
     (
         "large-weights",
@@ -159,6 +172,8 @@ SIGNS = [
     ("exploding-gradients", [*LINE, "optimizer.learning_rate=1.1", "batch_size=200"]),
     ("diverging-loss", [*LINE, "optimizer.learning_rate=1.1", "batch_size=200"]),
     ("oscillating-loss", [*LINE, "data.train=noisy.csv", "optimizer.learning_rate=0.7", "batch_size=8"]),
+    ("inflated-flags", ["data.train=flagged.csv", "data.normalize=standard", "epochs=1"]),
+    ("short-memory", ["data.train=words.csv", reader("gru"), "epochs=1", "optimizer.learning_rate=1e-5"]),
     ("large-updates", ["optimizer.learning_rate=5"]),
     ("plateau", ["model.layer1.units=2", "epochs=100"]),
 ]
@@ -166,6 +181,10 @@ SIGNS = [
 # Rules, and changes that bring the config close to their faults but no further.
 NEAR_MISSES = [
     ("missing-values non-finite", ["data.train=gaps.csv", "data.missing=mean"]),
+    ("missing-codes", ["data.train=coded.csv", "data.missing_codes=-999", "data.missing=drop"]),
+    ("inflated-flags", ["data.train=flagged.csv", "data.normalize=mixed"]),
+    ("metric-mismatch", ['metrics=["accuracy", "auc"]']),
+    ("unmasked-padding short-memory", ["data.train=padded.csv", reader("gru", mask_zero=True), "epochs=3"]),
     ("target-leak", ["data.train=hint.csv"]),
     ("validation-classes validation-scale sorted-rows", ["data.validation.last=0.3", "data.shuffle=false"]),
     ("overfitting", [*LINE, "data.train=noisy.csv", "data.validation=0.3"]),
@@ -239,7 +258,7 @@ def test_no_rule_fires_without_its_fault(patient):
 
 def test_the_manual_and_these_tests_have_every_rule():
     sources = "".join(path.read_text() for path in (ROOT / "lib/tapdbg/doctor").glob("*_rules.cpp"))
-    rules = {"target-leak", *re.findall(r'\{"([a-z-]+)", [a-z[]', sources)}
+    rules = set(re.findall(r'\{"([a-z-]+)", [a-z[]', sources))
     assert rules == {case[0] for case in FAULTS + SIGNS} | STEP_RULES
     assert rules == {rule for case in NEAR_MISSES for rule in case[0].split()} | STEP_RULES
     assert rules == set(re.findall(r"^\| `([a-z-]+)` \|.*\|.*\|$", (ROOT / "docs/doctor.md").read_text(), re.MULTILINE))

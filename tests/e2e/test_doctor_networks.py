@@ -151,6 +151,15 @@ def test_a_scripts_weights_and_units(tapdbg, rule, hidden, starts):
     assert found[-1]["tried"]["after"] > 0.9
 
 
+def test_a_script_without_an_activation_is_suspected(tapdbg):
+    write_script(tapdbg, "")
+    trials = tapdbg(
+        "doctor", "--budget", 1, "--epochs", 1, "--set", "optimizer.learning_rate=1e-4", "--verbose", status=1
+    )
+    assert "suspect no-nonlinearity: 2 linear layers" in trials.stderr
+    assert "tried step.3=out = relu(reshape(conv" in trials.stderr
+
+
 def test_a_healthy_script_is_quiet(tapdbg):
     write_script(tapdbg, "relu")
     assert findings(tapdbg) == []

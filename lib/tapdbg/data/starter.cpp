@@ -156,6 +156,8 @@ std::string layout_config(const std::vector<std::string>& data_keys, const std::
   constexpr int64_t kStepsWanted = 1200;
   const int64_t batch_size = rows > 20'000 ? 128 : 32;
   const int64_t epochs = std::clamp<int64_t>(kStepsWanted / (1 + rows / batch_size), 5, 150);
+  // So many epochs would learn a noisy table by heart. Few validation rows could not tell when that starts.
+  const bool stops_early = epochs > 20 && rows >= 200;
   return fmt::format(R"({{
   "data": {{
     {0}
@@ -165,11 +167,14 @@ std::string layout_config(const std::vector<std::string>& data_keys, const std::
     {{"type": "dense", "units": {1}, "activation": "relu"}},
 {2}
   "optimizer": {{"type": "adam", "learning_rate": 0.002}},
-  "epochs": {3},
+  "epochs": {3},{5}
   "batch_size": {4}
 }}
 )",
-                     join(data_keys, ",\n    "), units, task_keys, epochs, batch_size);
+                     join(data_keys, ",\n    "), units, task_keys, epochs, batch_size,
+                     stops_early ? R"(
+  "callbacks": [{"type": "early_stopping", "patience": 10, "restore_best_weights": true}],)"
+                                 : "");
 }
 
 std::vector<StarterColumn> pick_features(const std::vector<StarterColumn>& columns, int64_t rows) {

@@ -146,7 +146,7 @@ std::vector<Remedy> without_columns(const Trial& trial, const std::set<std::stri
       if (quoted) std::ranges::transform(names, names.begin(), json_string);
       return fmt::format("{}=[{}]", key, join(names, ","));
     };
-    Remedy& remedy = remedies.emplace_back(Remedy{change(keyed("data.features", trial.outline.input.key), features)});
+    Remedy& remedy = remedies.emplace_back(Remedy{change(dotted("data.features", trial.outline.input.key), features)});
     if (drops_category) remedy.push_back(change("data.categorical", categorical));
   }
   return remedies;

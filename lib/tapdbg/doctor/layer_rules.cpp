@@ -3,6 +3,7 @@
 
 #include "tapdbg/config/json.h"
 #include "tapdbg/doctor/remedies.h"
+#include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/doctor/signals.h"
 
 namespace tapdbg {
@@ -15,7 +16,28 @@ bool is_linear_kind(const LayerOutline& layer) {
          !type.ends_with("attention") && type.find("max") == std::string::npos && type != "shared";
 }
 
+Hypotheses written_without_activations(const Trial& trial) {
+  const std::vector<Origin>& products = trial.vitals.products_in_a_row;
+  Hypothesis found{.weight = kCause,
+                   .where = products[0].name,
+                   .evidence = fmt::format("{} linear layers with no activation between them do no more than one",
+                                           products.size() + 1),
+                   .watch = products[0].name};
+  for (const char* activation : {"relu", "tanh"}) {
+    Remedy& remedy = found.remedies.emplace_back();
+    for (const Origin& product : products) {
+      const std::string pattern =
+          fmt::format(fmt::runtime(product.op == "@" ? "{}($0) @ $1" : "$o({}($0), $1...)"), activation);
+      remedy = joined(remedy, rewrite_operation(trial.spec.config, product, pattern));
+    }
+  }
+  if (products[0].code) found.code = *products[0].code;
+  found.advice = "apply an activation, such as relu, to this layer's input";
+  return {found};
+}
+
 Hypotheses no_nonlinearity(const Trial& trial) {
+  if (!trial.vitals.products_in_a_row.empty()) return written_without_activations(trial);
   const std::vector<LayerOutline>& layers = trial.outline.layers;
   const LayerOutline* last = trial.outline.output_layer();
   const auto is_nonlinear = [](const LayerOutline& layer) {
@@ -52,7 +74,7 @@ Hypotheses hidden_softmax(const Trial& trial) {
 
 Hypotheses no_bias(const Trial& trial) {
   const auto picked = [](const LayerOutline& layer) {
-    const std::optional<Setting> biased = member_of(layer.setting, "use_bias");
+    const std::optional<Setting> biased = layer.setting.member("use_bias");
     return biased && !biased->flag();
   };
   const auto first = std::ranges::find_if(trial.outline.layers, picked);
@@ -76,7 +98,7 @@ Hypotheses narrow_normalization(const Trial& trial) {
                layer.output,
                {without_layer(layer)}}};
     if (layer.units > 0) width = layer.units;
-    if (const auto size = member_of(layer.setting, "output_dim")) width = size->integer(1);
+    if (const auto size = layer.setting.member("output_dim")) width = size->integer(1);
   }
   return {};
 }
@@ -85,7 +107,7 @@ Hypotheses narrow_normalization(const Trial& trial) {
 Hypotheses unmasked_padding(const Trial& trial) {
   const SampleTable& x = trial.survey->train.x;
   const auto picked = [](const LayerOutline& layer) {
-    const std::optional<Setting> masks = member_of(layer.setting, "mask_zero");
+    const std::optional<Setting> masks = layer.setting.member("mask_zero");
     return layer.type == "embedding" && !(masks && masks->flag());
   };
   const auto first = std::ranges::find_if(trial.outline.layers, picked);
@@ -154,7 +176,7 @@ Hypotheses batch_statistics(const Trial& trial) {
              fmt::format("batches of {} are too small to normalize", trial.spec.batch_size),
              watch,
              {{"batch_size=32"}}}};
-  const std::optional<Setting> momentum = member_of(first->setting, "momentum");
+  const std::optional<Setting> momentum = first->setting.member("momentum");
   const double left = std::pow(momentum ? momentum->number() : 0.99, static_cast<double>(trial.vitals.steps));
   if (left < 0.05 || trial.vitals.cut_short) return {};
   return {{kLikely,

@@ -29,7 +29,7 @@ Hypotheses at_the_output(const Trial& trial) {
 Hypotheses misfit(const Trial& trial, double weight, const std::string& key, std::string evidence) {
   const bool in_targets = key.starts_with("data");
   return {{weight,
-           key == trial.outline.loss_key ? keyed("loss", trial.outline.output)
+           key == trial.outline.loss_key ? dotted("loss", trial.outline.output)
            : in_targets                  ? trial.outline.y_true
                                          : trial.outline.last_activation()->output,
            std::move(evidence),
@@ -238,7 +238,7 @@ Hypotheses metric_mismatch(const Trial& trial) {
   const Metric* first = nullptr;
   std::set<std::string> wrong;
   for (const Metric& metric : trial.spec.step.metrics) {
-    const std::optional<Setting> type = metric.setting.is_text() ? metric.setting : member_of(metric.setting, "type");
+    const std::optional<Setting> type = metric.setting.is_text() ? metric.setting : metric.setting.member("type");
     const bool built_in = metric.formula.higher_is_better.has_value() && type;
     if (!built_in || metric.output.value_or(outline.output) != outline.output || !counts_hits(type->text())) continue;
     wrong.insert(json_of(metric.setting.json()));
@@ -247,7 +247,7 @@ Hypotheses metric_mismatch(const Trial& trial) {
   if (first == nullptr) return {};
   std::string key = first->weighted ? "weighted_metrics" : "metrics";
   if (const auto given = setting_at(trial.spec.config, key); given && given->is_object() && !given->has("type"))
-    key = keyed(key, outline.output.empty() ? given->members()[0].first : outline.output);
+    key = dotted(key, outline.output.empty() ? given->members()[0].first : outline.output);
   const Remedy replaced = with_metric_of_amounts(trial, key, wrong);
   return {{.weight = kDefiniteFault,
            .where = first->name,

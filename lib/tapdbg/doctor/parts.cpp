@@ -149,6 +149,25 @@ std::vector<MemoryVitals> memories_of(StepGraph& step, const Outline& outline) {
   return found;
 }
 
+std::vector<Origin> products_in_a_row(StepGraph& step, const StepSpec& spec) {
+  const Anatomy anatomy(step, spec);
+  const auto projects = [&](Expr node) {
+    return node->op->family() == Op::Family::matrix_product && anatomy.is_fed(node->inputs[0]) &&
+           !anatomy.is_fed(node->inputs[1]);
+  };
+  const auto only_shifts = [&](Expr node) {
+    return node->op->is_view() || rearranges(node) || (node->op->map() == Map::add && !anatomy.is_fed(node->inputs[1]));
+  };
+  std::vector<Origin> found;
+  for (const Expr node : anatomy.nodes) {
+    if (!projects(node) || (node->origin->op != "@" && node->origin->op != "conv")) continue;
+    Expr source = node->inputs[0];
+    while (only_shifts(source)) source = source->inputs[0];
+    if (projects(source)) found.push_back(*node->origin);
+  }
+  return found;
+}
+
 bool looks_up(StepGraph& step, const std::string& input) {
   const Expr ids = step.names.find(input);
   if (!ids) return false;

@@ -63,7 +63,7 @@ bool can_standardize_inputs(const Trial& trial) {
 }
 
 std::string normalized_input(const Trial& trial, std::string_view how) {
-  return fmt::format("{}={}", keyed("data.normalize", trial.outline.input.key), how);
+  return fmt::format("{}={}", dotted("data.normalize", trial.outline.input.key), how);
 }
 
 std::string standardized_input(const Trial& trial) {
@@ -143,7 +143,7 @@ Remedy switch_to_suitable_head(const Trial& trial, const std::string& first_key)
   }
   if (!keeps_loss) remedy.push_back(outline.loss_key + "=" + head.loss);
   if (const auto& forms = trial.spec.data->labels; !keeps_loss && forms.of(outline.target.key))
-    remedy.push_back(keyed("data.labels", forms.all ? "" : outline.target.key) + "=null");
+    remedy.push_back(dotted("data.labels", forms.all ? "" : outline.target.key) + "=null");
   return with_key_first(first_key, joined(remedy, renumbered_labels(trial)));
 }
 

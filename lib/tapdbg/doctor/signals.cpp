@@ -38,7 +38,7 @@ Remedy left_out_of_files(const Trial& trial, const std::vector<std::string>& nam
     });
     if (listed == file.except) continue;
     std::ranges::transform(listed, listed.begin(), json_string);
-    remedy.push_back(fmt::format("{}.except=[{}]", keyed("weights", file.model), join(listed, ",")));
+    remedy.push_back(fmt::format("{}.except=[{}]", dotted("weights", file.model), join(listed, ",")));
   }
   return remedy;
 }

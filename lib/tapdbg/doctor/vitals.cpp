@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/interrupt.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/doctor/parts.h"
 #include "tapdbg/watch/blame.h"
 #include "tapdbg/watch/tap.h"
@@ -32,6 +33,7 @@ class Observer {
     vitals_.losses.resize(loss_positions_.size());
     vitals_.units = units_of(*step, trainer.spec(), outline_);
     vitals_.memories = memories_of(*step, outline_);
+    if (outline_.scripted) vitals_.products_in_a_row = products_in_a_row(*step, trainer.spec().step);
     vitals_.weights = weights_of(*step, trainer.spec(), outline_);
     for (size_t i = 0; i < outputs.size(); ++i) graded_[i].takes_ids = looks_up(*step, outputs[i].outline.x);
 
@@ -76,7 +78,7 @@ class Observer {
     for (const GradedOutput& output : outputs_)
       names.insert(names.end(),
                    {output.outline.y_true, output.outline.y_pred, mask_of_output(trainer_.spec().step, output.outline),
-                    keyed("sample_weight", output.outline.output)});
+                    dotted("sample_weight", output.outline.output)});
     return {trainer_, rows, names};
   }
 

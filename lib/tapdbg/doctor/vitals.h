@@ -64,6 +64,7 @@ struct Vitals {
   std::vector<UnitVitals> units;
   std::vector<WeightVitals> weights;
   std::vector<MemoryVitals> memories;
+  std::vector<Origin> products_in_a_row;
   std::vector<LossVitals> losses;  // For each optimizer of the outline.
 
   bool takes_ids = false;  // The input in view picks rows of a table.

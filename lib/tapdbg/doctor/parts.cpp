@@ -8,6 +8,7 @@
 #include "tapdbg/doctor/anatomy.h"
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/transposes.h"
 
 namespace tapdbg {
 namespace {
@@ -26,6 +27,10 @@ std::string with_units_last(const std::string& output, bool channels_first) {
 
 // A bias or a shift that was added just before has one element for each unit, and so shows their axis.
 bool has_channels_first(Expr node) {
+  // After a convolution, the node holds the elements as they are stored, and the next one shows them.
+  const Expr next = node.graph()[node->id + 1];
+  if (const auto layout = Layout::of_deferred(next); layout && next->inputs[0] == node)
+    return layout->axis(1) == node.rank() - 1;
   for (Expr each = node; node.rank() > 2 && !each->inputs.empty() && (each->op->map() || each->op->is_view());) {
     for (const Expr operand : each->inputs) {
       const Shape& shape = operand.shape();

@@ -21,8 +21,7 @@ class Rearranged {
  public:
   Rearranged(std::span<const int64_t> shape, const Layout& layout) : order_(layout.order) {
     const std::vector<int64_t> strides = strides_of(shape);
-    for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis)
-      axes_.emplace_back(shape[*axis], strides[*axis]);
+    for (const int64_t axis : layout.axes) axes_.emplace(axes_.begin(), shape[axis], strides[axis]);
   }
 
   int64_t source(int64_t element) const {

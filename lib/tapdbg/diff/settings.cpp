@@ -17,11 +17,11 @@ Changes changed_members(const Setting& a, const Setting& b) {
   auto others = b.members();
   for (const auto& [name, own] : a.members()) {
     const auto other = std::ranges::find(others, name, &decltype(others)::value_type::first);
-    if (name != "code")
+    if (!name.starts_with("code"))
       append(changes, changes_between(own, b.has(name) ? std::optional(other->second) : std::nullopt));
   }
   for (const auto& [name, other] : others)
-    if (name != "code" && !a.has(name)) append(changes, changes_between(std::nullopt, other));
+    if (!name.starts_with("code") && !a.has(name)) append(changes, changes_between(std::nullopt, other));
   return changes;
 }
 

@@ -64,6 +64,10 @@ bool passes_gradient(Expr node, size_t input) {
   return (node->op->passes_gradient(input) || original_of(node)) && node.dtype() == DType::float32;
 }
 
+bool is_any_of(Expr node, std::initializer_list<Map> maps) {
+  return node->op->map() && std::ranges::count(maps, *node->op->map()) > 0;
+}
+
 bool is_probability(Expr node) { return node->logits || node->op->map() == Map::sigmoid; }
 
 bool Comparison::subtracts() const { return meeting->op->map() == Map::subtract; }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <vector>
 
+#include "tapdbg/kernels/map.h"
 #include "tapdbg/nn/step_graph.h"
 #include "tapdbg/nn/step_spec.h"
 
@@ -95,6 +97,7 @@ Expr without_views(Expr node);
 // Whether it only picks or reorders the elements of its one input.
 bool rearranges(Expr node);
 bool passes_gradient(Expr node, size_t input);
+bool is_any_of(Expr node, std::initializer_list<Map> maps);
 bool is_probability(Expr node);  // The result of a softmax or a sigmoid.
 
 }  // namespace tapdbg

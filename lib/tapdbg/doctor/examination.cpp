@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/doctor/remedies.h"
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/graph/op.h"
 
@@ -23,6 +24,11 @@ const LayerOutline* Examination::layer_of(Expr node) const {
     return !layer.output.empty() && name.starts_with(layer.output + ".");
   });
   return found == trial.outline.layers.end() ? nullptr : &*found;
+}
+
+Remedy Examination::with_other_activation(Expr node, std::string_view activation, std::string_view pattern) const {
+  const LayerOutline* layer = layer_of(node);
+  return layer != nullptr ? with_activation(*layer, activation) : rewrite_node(config(), without_views(node), pattern);
 }
 
 Hypothesis Examination::fault_at(Expr node, std::string evidence, std::string advice) const {
@@ -49,7 +55,7 @@ Hypotheses examine_step(const Trial& trial, Trainer& trainer) {
   }
   const Anatomy anatomy(*program.step, trial.spec.step);
   Hypotheses all;
-  for (const auto& table : {flow_rules(), loss_rules(), gradient_rules(), mode_rules()}) {
+  for (const auto& table : {flow_rules(), activation_rules(), loss_rules(), gradient_rules(), mode_rules()}) {
     for (const StepRule& rule : table) {
       try {
         for (Hypothesis& found : rule.examine({trial, trainer, *program.step, anatomy})) {

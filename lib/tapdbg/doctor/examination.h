@@ -23,6 +23,8 @@ struct Examination {
   Hypothesis fault_at(Expr node, std::string evidence, std::string advice) const;
   // The layer whose own output a node is. Null if an expression made it.
   const LayerOutline* layer_of(Expr node) const;
+  // Gives that layer the activation, or rewrites the expression by the pattern.
+  Remedy with_other_activation(Expr node, std::string_view activation, std::string_view pattern) const;
 };
 
 struct StepRule {
@@ -32,6 +34,7 @@ struct StepRule {
 
 // The tables, each in the file of its name.
 std::vector<StepRule> flow_rules();
+std::vector<StepRule> activation_rules();
 std::vector<StepRule> loss_rules();
 std::vector<StepRule> gradient_rules();
 std::vector<StepRule> mode_rules();

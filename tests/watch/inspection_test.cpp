@@ -25,8 +25,8 @@ TEST_CASE("a value that an inspection does not keep has the bits that the step g
   std::unique_ptr<StepGraph> twin = trainer.build(trainer.first_variant());
   std::vector<Expr> twins;
   for (const Expr node : inspection.nodes()) twins.push_back(twin->graph[node->id]);
-  Program everything = trainer.compile_to_look(std::move(twin), twins);
-  trainer.look(everything);
+  Program everything = trainer.compile_dry_run(std::move(twin), twins);
+  trainer.dry_run(everything);
   for (size_t i = 0; i < twins.size(); ++i)
     for (int64_t position = 0; position < twins[i].size(); position += 997)
       REQUIRE(inspection.value({inspection.nodes()[i], position}) == everything.outputs()[i].at(position));

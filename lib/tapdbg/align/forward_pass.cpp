@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/nn/total_loss.h"
@@ -26,25 +27,25 @@ bool is_always_zero(const Trainer& trainer, size_t field) {
 }
 
 // A model without data has its inputs' shapes, but its loss needs targets.
-std::unique_ptr<StepGraph> build_with_targets(Trainer& trainer, Variant variant) {
+std::unique_ptr<StepGraph> build_with_targets(Trainer& trainer, StepVariant variant) {
   std::unique_ptr<StepGraph> step = trainer.build(variant);
   if (trainer.data() != nullptr) return step;
   std::map<std::string, Tensor> targets;
   for (const std::string& key : trainer.spec().step.output_keys()) {
-    const Expr output = step->names.find(keyed("y_pred", key));
+    const Expr output = step->names.find(dotted("y_pred", key));
     if (!output || output.rank() == 0) continue;
     Shape shape = output.shape();
     if (const Loss* loss = trainer.spec().step.builtin_loss(key); loss != nullptr && loss->labels == Loss::Labels::ids)
       shape.pop_back();
-    targets.emplace(keyed("y_true", key), Tensor(shape));
+    targets.emplace(dotted("y_true", key), Tensor(shape));
   }
   return trainer.build(variant, std::move(targets));
 }
 
 }  // namespace
 
-ForwardPass::ForwardPass(Trainer& trainer, Variant variant)
-    : trainer_(trainer), program_(trainer.compile_to_look(build_with_targets(trainer, variant), {})) {
+ForwardPass::ForwardPass(Trainer& trainer, StepVariant variant)
+    : trainer_(trainer), program_(trainer.compile_dry_run(build_with_targets(trainer, variant), {})) {
   const Scope& names = step().names;
   for (const Name& name : names.names()) {
     using enum Name::Role;

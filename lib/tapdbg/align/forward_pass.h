@@ -30,7 +30,7 @@ using Given = std::vector<std::pair<Expr, TensorView>>;
 // A training step, seen as the nodes that lead to its losses, its named values and its running statistics.
 class ForwardPass {
  public:
-  ForwardPass(Trainer& trainer, Variant variant);
+  ForwardPass(Trainer& trainer, StepVariant variant);
 
   Trainer& trainer() const { return trainer_; }
   StepGraph& step() const { return *program_.step; }
@@ -56,7 +56,7 @@ class ForwardPass {
 
   // Chooses what the two below compute. Neither changes a variable.
   void want(std::vector<Expr> outputs, Given given = {});
-  void run_next_batch() { trainer_.look(program_); }
+  void run_next_batch() { trainer_.dry_run(program_); }
   void run_as_filled() { program_.plan.run(trainer_.pool()); }
   const std::vector<TensorView>& outputs() const { return program_.plan.outputs(); }
 

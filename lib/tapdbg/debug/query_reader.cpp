@@ -20,7 +20,7 @@ std::unique_ptr<StepGraph> build_at(Trainer& trainer, const Moment& moment) {
                                         : trainer.variant_of_step(moment.step));
 }
 
-void seek_to_look(Run& run, const Moment& moment) {
+void seek_for_dry_run(Run& run, const Moment& moment) {
   require_repeated(run.seek(moment.step - (moment.batch > 0 ? 0 : 1)));
 }
 
@@ -57,7 +57,7 @@ void QueryReader::read(const Moment& moment) {
   if (needs_means && calendar.ends_epoch(moment.step) && tap_->train()) {
     has_means_ = finish_epoch();
   } else {
-    tap_->look();
+    tap_->dry_run();
   }
   remembered_ = run_.trainer().steps_done();
 }
@@ -66,8 +66,8 @@ void QueryReader::read_validation(const Moment& moment) {
   for (const Query& query : queries_)
     if (query.memory > 0)
       throw InputError("{}: history is kept for training steps, and this is a validation batch", query.label);
-  seek_to_look(run_, moment);
-  tap_.emplace(run_.trainer(), queries_).look(moment.batch);
+  seek_for_dry_run(run_, moment);
+  tap_.emplace(run_.trainer(), queries_).dry_run(moment.batch);
 }
 
 bool QueryReader::finish_epoch() {

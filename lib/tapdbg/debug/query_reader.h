@@ -13,8 +13,8 @@ namespace tapdbg {
 // The graph of a training step, or of a validation batch.
 std::unique_ptr<StepGraph> build_at(Trainer& trainer, const Moment& moment);
 
-// Brings the trainer to where Trainer::look sees that moment.
-void seek_to_look(Run& run, const Moment& moment);
+// Brings the trainer to where Trainer::dry_run sees that moment.
+void seek_for_dry_run(Run& run, const Moment& moment);
 
 // The step to run from, for the history functions to give at `step` what they would in an unbroken run.
 int64_t history_start(Run& run, std::span<const Query> queries, int64_t step);

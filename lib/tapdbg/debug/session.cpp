@@ -111,7 +111,7 @@ std::optional<Stop> Session::run_backward() {
 
 void Session::fork(std::string_view assignment) {
   const Config changed = run().config().with(assignment);
-  seek_to_look(run(), {.step = now_.step});
+  seek_for_dry_run(run(), {.step = now_.step});
   std::unique_ptr<Run> child = run().fork(changed);
   child->trainer().require_trainable();
   if (child->last_step() < now_.step)

@@ -227,7 +227,7 @@ Provenance trace_element(Run& run, const Moment& moment, const std::string& text
     throw InputError("why: {} has the shape {}; name one element, with an index for each axis, as in layer1[0, 3]",
                      text, to_string(asked.shape()));
 
-  seek_to_look(run, moment);
+  seek_for_dry_run(run, moment);
   const Inspection inspection(run.trainer(), std::move(step), {asked}, moment.batch);
   Element element{asked, 0};
   while (element.node->id >= first_own_node && element.node->origin->op == "[]") {

@@ -12,13 +12,13 @@
 namespace tapdbg {
 namespace {
 
-Sides<Variant> variants_of(const Trainer& a, const Trainer& b, int64_t step) {
-  Sides<Variant> variants{a.variant_of_step(step), b.variant_of_step(std::max(step, b.calendar().first_step()))};
+Sides<StepVariant> variants_of(const Trainer& a, const Trainer& b, int64_t step) {
+  Sides<StepVariant> variants{a.variant_of_step(step), b.variant_of_step(std::max(step, b.calendar().first_step()))};
   variants[1].batch_size = variants[0].batch_size;
   return variants;
 }
 
-align::ForwardPass first_pass_of_b(Trainer& b, Variant variant) {
+align::ForwardPass first_pass_of_b(Trainer& b, StepVariant variant) {
   try {
     return {b, variant};
   } catch (const InputError& error) {
@@ -67,7 +67,7 @@ void compare_aligned(Run& a, Run& b, Comparison& comparison) {
   Trainer& leader = a.trainer();
   const int64_t first = a.first_step();
   const auto moment_at = [&](int64_t step) { return Moment{Phase::train, leader.calendar().epoch_of(step), step}; };
-  const Sides<Variant> first_variants = variants_of(leader, b.trainer(), first);
+  const Sides<StepVariant> first_variants = variants_of(leader, b.trainer(), first);
   align::ForwardPass first_of_a(leader, first_variants[0]);
   align::ForwardPass first_of_b = first_pass_of_b(b.trainer(), first_variants[1]);
   comparison.rules().require_use(all_names(first_of_a), all_names(first_of_b));
@@ -86,7 +86,7 @@ void compare_aligned(Run& a, Run& b, Comparison& comparison) {
   Progress progress("step", last);
   for (int64_t step = first; step <= std::min(last, a.last_step()); ++step) {
     check_interrupt();
-    const Sides<Variant> variants = variants_of(leader, b.trainer(), step);
+    const Sides<StepVariant> variants = variants_of(leader, b.trainer(), step);
     auto both = std::ranges::find(known, variants, &AlignedStep::variants);
     try {
       if (both == known.end()) both = known.emplace(both, alignment, items, variants);

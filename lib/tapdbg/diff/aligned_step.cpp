@@ -53,7 +53,7 @@ bool close_gaps(Sides<Tensor>& reading, double gap) {
 }  // namespace
 
 AlignedStep::AlignedStep(const align::Alignment& alignment, const std::vector<AlignedItem>& items,
-                         Sides<Variant> variants)
+                         Sides<StepVariant> variants)
     : alignment_(alignment),
       items_(items),
       a_(alignment.parts(0).pass().trainer(), variants[0]),

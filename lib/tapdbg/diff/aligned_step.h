@@ -24,9 +24,9 @@ struct AlignedItem {
 class AlignedStep {
  public:
   // It is an InputError if B cannot take such batches.
-  AlignedStep(const align::Alignment& alignment, const std::vector<AlignedItem>& items, Sides<Variant> variants);
+  AlignedStep(const align::Alignment& alignment, const std::vector<AlignedItem>& items, Sides<StepVariant> variants);
 
-  Sides<Variant> variants() const { return {a_.step().variant, b_.step().variant}; }
+  Sides<StepVariant> variants() const { return {a_.step().variant, b_.step().variant}; }
 
   // Computes A's next step, which it leaves to be taken, and takes B's. Returns both sides of each item. B's are in A's
   // layout, and equal to A's wherever they differ by rounding or by convention.

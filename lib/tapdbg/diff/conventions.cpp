@@ -11,10 +11,7 @@ namespace tapdbg {
 namespace {
 
 std::optional<Setting> member_of(const std::optional<Setting>& object, std::string_view name) {
-  if (!object || !object->is_object()) return std::nullopt;
-  for (const auto& [key, member] : object->members())
-    if (key == name) return member;
-  return std::nullopt;
+  return object ? object->member(name) : std::nullopt;
 }
 
 struct FirstOptimizer {

@@ -15,7 +15,7 @@ namespace tapdbg {
 namespace {
 
 // What a batch computes, in the order in which it does. The gradients of a loss are defined in forward order.
-std::vector<Name> names_as_executed(Trainer& trainer, Variant variant) {
+std::vector<Name> names_as_executed(Trainer& trainer, StepVariant variant) {
   const std::unique_ptr<StepGraph> step = trainer.build(variant);
   std::vector<Name> names = step->names.names();
   const auto is_gradient = [](const Name& name) { return name.role == Name::Role::gradient; };
@@ -85,7 +85,7 @@ void note_left_out(std::string_view side, const std::vector<Name>& own, const st
 
 bool can_compute(Trainer& trainer, const Query& query, int64_t batch) {
   try {
-    Tap(trainer, {query}).look(batch);
+    Tap(trainer, {query}).dry_run(batch);
     return true;
   } catch (const InputError&) {
     return false;
@@ -210,7 +210,7 @@ class Lockstep {
     for (const size_t side : {0, 1}) {
       if (advance(training_, side, 0)) continue;
       endings_.at(side).emplace_back(blame(*trainers_.at(side)));
-      training_.of.at(side)->look();
+      training_.of.at(side)->dry_run();
     }
     add_batch(training_, {true, true}, step, 0);
   }

@@ -29,7 +29,7 @@ const Trial* check(const Config& config, const Remedy& remedy, TrialRunner& runn
 // makes up for it.
 Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& runner) {
   std::ranges::stable_sort(cure.remedies, std::greater(), [](const TriedRemedy& one) { return one.cause.weight; });
-  const double best = merit(*cure.trial);
+  const double best = trial_score(*cure.trial);
   const double missed = std::max(kLeastGain, standard_error(*cure.trial));
   for (auto i = std::ssize(cure.remedies) - 1; i >= 0 && !cure.remedies[i].cause.is_definite(); --i) {
     Cure rest = cure;
@@ -37,7 +37,7 @@ Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& run
     rest.trial = check(config, rest.remedy(), runner);
     if (rest.trial == nullptr) continue;
     TriedRemedy& attempt = cure.remedies[i];
-    const double loss = best - merit(*rest.trial);
+    const double loss = best - trial_score(*rest.trial);
     const bool helped = attempt.cause.weight >= kCause && attempt.gain >= kGainWorthReporting && loss > -missed;
     if (helped || loss >= missed || (rest.trial->broken() && !cure.trial->broken()))
       attempt.gain = std::max(attempt.gain, loss);
@@ -71,8 +71,8 @@ std::vector<Finding> findings_of(std::vector<TriedRemedy> remedies, const Trial&
   };
   const auto does_no_harm = [&](const TriedRemedy& one) {
     const Trial* after = run_with(one);
-    return one.cause.is_definite() || before == nullptr || after == nullptr || merit(*before) < kUselessSkill ||
-           merit(*after) >= merit(*before);
+    return one.cause.is_definite() || before == nullptr || after == nullptr || trial_score(*before) < kUselessSkill ||
+           trial_score(*after) >= trial_score(*before);
   };
   while (!remedies.empty()) {
     auto next = std::ranges::find_if(remedies, does_no_harm);
@@ -103,7 +103,7 @@ Hypotheses uncured_faults(const Trial& trial) {
   Hypotheses left;
   if (!trial.refusal) std::ranges::copy_if(all, std::back_inserter(left), &Hypothesis::is_definite);
   const auto sign = std::ranges::find(all, true, &Hypothesis::conclusive);
-  if (left.empty() && sign != all.end() && merit(trial) < kUselessSkill) left.push_back(*sign);
+  if (left.empty() && sign != all.end() && trial_score(trial) < kUselessSkill) left.push_back(*sign);
   if (left.empty() && trial.refusal) throw InputError(*trial.refusal);
   return left;
 }

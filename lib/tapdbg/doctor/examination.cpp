@@ -46,12 +46,12 @@ Hypothesis Examination::fault_at(Expr node, std::string evidence, std::string ad
 
 Hypotheses examine_step(const Trial& trial, Trainer& trainer) {
   const int64_t size = trainer.first_variant().batch_size;
-  Program program = trainer.compile_to_look(trainer.build({Phase::train, size}), {});
+  Program program = trainer.compile_dry_run(trainer.build({Phase::train, size}), {});
   // The next batch is shuffled as in training, but may be the short one.
   if (trainer.variant_of_step(trainer.steps_done() + 1).batch_size == size) {
-    trainer.look(program);
+    trainer.dry_run(program);
   } else {
-    trainer.look_at(program, &trainer.data()->train(), 0);
+    trainer.dry_run_on(program, &trainer.data()->train(), 0);
   }
   const Anatomy anatomy(*program.step, trial.spec.step);
   Hypotheses all;

@@ -25,7 +25,7 @@ std::optional<size_t> trainer_of(const StepSpec& step, const Model& model) {
 }
 
 bool is_plain_adam(const RunSpec& spec, const Optimizer& optimizer) {
-  const std::optional<Setting> given = member_of(spec.config.root(), "optimizer");
+  const std::optional<Setting> given = spec.config.root().member("optimizer");
   if (optimizer.type != "adam" || !given || !given->is_object()) return optimizer.type == "adam";
   return std::ranges::all_of(
       given->members(), [](const auto& option) { return option.first == "type" || option.first == "learning_rate"; });
@@ -41,7 +41,7 @@ bool answers_to(const Model& model, size_t index, const std::string& name) {
 
 LayerOutline outline_of_layer(const Layer& layer) {
   const Setting& setting = *layer.setting;
-  if (const auto wrapped = member_of(setting, "layer"); wrapped && layer.shares.empty()) {
+  if (const auto wrapped = setting.member("layer"); wrapped && layer.shares.empty()) {
     LayerOutline outline = outline_of_layer(read_layer(*wrapped));
     if (!layer.trainable) outline.frozen_key = layer.key;
     outline.bidirectional = outline.bidirectional || layer.type == "bidirectional";
@@ -55,15 +55,15 @@ LayerOutline outline_of_layer(const Layer& layer) {
   outline.has_kernel = takes("kernel_initializer") || takes("depthwise_initializer") || takes("layers");
   if (outline.recurrent) outline.activation = "tanh";
   if (layer.type == "softmax") outline.activation = "softmax";
-  if (const auto given = member_of(setting, "activation")) outline.activation = activations().read(*given).type;
+  if (const auto given = setting.member("activation")) outline.activation = activations().read(*given).type;
   for (const char* option : {"units", "filters"}) {
-    if (const auto given = member_of(setting, option)) {
+    if (const auto given = setting.member(option)) {
       outline.width_option = option;
       outline.units = given->integer(1);
     }
   }
-  if (const auto given = member_of(setting, "rate")) outline.rate = given->number();
-  if (const auto given = member_of(setting, "data_format")) outline.channels_first = given->text() == "channels_first";
+  if (const auto given = setting.member("rate")) outline.rate = given->number();
+  if (const auto given = setting.member("data_format")) outline.channels_first = given->text() == "channels_first";
   return outline;
 }
 
@@ -123,20 +123,13 @@ void add_layers(const Model& model, const LayerOutline& around, bool named, std:
 
 }  // namespace
 
-std::optional<Setting> member_of(const Setting& object, std::string_view name) {
-  if (!object.is_object()) return std::nullopt;
-  for (const auto& [key, value] : object.members())
-    if (key == name && !value.is_null()) return value;
-  return std::nullopt;
-}
-
 std::optional<Setting> setting_at(const Config& config, const std::string& key) {
   std::optional<Setting> setting = config.root();
   for (const std::string& part : split_at(key, '.')) {
     if (!setting) break;
     const std::vector<Setting> items = setting->is_list() ? setting->items() : std::vector<Setting>();
     const std::optional<int64_t> position = parse_count(part);
-    setting = position && *position < std::ssize(items) ? items[*position] : member_of(*setting, part);
+    setting = position && *position < std::ssize(items) ? items[*position] : setting->member(part);
   }
   return setting;
 }
@@ -237,7 +230,7 @@ void Outline::look_at_input(const RunSpec& spec, const FieldId& field) {
 
 void Outline::look_at_output(const RunSpec& spec, const Data& data, size_t number) {
   output = spec.step.output_keys()[number];
-  y_pred = keyed("y_pred", output);
+  y_pred = dotted("y_pred", output);
   std::vector<FieldId> targets;
   for (const Field& field : data.fields())
     if (field.id.kind == FieldKind::target) targets.push_back(field.id);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/base/text.h"
 #include "tapdbg/data/data.h"
 #include "tapdbg/engine/trainer.h"
 
@@ -65,7 +66,7 @@ struct Outline {
   std::string input_layer_type() const { return layers.empty() ? "" : layers[input_layer_].type; }
   bool uses_crossentropy() const { return loss.ends_with("crossentropy"); }
   // For an option that goes by output, such as class_weight.
-  std::string key_for_output(const std::string& key) const { return keyed(key, output); }
+  std::string key_for_output(const std::string& key) const { return dotted(key, output); }
 
   std::vector<LayerOutline> layers;  // Of every model.
   std::vector<OptimizerOutline> optimizers;
@@ -99,8 +100,6 @@ struct Outline {
   size_t head_size_ = 0;
 };
 
-// Nothing if `object` is no object, or lacks the member.
-std::optional<Setting> member_of(const Setting& object, std::string_view name);
 // The value that a key leads to, through objects and the positions of lists.
 std::optional<Setting> setting_at(const Config& config, const std::string& key);
 

@@ -87,7 +87,7 @@ std::vector<SampleTable> SampleReader::read() {
     // The last run of all is moved back to be whole, and its repeated rows are skipped.
     const int64_t wanted = run * (whole - 1) / std::max<int64_t>(runs - 1, 1) * run_length_;
     const int64_t first = std::min(wanted, rows_.size() - run_length_);
-    trainer_.look_at(*program_, &rows_, first);
+    trainer_.dry_run_on(*program_, &rows_, first);
     for (size_t i = 0; i < tables.size(); ++i) {
       if (!outputs_[i]) continue;
       const TensorView& output = program_->outputs()[*outputs_[i]];

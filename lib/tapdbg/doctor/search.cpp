@@ -30,11 +30,13 @@ double search_score(const Trial& trial) {
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
   const std::optional<double> agreement = trial.mean_over_outputs(
       [](const Trial& view) { return view.grade() ? std::optional(view.grade()->agreement) : std::nullopt; });
-  return 0.9 * merit(trial) + 0.1 * std::clamp(agreement.value_or(fall), 0.0, 1.0);
+  return 0.9 * trial_score(trial) + 0.1 * std::clamp(agreement.value_or(fall), 0.0, 1.0);
 }
 
 // Between two runs that are of no use, a gain is chance.
-bool helps(const TriedRemedy& attempt) { return attempt.gain >= kLeastGain && merit(*attempt.after) >= kUselessSkill; }
+bool helps(const TriedRemedy& attempt) {
+  return attempt.gain >= kLeastGain && trial_score(*attempt.after) >= kUselessSkill;
+}
 
 bool touch_same_key(const Remedy& first, const Remedy& second) {
   return std::ranges::any_of(first, [&](const std::string& one) {
@@ -97,17 +99,17 @@ class CureSearch {
       for (const Hypothesis& suspect : suspects)
         log_detail(fmt::format("suspect {}: {}", suspect.rule, suspect.evidence));
       const double bar = is_known_unhealthy(taken_) ? kFullSkill : kGoodSkill;
-      if (merit(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
+      if (trial_score(*current_) >= bar && std::ranges::all_of(current_->views(), [&](const Trial* view) {
             return !view->vitals.train || std::min(view->vitals.train->skill(), view->grade()->skill()) >= bar;
           }))
         std::erase_if(suspects, [](const Hypothesis& suspect) { return !suspect.is_definite(); });
       // A script has no held-out rows, and may have been captured only in part, so more progress proves no fault.
-      if (current_->outline.scripted && merit(*current_) >= kScriptLearns)
+      if (current_->outline.scripted && trial_score(*current_) >= kScriptLearns)
         std::erase_if(suspects, [](const Hypothesis& suspect) { return suspect.weight < kCause; });
       std::optional<TriedRemedy> next = fix_definite_fault(suspects);
       // No setting makes up for a fault of the step that could not be mended.
       if (!next && !current_->refusal && std::ranges::none_of(current_->in_step, &Hypothesis::is_definite))
-        next = best_of(suspects, unproven < kMostUnprovenRounds && merit(*current_) < kGoodSkill);
+        next = best_of(suspects, unproven < kMostUnprovenRounds && trial_score(*current_) < kGoodSkill);
       if (!next) break;
       unproven = next->cause.is_definite() || helps(*next) ? 0 : unproven + 1;
       take(std::move(*next));
@@ -131,8 +133,8 @@ class CureSearch {
     for (size_t i = 0; i < tried.size(); ++i) {
       if (trials[i] == nullptr) continue;
       tried[i].after = trials[i];
-      tried[i].gain = merit(*trials[i]) - merit(*current_);
-      log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), merit(*trials[i])));
+      tried[i].gain = trial_score(*trials[i]) - trial_score(*current_);
+      log_detail(fmt::format("tried {}: merit {:.3f}", join(remedies[i], " "), trial_score(*trials[i])));
     }
     std::erase_if(tried, [](const TriedRemedy& attempt) { return attempt.after == nullptr; });
     return tried;
@@ -217,7 +219,7 @@ bool is_known_unhealthy(std::span<const TriedRemedy> taken) {
   });
 }
 
-double merit(const Trial& trial) {
+double trial_score(const Trial& trial) {
   if (trial.broken()) return 0;
   if (makes_predictions(trial)) return trial.skill().value_or(0);
   std::set<std::string_view> conclusive;

@@ -13,7 +13,7 @@ struct TriedRemedy {
   Remedy remedy;
   const Trial* before;
   const Trial* after;
-  double gain = 0;  // In merit.
+  double gain = 0;  // In score.
 };
 
 // Remedies, and the run with all of them. No two touch the same key, so they may be applied in any order.
@@ -26,8 +26,8 @@ struct Cure {
 
 // A trial's score, from 0 for a useless run to 1 for a perfect one. It is the skill of its predictions. A run that has
 // none to grade, such as a GAN's, scores 1 unless a rule finds conclusive evidence of a fault.
-double merit(const Trial& trial);
-inline constexpr double kLeastGain = 0.02;  // A smaller gain in merit counts as none.
+double trial_score(const Trial& trial);
+inline constexpr double kLeastGain = 0.02;  // A smaller gain in score counts as none.
 
 // Whether a fault has held the run back, so that more is asked of it than of one that was only ever fair. A leak or a
 // wrong metric holds nothing back, and a NaN of one operation says nothing about the rest.

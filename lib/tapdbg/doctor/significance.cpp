@@ -13,7 +13,7 @@ constexpr double kGainBeyondLuck = 0.25;
 
 // How a stage does on rows that it was not trained on.
 struct HeldOut {
-  double merit = 0;
+  double score = 0;
   double error = 0;
 };
 
@@ -31,10 +31,10 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
   const auto count = static_cast<double>(trials.size());
   HeldOut mean;
   for (const Trial* trial : trials) {
-    mean.merit += merit(*trial) / count;
+    mean.score += trial_score(*trial) / count;
     mean.error = std::hypot(mean.error, standard_error(*trial) / count);
   }
-  log_detail(fmt::format("held out: merit {:.3f} for {:.3f}", mean.merit, merit(*stage.trial)));
+  log_detail(fmt::format("held out: merit {:.3f} for {:.3f}", mean.score, trial_score(*stage.trial)));
   return mean;
 }
 
@@ -42,14 +42,14 @@ std::optional<HeldOut> held_out(const Cure& stage, const RunSpec& spec, TrialRun
 const Cure* last_to_generalize(std::span<const Cure> stages, const RunSpec& spec, TrialRunner& runner) {
   const std::optional<HeldOut> start = held_out(stages.front(), spec, runner);
   const std::optional<HeldOut> end = held_out(stages.back(), spec, runner);
-  if (!start || !end || end->merit >= kGoodSkill) return &stages.back();
+  if (!start || !end || end->score >= kGoodSkill) return &stages.back();
   std::vector<HeldOut> all{*start};
   for (size_t i = 1; i + 1 < stages.size(); ++i) all.push_back(held_out(stages[i], spec, runner).value_or(HeldOut()));
   all.push_back(*end);
-  const HeldOut best = std::ranges::max(all, {}, &HeldOut::merit);
-  if (best.merit - start->merit < std::max(kGainWorthReporting, 1.5 * start->error)) return nullptr;
+  const HeldOut best = std::ranges::max(all, {}, &HeldOut::score);
+  if (best.score - start->score < std::max(kGainWorthReporting, 1.5 * start->error)) return nullptr;
   size_t kept = stages.size() - 1;
-  while (all[kept].merit < best.merit - best.error / 2) --kept;
+  while (all[kept].score < best.score - best.error / 2) --kept;
   return &stages[kept];
 }
 
@@ -72,7 +72,7 @@ const Cure& last_significant_stage(std::span<const Cure> stages, TrialRunner& ru
   if (start.broken()) return end.broken() ? stages.front() : stages.back();
 
   const double least = is_known_unhealthy(stages.front().remedies) ? kLeastGain : kGainWorthReporting;
-  const double gain = merit(end) - merit(start);
+  const double gain = trial_score(end) - trial_score(start);
   if (gain < std::max(least, 2 * standard_error(start))) return stages.front();
   const bool validates = start.survey->validation.has_value();
   if (!start.skill() || (validates ? gain >= std::max(kGainBeyondLuck, 4 * standard_error(start))
@@ -80,7 +80,7 @@ const Cure& last_significant_stage(std::span<const Cure> stages, TrialRunner& ru
     return stages.back();
   if (const Cure* general = last_to_generalize(stages, spec, runner)) return *general;
   // Some tables, such as parity's, can only be memorized.
-  return !validates && merit(start) < 2 * kUselessSkill ? stages.back() : stages.front();
+  return !validates && trial_score(start) < 2 * kUselessSkill ? stages.back() : stages.front();
 }
 
 }  // namespace tapdbg

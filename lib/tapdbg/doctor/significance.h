@@ -6,9 +6,9 @@
 
 namespace tapdbg {
 
-inline constexpr double kGainWorthReporting = 0.1;  // A gain in merit.
+inline constexpr double kGainWorthReporting = 0.1;  // A gain in score.
 
-// Of the merit, had other rows been drawn for validation.
+// Of the score, had other rows been drawn for validation.
 double standard_error(const Trial& trial);
 
 // The last stage of a search whose gain is larger than sampling noise and is not overfitting. It is never earlier than

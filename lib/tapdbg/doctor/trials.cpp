@@ -40,7 +40,7 @@ double work_of_step(Trainer& trainer) {
 // The seed and the `data` key, less the members named.
 std::string data_text(const RunSpec& spec, std::initializer_list<std::string_view> ignored) {
   std::string text = std::to_string(spec.seed);
-  for (const auto& [name, value] : member_of(spec.config.root(), "data")->members())
+  for (const auto& [name, value] : spec.config.root().member("data")->members())
     if (std::ranges::count(ignored, name) == 0) text += name + json_of(value.json());
   return text;
 }

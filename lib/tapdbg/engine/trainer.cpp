@@ -113,14 +113,14 @@ int64_t Trainer::last_step() const {
   return std::min({planned, options_.max_steps.value_or(planned), early_stop_.value_or(planned)});
 }
 
-Variant Trainer::variant_of_step(int64_t step) const {
-  Variant variant{Phase::train, calendar_.rows_in(step)};
+StepVariant Trainer::variant_of_step(int64_t step) const {
+  StepVariant variant{Phase::train, calendar_.rows_in(step)};
   for (size_t i = 0; i < cadences_.size(); ++i)
     if (cadences_[i] > 1 && step % cadences_[i] != 0) variant.skipped |= uint64_t{1} << i;
   return variant;
 }
 
-std::unique_ptr<StepGraph> Trainer::build(Variant variant, std::map<std::string, Tensor> overrides) {
+std::unique_ptr<StepGraph> Trainer::build(StepVariant variant, std::map<std::string, Tensor> overrides) {
   auto step = std::make_unique<StepGraph>(variables_, variant, spec_.seed, draw_counter_);
   step->graph.numerics = spec_.config.numerics();
   step->overrides = std::move(overrides);
@@ -154,7 +154,7 @@ Program Trainer::compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outp
   return {std::move(step), std::move(plan), wanted};
 }
 
-Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
+Program Trainer::compile_dry_run(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
                                  std::vector<Measurement> measured) const {
   const size_t wanted = outputs.size();
   Plan plan({.outputs = std::move(outputs),
@@ -164,7 +164,7 @@ Program Trainer::compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Ex
   return {std::move(step), std::move(plan), wanted};
 }
 
-Program& Trainer::unwatched_program(Variant variant) {
+Program& Trainer::unwatched_program(StepVariant variant) {
   for (const std::unique_ptr<Program>& program : unwatched_programs_)
     if (program->step->variant == variant) return *program;
   return *unwatched_programs_.emplace_back(std::make_unique<Program>(compile(build(variant), {})));
@@ -205,7 +205,7 @@ void Trainer::fill_carried_states(const Program& program, int64_t validated_batc
       std::unique_ptr<StepGraph> step = build(variant_of_validation(1));
       std::vector<Expr> ends;
       for (const CarriedState& state : step->carried) ends.push_back(state.end);
-      carrying_program_ = std::make_unique<Program>(compile_to_look(std::move(step), std::move(ends)));
+      carrying_program_ = std::make_unique<Program>(compile_dry_run(std::move(step), std::move(ends)));
     }
     run_on_validation(*carrying_program_, batch);
     return std::vector<Tensor>(carrying_program_->outputs().begin(), carrying_program_->outputs().end());
@@ -283,7 +283,7 @@ bool Trainer::validate(Program& program, int64_t batch) {
   return (validated_ && program.wanted == 0) || run_validation_batch(program, batch);
 }
 
-void Trainer::look(Program& program, int64_t batch) {
+void Trainer::dry_run(Program& program, int64_t batch) {
   if (program.step->variant.phase == Phase::train) {
     run_next_step(program);
   } else {
@@ -291,7 +291,7 @@ void Trainer::look(Program& program, int64_t batch) {
   }
 }
 
-void Trainer::look_at(Program& program, Dataset* rows, int64_t first) {
+void Trainer::dry_run_on(Program& program, Dataset* rows, int64_t first) {
   fill_carried_states(program, 0);
   if (rows != nullptr) read_batch(*program.step, *rows, {}, first);
   run(program, steps_done_, inference_draws(steps_done_, 0));

@@ -40,7 +40,7 @@ struct State {
 struct Program {
   std::unique_ptr<StepGraph> step;
   Plan plan;
-  size_t wanted;  // The plan's first outputs. The rest feed the epoch's means, except from compile_to_look().
+  size_t wanted;  // The plan's first outputs. The rest feed the epoch's means, except from compile_dry_run().
 
   std::span<const TensorView> outputs() const { return std::span(plan.outputs()).first(wanted); }
   std::span<const TensorView> epoch_parts() const { return std::span(plan.outputs()).subspan(wanted); }
@@ -74,18 +74,18 @@ class Trainer {
   int64_t last_step() const;
   bool may_stop_early() const { return callbacks_ && callbacks_->may_stop(); }
   bool stops_early() const { return early_stop_.has_value(); }
-  Variant variant_of_step(int64_t step) const;
-  Variant first_variant() const { return variant_of_step(calendar_.first_step()); }
-  Variant variant_of_validation(int64_t batch) const {
+  StepVariant variant_of_step(int64_t step) const;
+  StepVariant first_variant() const { return variant_of_step(calendar_.first_step()); }
+  StepVariant variant_of_validation(int64_t batch) const {
     return {Phase::validation, validation_calendar_.rows_in(batch)};
   }
 
-  std::unique_ptr<StepGraph> build(Variant variant, std::map<std::string, Tensor> overrides = {});
+  std::unique_ptr<StepGraph> build(StepVariant variant, std::map<std::string, Tensor> overrides = {});
   // For train() or validate(), by the step's phase.
   Program compile(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
                   std::vector<Measurement> measured = {}) const;
-  // For look() and look_at(), which change no state: it computes the outputs and nothing else.
-  Program compile_to_look(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
+  // For dry_run() and dry_run_on(), which change no state: it computes the outputs and nothing else.
+  Program compile_dry_run(std::unique_ptr<StepGraph> step, std::vector<Expr> outputs,
                           std::vector<Measurement> measured = {}) const;
 
   // Runs the next step. Returns false, with the step undone, if it is not finite and that should stop the run. If it
@@ -97,9 +97,9 @@ class Trainer {
   bool validate(Program& program, int64_t batch);
   bool validate(int64_t batch) { return validate(unwatched_program(variant_of_validation(batch)), batch); }
   // Computes values of the next step, or of a validation batch, and changes nothing.
-  void look(Program& program, int64_t batch = 0);
+  void dry_run(Program& program, int64_t batch = 0);
   // Computes values on any rows, from `first` on; or on none, if the outputs need none.
-  void look_at(Program& program, Dataset* rows, int64_t first);
+  void dry_run_on(Program& program, Dataset* rows, int64_t first);
 
   // Of the last whole epoch, and of the last whole validation.
   const EpochMeans& epoch_means() const { return epoch_means_; }
@@ -121,7 +121,7 @@ class Trainer {
   std::function<void(const Program&)> after_step;
 
  private:
-  Program& unwatched_program(Variant variant);
+  Program& unwatched_program(StepVariant variant);
   bool run(Program& program, int64_t step, uint64_t draw_counter);
   bool run_next_step(Program& program);
   void count_step(const Program& program);

@@ -47,7 +47,7 @@ struct Operands {
   }
 };
 
-// Gives the value of any node, after a step was run with every value kept.
+// Gives the value of any node of a step that has run.
 using Values = std::function<TensorView(Expr)>;
 
 // The parameters of an operation, such as its axis or strides, as numbers.

@@ -8,7 +8,7 @@
 
 namespace tapdbg {
 
-StepGraph::StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter)
+StepGraph::StepGraph(Variables& shared, StepVariant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter)
     : variables(shared),
       variant(kind),
       seed(run_seed),

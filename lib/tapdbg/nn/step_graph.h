@@ -19,12 +19,12 @@
 namespace tapdbg {
 
 // What makes one step's graph differ from another's.
-struct Variant {
+struct StepVariant {
   Phase phase = Phase::train;
   int64_t batch_size = 1;
   uint64_t skipped = 0;  // Bit i: the i-th `minimize` does not run in this step, because of its `every`.
 
-  bool operator==(const Variant&) const = default;
+  bool operator==(const StepVariant&) const = default;
 };
 
 struct NamedExpr {
@@ -58,7 +58,7 @@ struct CarriedState {
 
 // The whole of one step (preprocessing, forward, loss, gradients, optimizer) as a graph with names.
 struct StepGraph {
-  StepGraph(Variables& shared, Variant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter);
+  StepGraph(Variables& shared, StepVariant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter);
 
   // Gives `value` a name, and returns what the name stands for: the value, unless it is overridden. A value
   // that is not a variable's, and whose first axis is as long as the batch, has that as its batch axis unless said.
@@ -80,7 +80,7 @@ struct StepGraph {
   std::optional<size_t> field_of(Expr node) const;
 
   Variables& variables;
-  Variant variant;
+  StepVariant variant;
   uint64_t seed;
   Graph graph;
   Scope names;

@@ -45,9 +45,4 @@ Expr add_total_loss(const TotalLoss& total_loss, std::vector<ModelOutput>& outpu
 // has none is an ordinary value.
 Expr sample_weight_of(const StepGraph& step, const std::string& output);
 
-// "y_pred" and "kind" give "y_pred.kind".
-inline std::string keyed(const std::string& stem, const std::string& key) {
-  return key.empty() ? stem : stem + "." + key;
-}
-
 }  // namespace tapdbg

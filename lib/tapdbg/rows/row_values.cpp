@@ -219,7 +219,7 @@ Program* RowValues::program_for(int64_t batch_size) {
     const Expr ranks = samples_first(*ranking_);
     outputs.push_back(ranks.size() == batch_size ? ranks : mean(reshape(ranks, {batch_size, -1}), {1}));
   }
-  return &programs_.emplace(batch_size, trainer_.compile_to_look(std::move(step), std::move(outputs))).first->second;
+  return &programs_.emplace(batch_size, trainer_.compile_dry_run(std::move(step), std::move(outputs))).first->second;
 }
 
 void RowValues::go_to(int64_t index) {
@@ -232,7 +232,7 @@ void RowValues::go_to(int64_t index) {
       first_ = end_ - step_->variant.batch_size;
       program_ = program_for(step_->variant.batch_size);
     }
-    trainer_.look_at(*program_, rows_.rows, first_);
+    trainer_.dry_run_on(*program_, rows_.rows, first_);
   }
   offset_ = index - first_;
 }

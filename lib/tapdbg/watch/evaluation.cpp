@@ -100,8 +100,8 @@ void evaluate_watches(Trainer& trainer, const std::vector<std::string>& watches,
       if (rows) rows->check_serves(*step, value, query.label);
     }
   }
-  Program program = trainer.compile_to_look(std::move(step), values);
-  trainer.look_at(program, rows ? rows->rows : nullptr, rows ? rows->first : 0);
+  Program program = trainer.compile_dry_run(std::move(step), values);
+  trainer.dry_run_on(program, rows ? rows->rows : nullptr, rows ? rows->first : 0);
   const Moment moment{Phase::probe, trainer.calendar().epoch_of(trainer.steps_done()), trainer.steps_done()};
   for (size_t i = 0; i < values.size(); ++i) {
     const TensorView& value = program.outputs()[i];

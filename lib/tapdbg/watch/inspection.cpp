@@ -60,8 +60,8 @@ Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const 
     if (node->differentiated) pending.push_back(node->differentiated);
   }
   const std::vector<Expr> outputs = nodes_to_keep(nodes_, roots);
-  program_ = trainer.compile_to_look(std::move(step), outputs);
-  trainer.look(*program_, validation_batch);
+  program_ = trainer.compile_dry_run(std::move(step), outputs);
+  trainer.dry_run(*program_, validation_batch);
   for (size_t i = 0; i < outputs.size(); ++i) kept_[outputs[i]->id] = program_->outputs()[i].data;
 }
 

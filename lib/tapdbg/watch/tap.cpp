@@ -100,8 +100,8 @@ struct Tap::Compiled {
     }
   }
 
-  Variant variant;
-  bool looking;
+  StepVariant variant;
+  bool dry;
   std::vector<uint8_t> wanted;
   std::optional<Program> program;
   std::optional<Plan> late_plan;
@@ -120,12 +120,12 @@ Tap::Tap(Trainer& trainer, std::vector<Query> queries)
 
 Tap::~Tap() = default;
 
-Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
+Tap::Compiled& Tap::compiled_for(StepVariant variant, bool dry) {
   for (const std::unique_ptr<Compiled>& compiled : compiled_)
-    if (compiled->variant == variant && compiled->looking == looking && compiled->wanted == wanted_) return *compiled;
+    if (compiled->variant == variant && compiled->dry == dry && compiled->wanted == wanted_) return *compiled;
 
   auto compiled =
-      std::make_unique<Compiled>(Compiled{variant, looking, wanted_, {}, {}, std::vector<Slot>(queries_.size()), {}});
+      std::make_unique<Compiled>(Compiled{variant, dry, wanted_, {}, {}, std::vector<Slot>(queries_.size()), {}});
   std::unique_ptr<StepGraph> step = trainer_.build(variant);
   std::vector<Expr> late_inputs = step->epoch_inputs;
   Outputs outputs;
@@ -146,8 +146,8 @@ Tap::Compiled& Tap::compiled_for(Variant variant, bool looking) {
     }
   }
   const size_t first_bridged = outputs.bridge(late_inputs);
-  compiled->program = looking ? trainer_.compile_to_look(std::move(step), outputs.early, outputs.measured)
-                              : trainer_.compile(std::move(step), outputs.early, outputs.measured);
+  compiled->program = dry ? trainer_.compile_dry_run(std::move(step), outputs.early, outputs.measured)
+                          : trainer_.compile(std::move(step), outputs.early, outputs.measured);
   PlanRequest late{.outputs = outputs.late};
   for (size_t i = first_bridged; i < outputs.early.size(); ++i)
     late.given.emplace_back(outputs.early[i], compiled->program->outputs()[i]);
@@ -161,7 +161,7 @@ bool Tap::run(Compiled& compiled, const Run& run_program) {
   latest_.at(phase) = &compiled;
   compiled.recall(histories_.at(phase), false);
   if (!run_program(*compiled.program)) return false;
-  if (!compiled.looking || compiled.variant.phase == Phase::probe) compiled.remember(histories_.at(phase), false);
+  if (!compiled.dry || compiled.variant.phase == Phase::probe) compiled.remember(histories_.at(phase), false);
   return true;
 }
 
@@ -175,18 +175,18 @@ bool Tap::validate(int64_t batch) {
              [&](Program& program) { return trainer_.validate(program, batch); });
 }
 
-void Tap::look(int64_t batch) {
-  const Variant variant =
+void Tap::dry_run(int64_t batch) {
+  const StepVariant variant =
       batch > 0 ? trainer_.variant_of_validation(batch) : trainer_.variant_of_step(trainer_.steps_done() + 1);
   run(compiled_for(variant, true), [&](Program& program) {
-    trainer_.look(program, batch);
+    trainer_.dry_run(program, batch);
     return true;
   });
 }
 
-void Tap::look_at(Dataset& rows, int64_t first, int64_t count) {
+void Tap::dry_run_on(Dataset& rows, int64_t first, int64_t count) {
   run(compiled_for({Phase::probe, count}, true), [&](Program& program) {
-    trainer_.look_at(program, &rows, first);
+    trainer_.dry_run_on(program, &rows, first);
     return true;
   });
 }

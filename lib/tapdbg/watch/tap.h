@@ -24,13 +24,13 @@ class Tap {
   // Promises that no more than this will be read of a query, so that its value may not have to be kept.
   void need_only(size_t query, SinkNeeds needs) { needs_[query] = needs; }
   // Compiles now, so that a shape error comes before step 1.
-  void prepare(Variant variant) { compiled_for(variant, variant.phase == Phase::probe); }
+  void prepare(StepVariant variant) { compiled_for(variant, variant.phase == Phase::probe); }
 
   // As the Trainer's own.
   bool train();
   bool validate(int64_t batch);
-  void look(int64_t batch = 0);
-  void look_at(Dataset& rows, int64_t first, int64_t count);
+  void dry_run(int64_t batch = 0);
+  void dry_run_on(Dataset& rows, int64_t first, int64_t count);
   // Computes the per-epoch queries, from the step that train() last ran and the means as they are now.
   void finish_epoch();
 
@@ -43,7 +43,7 @@ class Tap {
 
  private:
   struct Compiled;
-  Compiled& compiled_for(Variant variant, bool looking = false);
+  Compiled& compiled_for(StepVariant variant, bool dry = false);
   template <typename Run>
   bool run(Compiled& compiled, const Run& run_program);
 

@@ -155,7 +155,7 @@ void Watcher::probe(Sink& sink, Moment moment) {
         emits(i) || (tap_->queries()[i].memory > 0 && watches_[i].every.includes(moment.step, trainer_.calendar()));
   if (!needed) return;
   choose_queries(moment.step, moment.phase, has_broken());
-  tap_->look_at(*probe_->rows, probe_->first, probe_->count);
+  tap_->dry_run_on(*probe_->rows, probe_->first, probe_->count);
   judge(moment);
   for (size_t i = 0; i < watches_.size(); ++i)
     if (emits(i)) emit(sink, i, moment);

@@ -106,7 +106,7 @@ bool Watcher::can_compute(const Query& query, StepGraph& step) const {
 
 // Shapes differ only with the size of a batch, so a few steps stand for all.
 void Watcher::prepare_programs() {
-  const auto prepare = [this](int64_t step, Variant variant) {
+  const auto prepare = [this](int64_t step, StepVariant variant) {
     choose_queries(step, variant.phase);
     try {
       tap_->prepare(variant);

@@ -80,9 +80,9 @@ class EvalCommand : public Command {
 
   void save_weights(Run& run, const std::string& weights_at) const {
     if (run.trainer().spec().step.is_empty()) run.trainer().require_trainable();
-    if (named_at_ || recording_) take_weights_at(run, weights_at);
+    const int64_t step = named_at_ || recording_ ? take_weights_at(run, weights_at) : run.trainer().steps_done();
     replace_file(*save_weights_, run.trainer().encoded_weights());
-    log_note(fmt::format("wrote the weights after step {} to {}", run.trainer().steps_done(), *save_weights_));
+    log_note(fmt::format("wrote the weights after step {} to {}", step, *save_weights_));
   }
 
   std::unique_ptr<Run> open(const Lets& lets, EngineOptions engine) {

@@ -1,6 +1,7 @@
 #include "open_run.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
@@ -11,7 +12,16 @@
 
 namespace tapdbg {
 
-Config load_config(const std::string& path) { return Config::load(is_script(path) ? temporary_capture(path) : path); }
+Config load_config(const std::string& path) {
+  if (is_script(path)) return Config::load(temporary_capture(path));
+  try {
+    return Config::load(path);
+  } catch (const InputError&) {
+    if (!std::filesystem::is_regular_file(path) || !(path.ends_with(".csv") || path.ends_with(".tsv"))) throw;
+    throw InputError("{}: is a table, not a config; tapdbg init {} --target COLUMN writes a config for it", path,
+                     shell_quoted(path));
+  }
+}
 
 std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, EngineOptions engine) {
   if (!is_recording(path)) return std::make_unique<Run>(flags.changed(load_config(path)), std::move(engine));
@@ -29,6 +39,12 @@ std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlag
     return data && (setting.starts_with("data.unknown=") ||
                     (setting.starts_with("data.missing=") && data->missing == Missing::error));
   };
+  const auto sets_missing = [](const std::string& setting) { return setting.starts_with("data.missing="); };
+  if (data && data->missing != Missing::error && std::ranges::any_of(flags.settings, sets_missing))
+    throw InputError(
+        "{0} is a recording whose rows depend on its own data.missing; to use its weights with another, save them with "
+        "tapdbg eval --run {0} --save-weights FILE, and give its config --set weights=FILE",
+        shell_quoted(path));
   if (!std::ranges::all_of(flags.all_settings(), spares_the_run))
     throw InputError(
         "{0} is a recording, which --set, --epochs and --seed cannot change; fork it with tapdbg train --from {0} --at "
@@ -38,24 +54,26 @@ std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlag
   return recording;
 }
 
-void take_final_weights(Trainer& trainer) {
-  if (const std::optional<int64_t> best = trainer.restore_best_weights())
+int64_t take_final_weights(Trainer& trainer) {
+  const std::optional<int64_t> best = trainer.restore_best_weights();
+  if (best)
     log_note(
         fmt::format("taking the best weights, from epoch {} (step {})", trainer.calendar().epoch_of(*best), *best));
+  return best.value_or(trainer.steps_done());
 }
 
 int64_t final_step(Run& run) {
   return run.last_step_up_to(run.recording() != nullptr ? run.recording()->manifest.last_step : run.last_step());
 }
 
-void take_weights_at(Run& run, const std::string& at) {
+int64_t take_weights_at(Run& run, const std::string& at) {
   const int64_t step = at == "end" ? final_step(run) : find_step(run, at, "--at");
   if (step < run.first_step() - 1 || run.last_step_up_to(step) < step)
-    throw InputError("--at: found {}, expected a step from {} to {}", step, run.first_step(), run.last_step());
+    throw InputError("--at: found {}, expected a step from {} to {}", step, run.first_step() - 1, run.last_step());
   if (!run.seek(step))
     log_warning(
         fmt::format("step {} is not finite, so these are the weights before it", run.trainer().steps_done() + 1));
-  if (at == "end") take_final_weights(run.trainer());
+  return at == "end" ? take_final_weights(run.trainer()) : run.trainer().steps_done();
 }
 
 void require_safe_output(const std::string& path, std::span<const std::string> inputs) {

@@ -19,12 +19,13 @@ std::unique_ptr<Run> open_run(const std::string& path, const RunFlags& flags, En
 
 // The part of that which reads a recording's folder, for a command that takes nothing else.
 std::unique_ptr<Recording> read_recording(const std::string& path, const RunFlags& flags);
-// Takes the weights that EarlyStopping has kept, if training is over, and says so.
-void take_final_weights(Trainer& trainer);
+// Takes the weights that EarlyStopping has kept, if training is over, and says so. Returns the step that left them.
+int64_t take_final_weights(Trainer& trainer);
 // The last step that a run has finished, or will.
 int64_t final_step(Run& run);
 // Goes to the weights that a step left. Those at the `end` are the final ones, and 0 has the starting ones.
-void take_weights_at(Run& run, const std::string& at);
+// Returns the step whose weights it took, which for the final ones may be an earlier one.
+int64_t take_weights_at(Run& run, const std::string& at);
 // Refuses, before any work, a file that could not be written or that would destroy something.
 void require_safe_output(const std::string& path, std::span<const std::string> inputs);
 // Says so if the run is a recording that ends sooner than it was meant to.

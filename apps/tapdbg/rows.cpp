@@ -73,7 +73,10 @@ class RowsCommand : public Command {
   // Random weights say nothing about a row, and a script's are its first. Another config's are a trained model.
   void choose_weights(Run& run, const std::string& path) const {
     const RunSpec& spec = run.trainer().spec();
-    if (at_ || run.recording() != nullptr) return take_weights_at(run, at_.value_or("end"));
+    if (at_ || run.recording() != nullptr) {
+      take_weights_at(run, at_.value_or("end"));
+      return;
+    }
     if (!spec.step.trains()) return;
     if (!spec.weights.empty() && !is_script(path) && !spec.data->batches)
       return log_note("taking the config's weights as they are; --at end trains it first");

@@ -139,7 +139,7 @@ def test_nan_comes_first_and_equals_keep_their_order(tapdbg, table):
         (["--watch", "layer*.kernel"], "no name that has a value for each"),
         (["--watch", "val_loss"], "not to a row"),
         (["--top", 0], "--top"),
-        (["--at", 41], "from 1 to 40"),
+        (["--at", 41], "from 0 to 40"),
     ],
 )
 def test_what_is_no_value_of_a_row_is_refused(tapdbg, table, words, message):

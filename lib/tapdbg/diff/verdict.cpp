@@ -73,19 +73,21 @@ std::string sentence(const Divergence& divergence) {
   return fmt::format("{}: {} is {} in A and {} in B", when, what, spoken(mismatch.a), spoken(mismatch.b));
 }
 
-std::string counts_text(const NameSummary& summary) {
-  std::string text = fmt::format("{} of {} differ", summary.differing, summary.compared);
+std::string counts_text(const NameSummary& summary, bool compact = false) {
+  std::string text = fmt::format("{} of {}{}", summary.differing, summary.compared, compact ? "" : " differ");
   for (const size_t side : {0, 1})
     if (summary.only_in.at(side) > 0)
       text += fmt::format(", {} only in {}", summary.only_in.at(side), side == 0 ? "A" : "B");
   return text;
 }
 
-std::string summary_table(const Comparison& comparison, const Screen& screen) {
+std::string summary_table(const Comparison& comparison, const Screen& screen, bool compact = false) {
   std::vector<std::array<std::string, 5>> rows{{"name", "from step", "least rtol", "least atol", "records"}};
+  if (compact) rows[0] = {"name", "from", "rtol", "atol", "differ"};
   for (const NameSummary& summary : comparison.names())
     rows.push_back({screen.safe(summary.name), summary.first ? std::to_string(summary.first->moment.step) : "",
-                    short_tolerance(summary.least.rtol), short_tolerance(summary.least.atol), counts_text(summary)});
+                    short_tolerance(summary.least.rtol), short_tolerance(summary.least.atol),
+                    counts_text(summary, compact)});
   std::array<int, 5> widths{};
   for (const auto& row : rows)
     for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), display_width(row.at(i)));
@@ -95,6 +97,8 @@ std::string summary_table(const Comparison& comparison, const Screen& screen) {
     for (size_t i = 0; i + 1 < row.size(); ++i)
       line += row.at(i) + std::string(widths.at(i) + 2 - display_width(row.at(i)), ' ');
     line += row.back();
+    if (!compact && screen.terminal && display_width(line) > screen.width)
+      return summary_table(comparison, screen, true);
     text += (row[1].empty() ? screen.paint(Tint::faint, line) : line) + "\n";
   }
   return text;

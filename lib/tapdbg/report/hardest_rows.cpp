@@ -23,7 +23,7 @@ std::string image_url(const std::string& name, const Tensor& sample) {
 
 }  // namespace
 
-std::optional<JsonLine> hardest_rows(Trainer& trainer, const std::string& split) {
+std::optional<JsonLine> hardest_rows(Trainer& trainer, const std::string& split, int64_t step) {
   const ProbeRows rows(split, trainer.data());
   RowValues values(trainer, rows, {});
   const std::optional<std::string> loss = values.loss_name();
@@ -51,7 +51,7 @@ std::optional<JsonLine> hardest_rows(Trainer& trainer, const std::string& split)
     if (image) entry.add("png", image_url(*image, row.values.back()));
   }
   JsonLine table;
-  table.add("split", split).add("by", *loss).add("step", trainer.steps_done()).add("columns", columns);
+  table.add("split", split).add("by", *loss).add("step", step).add("columns", columns);
   return table.add("allColumns", all_columns).add("labels", labels).add("rows", found);
 }
 

@@ -26,10 +26,11 @@ const TensorEvent* next_whole_record(StreamReader& reader, Report& report) {
 
 // Training may have skipped a host function that inference needs, and then the recording lacks its results.
 void add_hardest_rows(Trainer& trainer, Report& report) {
+  const int64_t step = trainer.restore_best_weights().value_or(trainer.steps_done());
   try {
     for (const std::string split : {"validation", "train"}) {
       if (split == "validation" && trainer.validation_batches() == 0) continue;
-      if (std::optional<JsonLine> rows = hardest_rows(trainer, split)) report.add_hardest_rows(std::move(*rows));
+      if (std::optional<JsonLine> rows = hardest_rows(trainer, split, step)) report.add_hardest_rows(std::move(*rows));
     }
   } catch (const InputError& error) {
     report.add_note(fmt::format("The hardest rows are left out: {}", error.what()));

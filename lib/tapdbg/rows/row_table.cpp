@@ -65,12 +65,12 @@ class RowTable final : public RowFormatter {
     return screen_.terminal ? screen_.shorten(screen_.safe(cell), kWidestCell) : screen_.safe(cell);
   }
 
-  // Marks the last of the file's columns with a negative width, until the rest fit. The first is often an id, and
-  // stays.
+  // Marks the last of the file's columns with a negative width, until the rest fit. The first, which is often an id,
+  // is the last to go.
   size_t hide_columns(std::vector<int>& widths) const {
     int total = std::accumulate(widths.begin(), widths.end(), kGap * static_cast<int>(widths.size() - 1));
     size_t hidden = 0;
-    for (; screen_.terminal && total > screen_.width && hidden + 1 < layout_.columns.size(); ++hidden)
+    for (; screen_.terminal && total > screen_.width && hidden < layout_.columns.size(); ++hidden)
       total -= std::exchange(widths[1 + layout_.columns.size() - hidden], -1) + kGap;
     return hidden;
   }

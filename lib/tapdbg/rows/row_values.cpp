@@ -45,6 +45,16 @@ std::vector<std::string> names_of_kind(const StepGraph& step, const std::string&
   return names;
 }
 
+// The rows are shown under their columns' names, so people try those as expressions.
+void refuse_bare_column(const std::string& text, const std::string& flag, const StepGraph& step,
+                        const ProbeRows& rows) {
+  if (step.names.knows(text)) return;
+  for (const Field& field : rows.rows->fields())
+    for (const TableColumn& column : field.table_columns)
+      if (column.name == text && field.id.kind == FieldKind::input)
+        throw InputError(R"({}: '{}' is a column, not a name; write '{}["{}"]')", flag, text, field.id.name(), text);
+}
+
 }  // namespace
 
 const std::string* RowWatch::class_of(const TensorView& value) const {
@@ -113,6 +123,7 @@ RowWatch RowValues::required(const Query& query, const std::string& flag) const 
 }
 
 void RowValues::add_watch(const std::string& text) {
+  refuse_bare_column(text, "--watch", *step_, rows_);
   const size_t earlier = watches_.size();
   bool repeats = false;
   for (const Query& query : Query::resolve(text, "--watch", *step_)) {
@@ -190,6 +201,7 @@ void RowValues::rank_by(const std::string& text) {
       std::ranges::count(step_->means, text.substr(0, text.rfind('.')), &NamedExpr::name) > 0)
     throw InputError("--by: there is no {}, since that loss is no sum of terms for each sample; give an expression",
                      text);
+  if (watched == watches_.end()) refuse_bare_column(text, "--by", *step_, rows_);
   ranking_ = watched != watches_.end() ? *watched : required(Query::parse(text, "--by", *step_), "--by");
   const Name* name = step_->names.facts(text);
   if (element_count(ranking_->shape) != 1 && (name == nullptr || name->role != Name::Role::loss))

@@ -13,7 +13,8 @@ struct Sketch {
       : size(side * side), square(input(graph, std::make_shared<Tensor>(Shape{side, side}))) {}
 
   void multiply(float& a, float& b, float& out) {
-    kernels.push_back({.op = matmul(square, square)->op.get(), .inputs = {&a, &b}, .result = &out});
+    const Expr node = matmul(square, square);
+    kernels.push_back({.op = node->op.get(), .inputs = {&a, &b}, .result = &out, .nodes = {node}});
   }
   void overwrite(float& tensor) {
     kernels.push_back({.stored = {{&tensor, static_cast<size_t>(size)}}, .partition = {size, kWidestVector, size}});
@@ -48,6 +49,20 @@ TEST_CASE("a product prefetches the factors that are written next, but nothing t
   REQUIRE(plan_threading(sketch.kernels));
   CHECK(sketch.prefetched_by(0) == std::vector<const float*>{&hidden});
   CHECK(sketch.prefetched_by(2) == std::vector<const float*>{&first_weights});
+}
+
+TEST_CASE("a product prefetches no tensor that lies in part where its result or a factor does") {
+  Sketch sketch(256);
+  // In halves of a tensor: a factor lies from 0 to 2, and the result from 6 to 8.
+  const int64_t place = GENERATE(range(0, 10));
+  std::vector<float> memory(8 * sketch.size);
+  const auto at = [&](int64_t halves) -> float& { return memory[halves * sketch.size / 2]; };
+  sketch.multiply(at(0), at(12), at(6));
+  sketch.overwrite(at(place));
+  sketch.multiply(at(place), at(12), at(14));
+  REQUIRE(plan_threading(sketch.kernels));
+  const bool is_apart = (place >= 2 && place <= 4) || place >= 8;
+  CHECK(sketch.prefetched_by(0).size() == (is_apart ? 1 : 0));
 }
 
 TEST_CASE("a small plan stays on one thread, even if a kernel of it would pay alone") {

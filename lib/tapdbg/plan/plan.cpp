@@ -195,8 +195,8 @@ class Plan::Builder {
   Plan& plan_;
   Schedule schedule_;
   std::unordered_set<const void*> overwritten_;
-  std::unordered_map<const void*, size_t>
-      saved_;  // The place among the kept values for the old value of an updated output.
+  // The place among the kept values for the old value of an updated output.
+  std::unordered_map<const void*, size_t> saved_;
 };
 
 Plan::Plan(PlanRequest request) : request_(std::move(request)) { const Builder builder(*this); }

@@ -1,6 +1,7 @@
 #include "tapdbg/plan/threading.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 namespace tapdbg {
@@ -24,10 +25,19 @@ int64_t total_cycles(std::span<const Kernel> kernels) {
 
 bool is_parallel_product(const Kernel& kernel) { return kernel.partition.prefetches_writes && kernel.is_parallel(); }
 
-// Other threads may be reading it, writing it or prefetching it already.
-bool is_in_use(const Kernel& product, const float* tensor) {
-  return tensor == product.result || std::ranges::count(product.inputs, tensor) > 0 ||
-         std::ranges::any_of(product.prefetched, [&](std::span<float> other) { return other.data() == tensor; });
+// Other threads may be reading some of it, writing it or prefetching it already. The memory of a later value may be
+// cut from that of earlier ones, so the two need not start at the same place.
+bool is_in_use(const Kernel& product, std::span<const float> tensor) {
+  const auto overlaps = [&](const void* start, int64_t size) {
+    const auto* const other = static_cast<const float*>(start);
+    return std::less<>()(other, tensor.data() + tensor.size()) && std::less<>()(tensor.data(), other + size);
+  };
+  const Expr node = product.nodes[0];
+  for (size_t i = 0; i < product.inputs.size(); ++i)
+    if (overlaps(product.inputs[i], node->inputs[i].size())) return true;
+  return overlaps(product.result, node.size()) || std::ranges::any_of(product.prefetched, [&](std::span<float> other) {
+           return overlaps(other.data(), std::ssize(other));
+         });
 }
 
 // A product's factors are read by every core, which makes overwriting them slow. So each is prefetched for writing by
@@ -45,7 +55,7 @@ void assign_write_prefetches(std::span<Kernel> kernels) {
     }
     if (product == nullptr || !kernel.is_parallel()) continue;
     for (const std::span<float> tensor : kernel.stored) {
-      if (std::ssize(tensor) > room || !factors.contains(tensor.data()) || is_in_use(*product, tensor.data())) continue;
+      if (std::ssize(tensor) > room || !factors.contains(tensor.data()) || is_in_use(*product, tensor)) continue;
       product->prefetched.push_back(tensor);
       room -= std::ssize(tensor);
     }

@@ -1,4 +1,4 @@
-"""Checks format, the direction of includes, clang-tidy, the order of operands, ruff and mypy.
+"""Checks format, the direction of includes, the names of types, clang-tidy, the order of operands, ruff and mypy.
 
 Usage: lint.py BUILD_FOLDER [FOLDER...]
 """
@@ -37,6 +37,23 @@ def includes_go_one_way(files: list[Path]) -> bool:
         for file in files
         if LIBRARIES in file.parents
         for other in set(re.findall(r'#include "tapdbg/(\w+)/', file.read_text())) - reachable(file.parent.name)
+    ]
+    print(*faults, sep="\n", end="\n" if faults else "")
+    return not faults
+
+
+def type_names_differ(files: list[Path]) -> bool:
+    """The linker takes two types of one name for one, and in silence gives both the same inline functions."""
+    homes = defaultdict(list)
+    for header in sorted([*LIBRARIES.rglob("*.h"), *Path("apps").rglob("*.h")]):
+        text = header.read_text()
+        if namespace := re.search(r"^namespace ([\w:]+)", text, re.M):
+            for name in re.findall(r"^(?:class|struct|enum class) (\w+)(?: .*)? \{", text, re.M):
+                homes[f"{namespace[1]}::{name}"].append(header)
+    faults = [
+        f"{name} is defined in {' and '.join(map(str, headers))}; rename one"
+        for name, headers in homes.items()
+        if len(headers) > 1 and any(header in files for header in headers)
     ]
     print(*faults, sep="\n", end="\n" if faults else "")
     return not faults
@@ -102,6 +119,7 @@ def main() -> int:
     results = {
         "clang-format": not cpp or passes("clang-format", "--dry-run", "--Werror", *cpp),
         "includes": includes_go_one_way(cpp),
+        "type names": type_names_differ(cpp),
         "ruff": not python or (passes("ruff", "check", *python) and passes("ruff", "format", "--check", *python)),
         "mypy": not typed or passes(sys.executable, "-m", "mypy", *typed),
         "clang-tidy": tidy([file for file in cpp if file.suffix == ".cpp"], Path(sys.argv[1])),

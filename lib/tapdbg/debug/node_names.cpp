@@ -4,20 +4,16 @@
 
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/time_steps.h"
+#include "tapdbg/graph/views.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg {
 namespace {
 
-Expr behind_views(Expr node) {
-  while (node->op->is_view()) node = node->inputs[0];
-  return node;
-}
-
 // The gradient of a series is the stack of its steps' gradients.
 std::vector<Expr> stacked_in(Expr stack, size_t count) {
-  std::vector<Expr> steps = count == 1 ? std::vector{stack} : behind_views(stack)->inputs;
-  for (Expr& step : steps) step = behind_views(step);
+  std::vector<Expr> steps = count == 1 ? std::vector{stack} : without_views(stack)->inputs;
+  for (Expr& step : steps) step = without_views(step);
   return steps.size() == count ? steps : std::vector<Expr>();
 }
 

@@ -3,6 +3,7 @@
 
 #include "tapdbg/doctor/examination.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 namespace {
@@ -72,7 +73,7 @@ Hypotheses clipped_logits(const Examination& exam) {
       if (!capped && is_any_of(node, {Map::subtract}) && anatomy.is_fed(node->inputs[0])) break;  // An error.
       node = *std::ranges::find_if(node->inputs, [&](Expr input) { return anatomy.is_activity(input); });
     }
-    const auto is_scored = [&](const Comparison& each) {
+    const auto is_scored = [&](const LossComparison& each) {
       return each.scores && !each.subtracts() && depends_on(each.scores, {&node, 1});
     };
     if (!capped || !anatomy.is_head(node) || std::ranges::none_of(anatomy.comparisons, is_scored)) continue;

@@ -8,6 +8,7 @@
 #include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 namespace {
@@ -33,13 +34,13 @@ uint64_t bit_for(size_t number) { return uint64_t{1} << number % 64; }
 
 }  // namespace
 
-Expr target_by_sample(const Comparison& comparison, int64_t samples) {
+Expr target_by_sample(const LossComparison& comparison, int64_t samples) {
   const Expr target = comparison.target;
   if (target.size() % samples != 0) return {};
   return target.rank() > 1 && target.shape()[0] == samples ? target : reshape(target, {samples, -1});
 }
 
-Expr output_by_sample(const Comparison& comparison, int64_t samples) {
+Expr output_by_sample(const LossComparison& comparison, int64_t samples) {
   const Expr target = target_by_sample(comparison, samples);
   const Expr output = comparison.output();
   if (!target || !comparison.by_ids) return target ? reshape(output, target.shape()) : Expr();
@@ -48,11 +49,6 @@ Expr output_by_sample(const Comparison& comparison, int64_t samples) {
   if (axis == output.shape().rend() || output.size() % target.size() != 0) return {};
   const Expr classes_last = moveaxis(output, output.shape().rend() - axis - 1, -1);
   return reshape(classes_last, target.size() == samples ? Shape{samples, classes} : Shape{samples, -1, classes});
-}
-
-Expr without_views(Expr node) {
-  while (node->op->is_view()) node = node->inputs[0];
-  return node;
 }
 
 bool rearranges(Expr node) {
@@ -70,7 +66,7 @@ bool is_any_of(Expr node, std::initializer_list<Map> maps) {
 
 bool is_probability(Expr node) { return node->logits || node->op->map() == Map::sigmoid; }
 
-bool Comparison::subtracts() const { return meeting->op->map() == Map::subtract; }
+bool LossComparison::subtracts() const { return meeting->op->map() == Map::subtract; }
 
 Anatomy::Anatomy(const StepGraph& step, const StepSpec& spec) : facts_(step.graph.size()) {
   for (const std::string& name : spec.loss_names())
@@ -193,7 +189,7 @@ void Anatomy::find_shared(const StepGraph& step) {
 void Anatomy::compare(Expr meeting, Expr model_side, Expr data_side) {
   const auto is_target = [&](Expr a) { return is_data(a) && (facts(a).fields & facts(data_side).fields) != 0; };
   const auto is_output = [&](Expr a) { return (facts(a).heads & facts(model_side).heads) != 0; };
-  Comparison found{.meeting = meeting, .complete = true};
+  LossComparison found{.meeting = meeting, .complete = true};
   std::set<size_t> compared;  // The nodes of the tail that depend on the target.
   std::vector<Expr> outputs;
   std::vector<Expr> targets;
@@ -229,7 +225,7 @@ void Anatomy::compare(Expr meeting, Expr model_side, Expr data_side) {
   while (found.by_ids && found.prediction->origin == meeting->origin && found.prediction->op->is_view())
     found.prediction = found.prediction->inputs[0];
   found.scores = scores_behind(found.prediction);
-  const auto is_same = [&](const Comparison& other) {
+  const auto is_same = [&](const LossComparison& other) {
     return other.prediction == found.prediction && other.target == found.target;
   };
   if (std::ranges::none_of(comparisons, is_same)) comparisons.push_back(found);
@@ -252,8 +248,8 @@ Expr Anatomy::scores_behind(Expr prediction) const {
   return {};
 }
 
-const Comparison* Anatomy::graded() const {
-  const auto found = std::ranges::find_if(comparisons, [](const Comparison& each) {
+const LossComparison* Anatomy::graded() const {
+  const auto found = std::ranges::find_if(comparisons, [](const LossComparison& each) {
     return each.complete && (each.by_ids || (each.scores && each.prediction.size() == each.target.size()));
   });
   return found == comparisons.end() ? nullptr : &*found;

@@ -11,7 +11,7 @@
 namespace tapdbg {
 
 // A place where a loss sets what a model computed against data.
-struct Comparison {
+struct LossComparison {
   Expr loss;
   Expr meeting;     // The first node that reads both.
   Expr total;       // The first single number that is made of it.
@@ -52,12 +52,12 @@ class Anatomy {
   bool precedes_product(Expr node) const { return facts(node).precedes_product; }
 
   // The comparison by which to grade the run. Null if there is none.
-  const Comparison* graded() const;
+  const LossComparison* graded() const;
 
   std::vector<Expr> losses;
   std::vector<Expr> nodes;   // All that the losses are computed from, inputs first.
   std::vector<Expr> inputs;  // The fields that the first layers read.
-  std::vector<Comparison> comparisons;
+  std::vector<LossComparison> comparisons;
   // What a normalization takes from the whole batch, and weights that the step has already updated. Every sample
   // depends on these by design.
   std::vector<Expr> shared;
@@ -89,11 +89,9 @@ class Anatomy {
 };
 
 // The same values with a row for each sample, and the classes of an output last. Nothing if they cannot be so arranged.
-Expr target_by_sample(const Comparison& comparison, int64_t samples);
-Expr output_by_sample(const Comparison& comparison, int64_t samples);
+Expr target_by_sample(const LossComparison& comparison, int64_t samples);
+Expr output_by_sample(const LossComparison& comparison, int64_t samples);
 
-// What `node` is a reshape or another name of, if it is one.
-Expr without_views(Expr node);
 // Whether it only picks or reorders the elements of its one input.
 bool rearranges(Expr node);
 bool passes_gradient(Expr node, size_t input);

@@ -6,6 +6,7 @@
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 

@@ -65,7 +65,7 @@ bool is_shifted(const Tensor& input, const Tensor& target, const Shift& shift) {
   return compared >= 8 && std::ranges::none_of(counts, [&](const auto& each) { return compared - each.second < 6; });
 }
 
-std::optional<Shift> find_shift(const Examination& exam, const Comparison& comparison) {
+std::optional<Shift> find_shift(const Examination& exam, const LossComparison& comparison) {
   std::vector<Expr> wanted{comparison.target};
   for (const Expr node : exam.anatomy.nodes)
     if (exam.anatomy.is_data(node) && node.rank() > 1 && node.dtype() == DType::float32 &&
@@ -163,7 +163,7 @@ bool may_have_time_first(const Examination& exam, Expr output) {
   const Shape& shape = exam.anatomy.inputs[0].shape();
   if (!exam.trial.spec.data->batches || shape.size() < 2 || shape[1] == 1) return false;
   if (exam.anatomy.comparisons.empty()) return output.shape()[0] != samples || output.rank() > 2 || shape[1] == samples;
-  const Comparison& comparison = exam.anatomy.comparisons.back();
+  const LossComparison& comparison = exam.anatomy.comparisons.back();
   if (const std::optional<Shift> shift = find_shift(exam, comparison))
     if (shift->shift > 0 && shift->input.shape()[0] == samples) return shift->axis == 0;
   const int64_t targets = comparison.target.size();
@@ -200,7 +200,7 @@ std::optional<Hypothesis> cause_of_mixing(const Examination& exam, Expr output) 
 
 // The loss may pair each target with the output of another sample, although no output depends on two.
 std::optional<Hypothesis> misplaced_outputs(const Examination& exam, const SampleInfluence& outputs,
-                                            const Comparison& comparison) {
+                                            const LossComparison& comparison) {
   const int64_t samples = exam.step.variant.batch_size;
   const Expr prediction = comparison.prediction;
   if (prediction.size() % samples != 0 || outputs.batch_axis(prediction, prediction.shape(), samples))
@@ -213,7 +213,7 @@ Hypotheses mixed_samples(const Examination& exam) {
   const Anatomy& anatomy = exam.anatomy;
   if (exam.step.variant.batch_size < 2 || anatomy.inputs.empty()) return {};
   std::vector<Expr> outputs;
-  for (const Comparison& comparison : anatomy.comparisons) outputs.push_back(comparison.prediction);
+  for (const LossComparison& comparison : anatomy.comparisons) outputs.push_back(comparison.prediction);
   std::ranges::copy_if(anatomy.nodes, std::back_inserter(outputs),
                        [&](Expr node) { return anatomy.is_head(node) && node->origin->pass == Pass::forward; });
   std::erase_if(outputs, [&](Expr node) { return node.size() < exam.step.variant.batch_size; });
@@ -222,7 +222,8 @@ Hypotheses mixed_samples(const Examination& exam) {
   for (const Expr output : outputs)
     if (influence.mixed_share(output) > 0.05)
       if (std::optional<Hypothesis> found = cause_of_mixing(exam, output)) return {*found};
-  if (const Comparison* graded = anatomy.graded(); graded != nullptr && influence.mixed_share(graded->prediction) == 0)
+  if (const LossComparison* graded = anatomy.graded();
+      graded != nullptr && influence.mixed_share(graded->prediction) == 0)
     if (std::optional<Hypothesis> found = misplaced_outputs(exam, influence, *graded)) return {*found};
   return {};
 }
@@ -236,7 +237,7 @@ Influence influence_of_last(const Examination& exam, const std::vector<Expr>& wa
 }
 
 // The share of the predictions for one position that move with the input's last.
-double share_that_sees_last(const Examination& exam, const Comparison& comparison, const Shift& shift,
+double share_that_sees_last(const Examination& exam, const LossComparison& comparison, const Shift& shift,
                             int64_t position) {
   const Expr prediction = comparison.prediction;
   const Influence influence = influence_of_last(exam, {prediction}, shift.input, shift.axis);
@@ -249,7 +250,7 @@ double share_that_sees_last(const Examination& exam, const Comparison& compariso
 }
 
 // A model that does not look ahead, and so predicts the next token, but is asked for the one that it has been given.
-Hypotheses unshifted_target(const Examination& exam, const Comparison& comparison, Shift shift) {
+Hypotheses unshifted_target(const Examination& exam, const LossComparison& comparison, Shift shift) {
   const Expr input = shift.input;
   for (shift.axis = 0; shift.axis < input.rank(); ++shift.axis) {
     shift.targets = input.shape()[shift.axis];
@@ -274,7 +275,7 @@ Hypotheses unshifted_target(const Examination& exam, const Comparison& compariso
   return {found};
 }
 
-Hypothesis look_ahead(const Examination& exam, const Comparison& comparison, const Shift& shift, double share) {
+Hypothesis look_ahead(const Examination& exam, const LossComparison& comparison, const Shift& shift, double share) {
   const Influence influence = influence_of_last(exam, fed_nodes(exam.anatomy), shift.input, shift.axis);
   const int64_t length = shift.input.shape()[shift.axis];
   // In a model that only looks back, the last position reaches no more than its own part of a value.
@@ -310,7 +311,7 @@ Hypothesis look_ahead(const Examination& exam, const Comparison& comparison, con
 }
 
 Hypotheses visible_target(const Examination& exam) {
-  for (const Comparison& comparison : exam.anatomy.comparisons) {
+  for (const LossComparison& comparison : exam.anatomy.comparisons) {
     const int64_t width = comparison.prediction.size() / comparison.target.size();
     if (comparison.prediction.size() != width * comparison.target.size() ||
         (width > 1 && comparison.prediction.shape().back() != width))

@@ -6,6 +6,7 @@
 #include "tapdbg/doctor/experiment.h"
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/graph/op.h"
+#include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 namespace {
@@ -26,7 +27,7 @@ class Response {
 };
 
 // The targets as a 0 or a 1 for each score. Empty unless they are classes or flags, and of both kinds.
-std::vector<float> flags_of(const Comparison& comparison) {
+std::vector<float> flags_of(const LossComparison& comparison) {
   const Tensor target = evaluate(comparison.target);
   const Shape& shape = comparison.prediction.shape();
   std::vector<float> flags(comparison.prediction.size());
@@ -45,9 +46,9 @@ std::vector<float> flags_of(const Comparison& comparison) {
 }
 
 // The comparisons that the user wrote out, and that nothing else has a part in.
-std::vector<Comparison> written_comparisons(const Examination& exam) {
-  std::vector<Comparison> all = exam.anatomy.comparisons;
-  std::erase_if(all, [](const Comparison& each) {
+std::vector<LossComparison> written_comparisons(const Examination& exam) {
+  std::vector<LossComparison> all = exam.anatomy.comparisons;
+  std::erase_if(all, [](const LossComparison& each) {
     return !each.complete || each.meeting->origin->excerpt.empty() || each.prediction.dtype() != DType::float32;
   });
   return all;
@@ -55,7 +56,7 @@ std::vector<Comparison> written_comparisons(const Examination& exam) {
 
 // A loss that is in proportion to the score of the right class, as nll_loss is, means that score to be a logarithm.
 Hypotheses missing_logarithm(const Examination& exam) {
-  for (const Comparison& comparison : written_comparisons(exam)) {
+  for (const LossComparison& comparison : written_comparisons(exam)) {
     const Expr prediction = comparison.prediction;
     if (prediction.rank() < 2 || prediction.shape().back() < 2 || flags_of(comparison).empty()) continue;
     const Spread range = spread_of_values(evaluate(prediction).floats());
@@ -92,7 +93,7 @@ struct LossShape {
   bool is_peak() const { return std::max(low, high) <= right + rounding() && scattered < right - rounding(); }
 };
 
-LossShape shape_for_flags(const Examination& exam, const Comparison& comparison, const std::vector<float>& flags) {
+LossShape shape_for_flags(const Examination& exam, const LossComparison& comparison, const std::vector<float>& flags) {
   Response loss(exam, comparison.loss, comparison.scores);
   const auto at = [&](double if_set, double if_not) {
     return loss.at([&](int64_t i) { return flags[i] > 0 ? if_set : if_not; });
@@ -104,7 +105,7 @@ LossShape shape_for_flags(const Examination& exam, const Comparison& comparison,
 }
 
 // A prediction may stand for the target itself, for its logarithm, or for its logit.
-std::vector<LossShape> shapes_for_amounts(const Examination& exam, const Comparison& comparison) {
+std::vector<LossShape> shapes_for_amounts(const Examination& exam, const LossComparison& comparison) {
   const Tensor target = evaluate(comparison.target);
   std::vector<float> values(target.size());
   for (int64_t i = 0; i < target.size(); ++i) values[i] = static_cast<float>(target.view().at(i));
@@ -136,7 +137,7 @@ std::vector<LossShape> shapes_for_amounts(const Examination& exam, const Compari
 }
 
 // The last line that has a say in the loss's sign: that which reduces the terms, unless a later one negates them.
-Expr deciding_node(const Examination& exam, const Comparison& comparison) {
+Expr deciding_node(const Examination& exam, const LossComparison& comparison) {
   Expr found = comparison.meeting;
   for (const Expr node : exam.anatomy.nodes) {
     if (node->id <= found->id || node->origin->excerpt.empty() || !exam.anatomy.in_tail(node)) continue;
@@ -148,7 +149,7 @@ Expr deciding_node(const Examination& exam, const Comparison& comparison) {
 }
 
 // The usual loss for such targets, in the place of a node.
-Remedy usual_loss(const Examination& exam, const Comparison& comparison, Expr node, bool for_flags) {
+Remedy usual_loss(const Examination& exam, const LossComparison& comparison, Expr node, bool for_flags) {
   const auto text_of = [&](Expr value) -> std::optional<std::string> {
     for (;; value = value->inputs[0]) {
       if (exam.step.names.find(value->origin->name) == value) return value->origin->name;
@@ -168,7 +169,7 @@ Remedy usual_loss(const Examination& exam, const Comparison& comparison, Expr no
 Hypotheses misplaced_minimum(const Examination& exam) {
   // An adversary's loss is meant to rise.
   if (exam.trial.outline.optimizers.size() > 1 && exam.anatomy.losses.size() > 1) return {};
-  for (const Comparison& comparison : written_comparisons(exam)) {
+  for (const LossComparison& comparison : written_comparisons(exam)) {
     if (!comparison.scores) continue;
     const std::vector<float> flags = comparison.subtracts() ? std::vector<float>() : flags_of(comparison);
     if (flags.empty() && comparison.prediction.size() != comparison.target.size()) continue;

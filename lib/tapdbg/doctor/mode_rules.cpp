@@ -116,10 +116,12 @@ Hypotheses inference_mode(const Examination& exam) {
 Hypotheses stale_statistics(const Examination& exam) {
   const std::vector<RunningStatistic>& statistics = exam.anatomy.running_statistics;
   const std::optional<double> skill = exam.trial.skill();
-  if (!exam.trial.outline.scripted || statistics.empty() || !skill || *skill >= kGoodSkill) return {};
+  const LossComparison* graded = exam.anatomy.graded();
+  if (!exam.trial.outline.scripted || statistics.empty() || graded == nullptr || !skill || *skill >= kGoodSkill)
+    return {};
   std::vector<Expr> of_batch(statistics.size());
   std::ranges::transform(statistics, of_batch.begin(), &RunningStatistic::of_batch);
-  Experiment experiment(exam.trainer.pool(), {exam.anatomy.graded()->loss}, of_batch);
+  Experiment experiment(exam.trainer.pool(), {graded->loss}, of_batch);
   const double in_training = experiment.run()[0].at(0);
   size_t worst = 0;
   double worst_gap = 0;

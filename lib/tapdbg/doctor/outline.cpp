@@ -208,7 +208,7 @@ void Outline::look_at_script(Trainer& trainer) {
   if (!anatomy.inputs.empty())
     look_at_input(trainer.spec(), trainer.data()->fields()[*step->field_of(anatomy.inputs[0])].id);
   y_true = "y_true";
-  const Comparison* graded = anatomy.graded();
+  const LossComparison* graded = anatomy.graded();
   if (graded == nullptr) return;
   own_names = {{y_true, graded->target->origin->name}, {y_pred, graded->output()->origin->name}};
   labels = graded->by_ids ? Loss::Labels::ids : Loss::Labels::values;

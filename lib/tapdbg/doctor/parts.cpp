@@ -9,6 +9,7 @@
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/transposes.h"
+#include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 namespace {

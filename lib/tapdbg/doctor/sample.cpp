@@ -20,7 +20,7 @@ int64_t rows_in_run(const Trainer& trainer, const Dataset& rows) {
 // Gives a script's prediction and target the usual names, and its normalizations the statistics of inference.
 void read_as_model(StepGraph& step, const StepSpec& spec, PlanRequest& request) {
   const Anatomy anatomy(step, spec);
-  const Comparison* graded = anatomy.graded();
+  const LossComparison* graded = anatomy.graded();
   const int64_t samples = step.variant.batch_size;
   Expr target = graded != nullptr ? target_by_sample(*graded, samples) : Expr();
   if (target && graded->by_ids) target = where(target < 0, std::numeric_limits<double>::quiet_NaN(), target);

@@ -18,12 +18,13 @@ std::optional<Code> own_code(const Setting& setting) {
   return comment == std::string::npos ? std::nullopt : Code::parse(text.substr(comment + 3));
 }
 
-std::optional<Code> code_of_layer(const RunSpec& spec, const std::string& key) {
+// Of the first layer whose key or name, as `label` says, is `text` or a stem of it.
+std::optional<Code> code_of_layer(const RunSpec& spec, std::string Layer::*label, const std::string& text) {
   std::vector<const Layer*> all = spec.step.all<Layer>();
   for (const Model& model : spec.step.models)
     for (const Layer& layer : model.layers) all.push_back(&layer);
   for (const Layer* layer : all)
-    if ((key + ".").starts_with(layer->key + ".")) return layer->code;
+    if ((text + ".").starts_with(layer->*label + ".")) return layer->code;
   return std::nullopt;
 }
 
@@ -36,12 +37,7 @@ std::optional<Code> code_of_name(const RunSpec& spec, const std::string& name) {
         written->code)
       return written->code;
   }
-  std::vector<const Layer*> all = spec.step.all<Layer>();
-  for (const Model& model : spec.step.models)
-    for (const Layer& layer : model.layers) all.push_back(&layer);
-  for (const Layer* layer : all)
-    if ((name + ".").starts_with(layer->name + ".")) return layer->code;
-  return std::nullopt;
+  return code_of_layer(spec, &Layer::name, name);
 }
 
 // Keys are named as the frameworks' arguments are, so a change reads as Python.
@@ -76,7 +72,7 @@ std::optional<Code> code_at(const Config& config, std::string key) {
 }
 
 Hypothesis located(Hypothesis cause, const Remedy& remedy, const RunSpec& spec) {
-  if (!cause.code) cause.code = code_of_layer(spec, cause.key);
+  if (!cause.code) cause.code = code_of_layer(spec, &Layer::key, cause.key);
   if (!cause.code) cause.code = code_at(spec.config, cause.key);
   if (!cause.code) cause.code = code_of_name(spec, cause.where);
   if (!cause.code) {

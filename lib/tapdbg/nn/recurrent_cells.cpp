@@ -153,7 +153,7 @@ CellFunction start_gru_reset_before(LayerCall& call, const CellOptions& cell, co
 
 }  // namespace
 
-Cell read_simple_cell(Options& options) {
+RecurrentCell read_simple_cell(Options& options) {
   const CellOptions cell(options, 1);
   return {cell.units, {"h"}, [=](LayerCall& call, Expr sequences) -> CellFunction {
             const CellStart start(call, cell, sequences);
@@ -166,7 +166,7 @@ Cell read_simple_cell(Options& options) {
           }};
 }
 
-Cell read_lstm_cell(Options& options) {
+RecurrentCell read_lstm_cell(Options& options) {
   CellOptions cell(options, 4);
   const Activation gate = activations().read(options, "recurrent_activation", "sigmoid");
   if (options.flag("unit_forget_bias", true)) cell.bias.initializer = with_unit_forget_bias(cell.bias.initializer);
@@ -189,7 +189,7 @@ Cell read_lstm_cell(Options& options) {
           }};
 }
 
-Cell read_gru_cell(Options& options) {
+RecurrentCell read_gru_cell(Options& options) {
   const CellOptions cell(options, 3);
   const Activation gate = activations().read(options, "recurrent_activation", "sigmoid");
   const auto start = options.flag("reset_after", true) ? start_gru_reset_after : start_gru_reset_before;

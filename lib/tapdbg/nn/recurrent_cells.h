@@ -19,15 +19,15 @@ struct CellStep {
 using CellFunction = std::function<CellStep(int64_t time, const std::vector<Expr>& states)>;
 
 // The part of a recurrent layer that differs from kind to kind.
-struct Cell {
+struct RecurrentCell {
   int64_t units;
   std::vector<std::string> states;  // Their names.
   // Makes the weights, and what can be computed for all time steps at once. The sequences are [time, batch, features].
   std::function<CellFunction(LayerCall&, Expr sequences)> start;
 };
 
-Cell read_simple_cell(Options& options);
-Cell read_lstm_cell(Options& options);
-Cell read_gru_cell(Options& options);
+RecurrentCell read_simple_cell(Options& options);
+RecurrentCell read_lstm_cell(Options& options);
+RecurrentCell read_gru_cell(Options& options);
 
 }  // namespace tapdbg

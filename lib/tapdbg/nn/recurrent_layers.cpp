@@ -25,7 +25,7 @@ std::vector<Masked> given_states(LayerCall& call, const std::vector<Expression>&
 
 // A cell, unrolled over the time steps, so that each of them can be watched and blamed.
 struct Recurrence {
-  Recurrence(Cell kind, Options& options)
+  Recurrence(RecurrentCell kind, Options& options)
       : cell(std::move(kind)),
         return_sequences(options.flag("return_sequences", false)),
         return_state(options.flag("return_state", false)),
@@ -104,7 +104,7 @@ struct Recurrence {
       expose(cell.states[i], [i](const CellStep& step) { return step.states[i]; });
   }
 
-  Cell cell;
+  RecurrentCell cell;
   bool return_sequences;
   bool return_state;
   bool go_backwards;
@@ -114,7 +114,7 @@ struct Recurrence {
   std::vector<Expression> initial_state;
 };
 
-template <Cell (*kReadCell)(Options&)>
+template <RecurrentCell (*kReadCell)(Options&)>
 LayerFunction read_recurrent(Options& options) {
   return Recurrence(kReadCell(options), options);
 }

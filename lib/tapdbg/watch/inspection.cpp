@@ -7,6 +7,7 @@
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/packing.h"
 #include "tapdbg/graph/strided_copy.h"
+#include "tapdbg/graph/views.h"
 #include "tapdbg/kernels/flush_subnormals.h"
 
 namespace tapdbg {
@@ -17,24 +18,19 @@ constexpr int64_t kFewElements = 4096;
 // For one element that was not kept.
 constexpr int kMostOperations = 48;
 
-Expr viewed_by(Expr node) {
-  while (node->op->is_view()) node = node->inputs[0];
-  return node;
-}
-
 // Whether an element comes of one element of each input.
 bool is_cheap(Expr node) { return node->op->map() || dynamic_cast<const StridedCopy*>(node->op.get()) != nullptr; }
 
 std::vector<Expr> nodes_to_keep(std::vector<Expr> nodes, const std::vector<Expr>& roots) {
   std::ranges::sort(nodes, {}, [](Expr node) { return node->id; });
   std::vector<bool> is_root(nodes[0].graph().size());
-  for (const Expr root : roots) is_root[viewed_by(root)->id] = true;
+  for (const Expr root : roots) is_root[without_views(root)->id] = true;
   std::vector<int> operations(is_root.size());  // That it takes to get an element from the values that are kept.
   std::erase_if(nodes, [&](Expr node) {
     if (node->op->is_view()) return true;
     if (!is_cheap(node) || is_root[node->id] || node.size() <= kFewElements) return false;
     int count = 1;
-    for (const Expr input : node->inputs) count += operations[viewed_by(input)->id];
+    for (const Expr input : node->inputs) count += operations[without_views(input)->id];
     if (count > kMostOperations) return false;
     operations[node->id] = count;
     return true;
@@ -66,11 +62,11 @@ Inspection::Inspection(Trainer& trainer, std::unique_ptr<StepGraph> step, const 
 }
 
 TensorView Inspection::values(Expr node) const {
-  const Expr stored = viewed_by(node);
+  const Expr stored = without_views(node);
   if (kept_[stored->id] == nullptr) {
     PlanRequest request{.outputs = {stored}};
     for (std::vector<Expr> pending = stored->inputs; !pending.empty();) {
-      const Expr input = viewed_by(pending.back());
+      const Expr input = without_views(pending.back());
       pending.pop_back();
       if (kept_[input->id] == nullptr) {
         pending.insert(pending.end(), input->inputs.begin(), input->inputs.end());
@@ -87,7 +83,7 @@ TensorView Inspection::values(Expr node) const {
 }
 
 double Inspection::value(Element element) const {
-  const Expr node = viewed_by(element.node);
+  const Expr node = without_views(element.node);
   if (kept_[node->id] != nullptr) return values(node).at(element.position);
   if (!node->op->map()) return value({node->inputs[0], sources({node, element.position}, 0)[0]});
   // The kernel that ran in the step, so the bits are the same.

@@ -75,13 +75,12 @@ class ScatterAdd : public Op {
     const int64_t first = operands.first * lookup_.table.inner;
     const int64_t last = operands.last * lookup_.table.inner;
     std::fill(operands.out() + first, operands.out() + last, 0.0F);
-    const MapKernel add = active_kernels().map(Map::add, 0);
     lookup_.for_each_run_into(operands.in(1), first, last, [&](int64_t from, int64_t to, int64_t length) {
       if (to < first || to >= last) return;
       float* const out = operands.out() + to;
       const float* const in = operands.in(0) + from;
       const int64_t whole_vectors = length - length % kWidestVector;
-      if (whole_vectors > 0) add(out, in, nullptr, out, whole_vectors);
+      if (whole_vectors > 0) add_(out, in, nullptr, out, whole_vectors);
       for (int64_t i = whole_vectors; i < length; ++i) out[i] += in[i];
     });
   }
@@ -104,6 +103,7 @@ class ScatterAdd : public Op {
 
  private:
   Lookup lookup_;
+  MapKernel add_ = active_kernels().map(Map::add, 0);
 };
 
 class Gather : public Op {

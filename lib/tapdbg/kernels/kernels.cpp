@@ -1,7 +1,6 @@
 #include "tapdbg/kernels/kernels.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>

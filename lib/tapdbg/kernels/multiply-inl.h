@@ -74,16 +74,19 @@ inline void multiply_block(const Block& block) {
   float* out = block.out;
   // The rows of a packed transposed factor can be reached only slice by slice.
   const bool is_sliced = block.a.stride != kTileRows * block.a.first.row_stride;
-  const int64_t strips = is_sliced ? block.rows / kTileRows : full_strips(block.rows);
+  constexpr int64_t kShallow = 32;  // Such a strip costs more to start than it waits.
+  const int64_t strips = is_sliced || block.depth <= kShallow ? block.rows / kTileRows : full_strips(block.rows);
   for (int64_t i = 0; i < strips; ++i, a += block.a.stride, out += kTileRows * block.out_stride)
     multiply_strip<kTileRows>(block, a, out);
-  for (int64_t rows = block.rows - strips * kTileRows; rows > 0;) {
-    const int64_t height = std::min<int64_t>(4, std::bit_floor<uint64_t>(rows));
-    (height == 4 ? multiply_strip<4> : height == 2 ? multiply_strip<2> : multiply_strip<1>)(block, a, out);
-    a += height * block.a.first.row_stride;
-    out += height * block.out_stride;
-    rows -= height;
-  }
+  const auto finish = [&](const auto& multiply_rows, int64_t rows) {
+    multiply_rows(block, a, out);
+    a += rows * block.a.first.row_stride;
+    out += rows * block.out_stride;
+  };
+  const int64_t left = block.rows - strips * kTileRows;
+  for (int64_t i = 0; i < left / 4; ++i) finish(multiply_strip<4>, 4);
+  if (left & 2) finish(multiply_strip<2>, 2);
+  if (left & 1) finish(multiply_strip<1>, 1);
 }
 
 // Cuts `total` into the fewest blocks of at most `most`, about equal and each a multiple of `multiple`.
@@ -118,7 +121,8 @@ inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
   const int64_t block_depth =
       block_size(k, packs_a && m * n <= kFitsSecondCache / 4 ? kBlockDepth / 4 : kBlockDepth, 4);
   const int64_t block_rows = packs_a ? block_size(m, kPackedAFloats / packed_depth(block_depth), kTileRows) : m;
-  const int64_t block_columns = block_size(n, kPackedBFloats / packed_depth(block_depth), kTileColumns);
+  const int64_t block_columns =
+      n <= kTileColumns ? n : block_size(n, kPackedBFloats / packed_depth(block_depth), kTileColumns);
   float* const scratch = thread_scratch();
   if (prefetcher != nullptr)
     prefetcher->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));

@@ -32,8 +32,9 @@ inline Slices pack_a(Matrix a, int64_t rows, int64_t depth, float* packed) {
   for (int64_t k = 0; k < depth; ++k) {
     const float* column = a.from(0, k).data;
     prefetch(column + kAhead * a.column_stride, rows);
+    // Eight floats are one move. The two too many give way to the next k.
     for (int64_t row = 0; row < rows; row += kTileRows)
-      std::memcpy(packed + row * stride + k * kTileRows, column + row, kTileRows * sizeof(float));
+      std::memcpy(packed + row * stride + k * kTileRows, column + row, 8 * sizeof(float));
   }
   return {{packed, 1, kTileRows}, kTileRows * stride};
 }

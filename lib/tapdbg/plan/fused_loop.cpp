@@ -67,9 +67,10 @@ void FusedLoop::add_check(const Place& place) {
   cycles_per_vector_ += 1;
 }
 
+template <bool kRepeatsRows>
 bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   const auto at = [&](const Place& place) {
-    if (place.kind == Place::Kind::repeated_row) return scratch + place.offset + first % place.width;
+    if (kRepeatsRows && place.kind == Place::Kind::repeated_row) return scratch + place.offset + first % place.width;
     return (place.kind == Place::Kind::temporary ? scratch : place.data) +
            (place.kind == Place::Kind::tensor ? first : place.offset);
   };
@@ -95,7 +96,10 @@ bool FusedLoop::run(int64_t first, int64_t last) const {
   for (const auto& [row, layout] : repeated_rows_)
     active_kernels().copy_strided(row.data, layout, 0, row.width + kBlock, scratch + row.offset);
   bool finite = true;
-  for (; first < last; first += kBlock) finite &= run_block(first, std::min(kBlock, last - first), scratch);
+  for (; first < last; first += kBlock) {
+    const int64_t count = std::min(kBlock, last - first);
+    finite &= repeated_rows_.empty() ? run_block<false>(first, count, scratch) : run_block<true>(first, count, scratch);
+  }
   return finite;
 }
 

@@ -51,6 +51,7 @@ class FusedLoop {
     Place out;
   };
 
+  template <bool kRepeatsRows>
   bool run_block(int64_t first, int64_t count, float* scratch) const;
 
   int64_t count_ = 0;

@@ -49,17 +49,23 @@ bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {
   std::atomic<bool> finite = true;
   constexpr size_t kLongPlan = 500;
   const bool is_long = kernels.size() >= kLongPlan;
-  while (!kernels.empty()) {
-    if (is_long) prefetch_descriptions(kernels);
-    const Kernel& kernel = kernels[0];
-    const bool sweeps = kernel.sweep.kernels > 0 && is_shared_evenly(kernel.sweep, pool.threads());
-    const Partition shared = sweeps ? Partition{kernel.sweep.rows, 1, kernel.sweep.cycles} : kernel.partition;
-    const std::span<const Kernel> now = kernels.first(sweeps ? kernel.sweep.kernels : 1);
-    pool.split(shared.pieces, shared.grain, shared.cycles, [&](int64_t first, int64_t last) {
-      if (!(sweeps ? run_rows(now, first, last) : kernel.run(first, last)))
-        finite.store(false, std::memory_order_relaxed);
-    });
-    kernels = kernels.subspan(now.size());
+  const auto note = [&](bool was_finite) {
+    if (!was_finite) finite.store(false, std::memory_order_relaxed);
+  };
+  for (size_t done = 0; done < kernels.size();) {
+    if (is_long) prefetch_descriptions(kernels.subspan(done));
+    const Kernel& kernel = kernels[done];
+    if (const Kernel::Sweep& sweep = kernel.sweep; sweep.kernels > 0 && is_shared_evenly(sweep, pool.threads())) {
+      pool.split(sweep.rows, 1, sweep.cycles,
+                 [&note, all = kernels.subspan(done, sweep.kernels)](int64_t first, int64_t last) {
+                   note(run_rows(all, first, last));
+                 });
+      done += sweep.kernels;
+    } else {
+      pool.split(kernel.partition.pieces, kernel.partition.grain, kernel.partition.cycles,
+                 [&](int64_t first, int64_t last) { note(kernel.run(first, last)); });
+      ++done;
+    }
   }
   return finite.load(std::memory_order_relaxed);
 }

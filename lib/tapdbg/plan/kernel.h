@@ -15,10 +15,13 @@ struct Kernel {
   // Does a range of the pieces. Returns whether all that was checked is finite.
   bool run(int64_t first, int64_t last) const {
     if (op == nullptr) return loop.run(first, last);
-    WritePrefetcher prefetcher(prefetched, first, last, partition.pieces);
     // What threads would have had to hand over is at hand for a thread that is alone.
-    const bool prefetches = !prefetched.empty() && (last - first < partition.pieces || !is_parallel());
-    op->run({inputs, result, first, last, prefetches ? &prefetcher : nullptr});
+    if (prefetched.empty() || (last - first == partition.pieces && is_parallel())) {
+      op->run({inputs, result, first, last});
+    } else {
+      WritePrefetcher prefetcher(prefetched, first, last, partition.pieces);
+      op->run({inputs, result, first, last, &prefetcher});
+    }
     return true;
   }
 

@@ -127,6 +127,12 @@ class Plan::Builder {
       std::vector<Place> operands;
       for (size_t i = 0; i < value.inputs.size(); ++i)
         operands.push_back(broadcast(loop, place_of(value.inputs[i]), value.node->inputs[i], value.node));
+      // A broadcast that stays in the loop is made already.
+      if (value.node->op->map() == Map::copy && value.storage == nullptr && value.node->inputs[0].size() > 1 &&
+          value.node->inputs[0].size() < value.node.size()) {
+        temporaries[numbers[0]] = operands[0];
+        return 1;
+      }
       for (size_t i = 0; i < value.inputs.size(); ++i) {
         const Value& input = schedule_.values[value.inputs[i]];
         if (input.storage != nullptr || input.last_reader == numbers[0]) loop.release(operands[i]);

@@ -68,6 +68,7 @@ template <Reduction kReduction, int64_t kVectors>
 HWY_INLINE void reduce_columns(const float* in, int64_t rows, int64_t stride, int64_t columns, float* out) {
   std::array<Vec, kVectors> results;
   results.fill(splat(identity(kReduction)));
+#pragma GCC unroll 2
   for (int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 8
     for (int64_t v = 0; v < kVectors; ++v)
@@ -77,27 +78,43 @@ HWY_INLINE void reduce_columns(const float* in, int64_t rows, int64_t stride, in
   for (int64_t v = 0; v < kVectors; ++v) store_first(results[v], out + v * kLanes, columns - v * kLanes);
 }
 
+// Several at once, so that they share the loop.
+template <Reduction kReduction>
+HWY_NOINLINE void reduce_short_rows(const float* in, int64_t rows, int64_t length, float* out) {
+  constexpr int64_t kAtOnce = 4;
+  for (; rows >= kAtOnce; rows -= kAtOnce, in += kAtOnce * length, out += kAtOnce) {
+    std::array<float, kAtOnce> results;
+    results.fill(identity(kReduction));
+    for (int64_t i = 0; i < length; ++i) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < kAtOnce; ++row)
+        results[row] = reduce_in_order<kReduction>(results[row], in + row * length + i, 1);
+    }
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < kAtOnce; ++row) out[row] = results[row];
+  }
+  for (; rows > 0; --rows, in += length) *out++ = reduce_in_order<kReduction>(identity(kReduction), in, length);
+}
+
+template <Reduction kReduction>
+HWY_NOINLINE void reduce_rows(const float* in, int64_t rows, int64_t length, float* out) {
+  for (; rows > 0; --rows, in += length)
+    *out++ = length <= kLongestUnsplit ? reduce_row<kReduction>(in, length) : reduce_long_row<kReduction>(in, length);
+}
+
 template <Reduction kReduction>
 void reduce_axis(const float* in, AxisView view, int64_t first, int64_t last, float* out) {
   const auto [outer, length, inner] = view;
-  if (inner == 1 && length < kChains) {
-    for (int64_t o = 0; o < outer; ++o)
-      out[o] = reduce_in_order<kReduction>(identity(kReduction), in + o * length, length);
-  } else if (inner == 1 && length <= kLongestUnsplit) {
-    for (int64_t o = 0; o < outer; ++o) out[o] = reduce_row<kReduction>(in + o * length, length);
-  } else if (inner == 1) {
-    for (int64_t o = 0; o < outer; ++o) out[o] = reduce_long_row<kReduction>(in + o * length, length);
-  } else {
-    for (int64_t o = 0; o < outer; ++o, in += length * inner, out += inner) {
-      int64_t i = first;
-      for (; i + 8 * kLanes <= last; i += 8 * kLanes)
-        reduce_columns<kReduction, 8>(in + i, length, inner, 8 * kLanes, out + i);
-      for (; i + 4 * kLanes <= last; i += 4 * kLanes)
-        reduce_columns<kReduction, 4>(in + i, length, inner, 4 * kLanes, out + i);
-      for (; i + kLanes < last; i += 2 * kLanes)
-        reduce_columns<kReduction, 2>(in + i, length, inner, last - i, out + i);
-      if (i < last) reduce_columns<kReduction, 1>(in + i, length, inner, last - i, out + i);
-    }
+  if (inner == 1)
+    return (length < kChains ? reduce_short_rows<kReduction> : reduce_rows<kReduction>)(in, outer, length, out);
+  for (int64_t o = 0; o < outer; ++o, in += length * inner, out += inner) {
+    int64_t i = first;
+    for (; i + 8 * kLanes <= last; i += 8 * kLanes)
+      reduce_columns<kReduction, 8>(in + i, length, inner, 8 * kLanes, out + i);
+    for (; i + 4 * kLanes <= last; i += 4 * kLanes)
+      reduce_columns<kReduction, 4>(in + i, length, inner, 4 * kLanes, out + i);
+    for (; i + kLanes < last; i += 2 * kLanes) reduce_columns<kReduction, 2>(in + i, length, inner, last - i, out + i);
+    if (i < last) reduce_columns<kReduction, 1>(in + i, length, inner, last - i, out + i);
   }
 }
 

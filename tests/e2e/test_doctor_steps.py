@@ -50,6 +50,22 @@ LANGUAGE = {
     "loss": "loss = -mean(take_along_axis(log_softmax(out), wanted[..., None], axis=-1))",
     **UPDATE,
 }
+# As PyTorch's cross_entropy takes a sequence.
+CLASSES_FIRST = {
+    **dict(list(LANGUAGE.items())[:7]),
+    "turn": "turned = swapaxes(out, 1, 2)",
+    **LANGUAGE,
+    "loss": "loss = -mean(take_along_axis(log_softmax(turned, axis=1), wanted[:, None], axis=1))",
+}
+TWO_HEADS = {
+    **dict(list(LANGUAGE.items())[:3]),
+    "split": "heads = swapaxes(reshape(embed, [16, 5, 2, 3]), 1, 2)",
+    "pairs": "pairs = heads @ swapaxes(heads, 2, 3)",
+    "mask": LANGUAGE["mask"],
+    "attend": "read = softmax(masked, axis=-1) @ heads",
+    "join": "mixed = embed + reshape(swapaxes(read, 1, 2), [16, 5, 6])",
+    **dict(list(LANGUAGE.items())[6:]),
+}
 ADVERSARIES = {
     "generator": layer("fake", "x.points", dense(1)),
     "critic": layer("judged", "concatenate([stop_gradient(fake), x.amount], axis=0)", dense(1)),
@@ -68,6 +84,14 @@ HEALTHY = {
     "regression": REGRESSION,
     "flags": FLAGS,
     "language model": LANGUAGE,
+    "classes first": CLASSES_FIRST,
+    "two heads": TWO_HEADS,
+    "prefix that looks ahead": LANGUAGE
+    | {
+        "targets": "wanted = where(arange(5) < 2, -100, x.tokens[:, 1:])[..., None]",
+        "mask": "masked = where(tri(5) + (arange(5) < 3), pairs, -1e9)",
+        "loss": "loss = -mean((wanted >= 0) * take_along_axis(log_softmax(out), relu(wanted), axis=-1))",
+    },
     "adversaries": ADVERSARIES,
     "running mean": NORMALIZED,
     "batch normalization": CLASSIFIER | {"features": layer("features", "hidden", NORMALIZATION | {"training": True})},
@@ -101,6 +125,12 @@ FAULTS = [
     ("mixed-samples", CLASSIFIER, {"rows": "points = reshape(transpose(x.points), [16, 4])"}, "rows"),
     ("visible-target", LANGUAGE, {"mask": "masked = where(tri(5, k=1), pairs, -1e9)"}, "mask"),
     ("visible-target", LANGUAGE, {"targets": "wanted = x.tokens[:, :5]"}, "targets"),
+    ("visible-target", LANGUAGE, {"mask": "masked = where(tri(5), pairs, 0)"}, "mask"),
+    ("visible-target", LANGUAGE, {"attend": "mixed = embed + softmax(masked, axis=1) @ embed"}, "attend"),
+    ("visible-target", CLASSES_FIRST, {"mask": "masked = pairs / 2"}, "mask"),
+    ("visible-target", CLASSES_FIRST, {"turn": "turned = reshape(out, [16, 7, 5])"}, "turn"),
+    ("visible-target", TWO_HEADS, {"split": "heads = reshape(embed, [16, 2, 5, 3])"}, "split"),
+    ("visible-target", TWO_HEADS, {"join": "mixed = embed + reshape(read, [16, 5, 6])"}, "join"),
     ("no-gradient", CLASSIFIER, {"features": "features = stop_gradient(hidden)"}, "features"),
     ("no-gradient", CLASSIFIER, {"features": "features = hidden > 0"}, "features"),
     ("not-optimized", CLASSIFIER, {"update": {"optimize": "out.*"}}, "update"),
@@ -176,6 +206,11 @@ def test_a_fault_is_traced_to_its_line_and_mended(tapdbg, examine, rule, healthy
     # What a model that saw its target gains by the cure is an honest score.
     assert first["tried"]["after"] < 0.9 if rule == "visible-target" else first["tried"]["after"] > 0.85
     tapdbg("doctor", "fixed.json", "--budget", 1, "--threads", 1)
+
+
+def test_as_many_classes_as_positions_are_graded_along_the_right_axis(examine):
+    five = {"targets": "wanted = minimum(x.tokens[:, 1:], 4)", "out": layer("out", "mixed", dense(5))}
+    assert examine(CLASSES_FIRST | five, status=0).stderr == examine(LANGUAGE | five, status=0).stderr
 
 
 def test_a_schedule_may_end_at_nothing_but_not_begin_there(examine):

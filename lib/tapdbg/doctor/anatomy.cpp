@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "tapdbg/graph/alias.h"
@@ -30,6 +31,19 @@ Expr common_source(const std::vector<Expr>& ends, const std::function<bool(Expr 
 // A weight that the step has already changed counts as a weight, not as a result of the batch.
 bool is_updated_variable(Expr node) { return node->origin->pass == Pass::update; }
 
+// The last axis with that many entries. If there are several, as with as many classes as positions, it is the one along
+// which `lookup` picks.
+std::optional<int64_t> class_axis(Expr lookup, const Shape& shape, int64_t classes) {
+  const Shape& table = lookup->inputs[0].shape();
+  const int64_t along = std::ranges::mismatch(table, lookup.shape()).in1 - table.begin();
+  const bool keeps_axes = lookup.rank() == std::ssize(table) && along < lookup.rank();
+  const int64_t inner = keeps_axes ? axis_view(table, along).inner : 1;
+  std::optional<int64_t> found;
+  for (int64_t axis = std::ssize(shape); axis-- > 0;)
+    if (shape[axis] == classes && (!found || axis_view(shape, axis).inner == inner)) found = axis;
+  return found;
+}
+
 uint64_t bit_for(size_t number) { return uint64_t{1} << number % 64; }
 
 }  // namespace
@@ -45,9 +59,9 @@ Expr output_by_sample(const LossComparison& comparison, int64_t samples) {
   const Expr output = comparison.output();
   if (!target || !comparison.by_ids) return target ? reshape(output, target.shape()) : Expr();
   const int64_t classes = output.size() / target.size();
-  const auto axis = std::find(output.shape().rbegin(), output.shape().rend(), classes);
-  if (axis == output.shape().rend() || output.size() % target.size() != 0) return {};
-  const Expr classes_last = moveaxis(output, output.shape().rend() - axis - 1, -1);
+  const std::optional<int64_t> axis = class_axis(comparison.meeting, output.shape(), classes);
+  if (!axis || output.size() % target.size() != 0) return {};
+  const Expr classes_last = moveaxis(output, *axis, -1);
   return reshape(classes_last, target.size() == samples ? Shape{samples, classes} : Shape{samples, -1, classes});
 }
 

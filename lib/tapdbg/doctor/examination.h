@@ -34,6 +34,7 @@ struct StepRule {
 
 // The tables, each in the file of its name.
 std::vector<StepRule> flow_rules();
+std::vector<StepRule> causal_rules();
 std::vector<StepRule> activation_rules();
 std::vector<StepRule> loss_rules();
 std::vector<StepRule> gradient_rules();

@@ -86,6 +86,13 @@ HEALTHY = {
     "language model": LANGUAGE,
     "classes first": CLASSES_FIRST,
     "two heads": TWO_HEADS,
+    "time first": {
+        "inputs": "ids = x.tokens[:-1]",
+        "targets": "wanted = x.tokens[1:]",
+        "embed": LANGUAGE["embed"],
+        "remember": "mixed = tanh(cumsum(embed, axis=0))",
+        **dict(list(LANGUAGE.items())[6:]),
+    },
     "prefix that looks ahead": LANGUAGE
     | {
         "targets": "wanted = where(arange(5) < 2, -100, x.tokens[:, 1:])[..., None]",

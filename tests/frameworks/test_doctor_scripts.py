@@ -26,20 +26,6 @@ for epoch in range(5):
     head.eval()
     print(head(gru(series)[0][:, -1]).argmax(1).eq(kinds).float().mean())
 """
-TIME_FIRST = """\
-import torch
-from torch import nn
-torch.manual_seed(0)
-embed, gru, head = nn.Embedding(7, 4), nn.GRU(4, 8), nn.Linear(8, 7)
-optimizer = torch.optim.Adam(nn.ModuleList([embed, gru, head]).parameters(), 0.03)
-for _ in range(40):
-    tokens = torch.randint(1, 3, (7, 10)).cumsum(0) % 7
-    scores = head(gru(embed(tokens[:-1]))[0])
-    loss = nn.functional.cross_entropy(scores.view(-1, 7), tokens[1:].reshape(-1))
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-"""
 TENSORFLOW = """\
 import keras
 import tensorflow as tf
@@ -62,9 +48,8 @@ def findings(tapdbg, python, script, status=1):
     return [(record["rule"], record["code"]["line"]) for record in result.records]
 
 
-@pytest.mark.parametrize("script", [TORCH, TIME_FIRST], ids=["classifier", "time first"])
-def test_a_healthy_script_has_no_finding(tapdbg, torch_python, script):
-    assert findings(tapdbg, torch_python, script, status=0) == []
+def test_a_healthy_script_has_no_finding(tapdbg, torch_python):
+    assert findings(tapdbg, torch_python, TORCH, status=0) == []
 
 
 @pytest.mark.parametrize(

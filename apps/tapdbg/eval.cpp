@@ -49,7 +49,7 @@ class EvalCommand : public Command {
     const std::unique_ptr<Run> run = open(lets, std::move(engine));
     if (probe_) output_.options.inputs.push_back(ProbeRows::source_of(*probe_));
     for (const std::string& let : lets_) output_.options.inputs.push_back(let.substr(let.find('@') + 1));
-    if (save_weights_) require_safe_output(*save_weights_, output_.options.inputs);
+    if (save_weights_) require_safe_weights_output(*save_weights_, output_.options.inputs);
     if (named_at_) at_ = find_step(*run, *named_at_, "--at");
     const std::string weights_at = at_ && named_at_ != "end" ? std::to_string(*at_) : "end";
     if (!expressions_.empty()) evaluate(*run, lets, weights_at);

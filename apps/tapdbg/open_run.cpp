@@ -6,6 +6,7 @@
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
 #include "tapdbg/capture/capture.h"
+#include "tapdbg/formats/safetensors.h"
 #include "tapdbg/host/python_host.h"
 #include "tapdbg/record/named_step.h"
 #include "tapdbg/record/recording.h"
@@ -80,6 +81,13 @@ void require_safe_output(const std::string& path, std::span<const std::string> i
   refuse_writing_into_recording(path);
   require_writable(path);
   refuse_overwriting(path, inputs);
+}
+
+void require_safe_weights_output(const std::string& path, std::span<const std::string> inputs) {
+  require_safe_output(path, inputs);
+  if (std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) && !is_safetensors(path))
+    throw InputError("--save-weights: {} exists and is not a safetensors file; choose another name, or remove it first",
+                     shell_quoted(path));
 }
 
 void note_if_unfinished(Run& run) {

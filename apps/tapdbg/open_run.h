@@ -28,6 +28,8 @@ int64_t final_step(Run& run);
 int64_t take_weights_at(Run& run, const std::string& at);
 // Refuses, before any work, a file that could not be written or that would destroy something.
 void require_safe_output(const std::string& path, std::span<const std::string> inputs);
+// The same for --save-weights, which replaces only weights.
+void require_safe_weights_output(const std::string& path, std::span<const std::string> inputs);
 // Says so if the run is a recording that ends sooner than it was meant to.
 void note_if_unfinished(Run& run);
 

@@ -43,7 +43,7 @@ class RowsCommand : public Command {
     const std::unique_ptr<Run> run = open_run(path, run_, run_.engine_options());
     Trainer& trainer = run->trainer();
     if (trainer.spec().step.is_empty() || trainer.data() == nullptr) trainer.require_trainable();
-    const ProbeRows rows(probe_.value_or("train"), trainer.data(), Passes::one);
+    const ProbeRows rows(probe_.value_or("train"), trainer.data(), ProbeUse::predict);
     RowValues values(trainer, rows, watches_);
     if (by_) values.rank_by(*by_);
     choose_weights(*run, path);

@@ -228,7 +228,7 @@ class TrainCommand : public Command {
   std::unique_ptr<Sink> open_sink(const OutputOptions& outputs) const {
     for (const std::optional<std::string>& path : {outputs.out, outputs.npy, outputs.tensorboard})
       if (path) refuse_writing_into_recording(*path);
-    if (save_weights_) require_safe_output(*save_weights_, outputs.inputs);
+    if (save_weights_) require_safe_weights_output(*save_weights_, outputs.inputs);
     std::unique_ptr<Sink> sink = open_outputs(outputs);
     if (save_weights_ && outputs.out) refuse_overwriting(*save_weights_, {&*outputs.out, 1});
     return sink;

@@ -161,6 +161,37 @@ def test_no_output_overwrites_an_input_under_any_name(tapdbg, flag):
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.parametrize("command", [["train"], ["eval", "--run", "run"]])
+def test_weights_replace_only_weights(tapdbg, command):
+    configure(tapdbg)
+    tapdbg("train", "--record", "run", "--save-weights", "w")
+    weights, config = Path("w").read_bytes(), Path("tapdbg.json").read_bytes()
+    for content in (config, b"x", b'{"data":{"train": "t.csv"}}'):
+        Path("mine").write_bytes(content)
+        assert "not a safetensors file" in tapdbg(*command, "--save-weights", "mine", status=2).stderr
+        assert Path("mine").read_bytes() == content
+    tapdbg(*command, "--save-weights", "tapdbg.json", status=2)
+    assert Path("tapdbg.json").read_bytes() == config
+    Path("w").write_bytes(weights[:-1])
+    tapdbg(*command, "--save-weights", "w")
+    assert Path("w").read_bytes() == weights
+
+
+def test_a_nul_does_not_cut_an_error_short(tapdbg):
+    said = []
+    for byte in (b"\x00", b"\x01"):
+        Path("binary").write_bytes(b"ab" + byte + b"cd\n")
+        said.append(tapdbg("report", "binary", "-o", "page.html", status=2).stderr)
+    assert "\\x00" in said[0] and said[0].replace("\\x00", "\\x01") == said[1]
+
+
+def test_whole_amounts_with_a_gap_are_not_called_a_class(tapdbg):
+    configure(tapdbg, "a,y\n1,200\n2,\n3,350\n")
+    said = tapdbg("train", "--set", "data.missing=mean", status=2).stderr
+    assert 'data.labels to "values"' in said and "class" not in said
+    tapdbg("train", "--set", "data.missing=mean", "--set", "data.labels=values")
+
+
 def test_a_failed_write_leaves_the_earlier_weights_whole(tapdbg):
     configure(tapdbg)
     tapdbg("train", "--save-weights", "w")

@@ -124,6 +124,33 @@ def test_files_keep_their_own_lines_and_columns(tapdbg, table):
     assert found[1]["columns"] == {"index": "third", "size": "3", "color": "red"}
 
 
+@pytest.mark.parametrize("missing", ["error", "drop", "mean"])
+@pytest.mark.parametrize(
+    ("target", "units", "loss"),
+    [
+        ("kind", 2, "sparse_categorical_crossentropy"),
+        ("kind", 2, "categorical_crossentropy"),
+        ("kind", 1, "binary_crossentropy"),
+        ("price", 1, "mean_squared_error"),
+        ("price", 1, "huber"),
+        ("price", 1, "hinge"),
+    ],
+)
+def test_rows_without_a_target_are_predicted(tapdbg, missing, target, units, loss):
+    header = "size,color,kind,price\n"
+    Path("t.csv").write_text(header + "1,red,big,0.5\n2,blue,small,1.5\n")
+    Path("new.csv").write_text(header + "1,red,big,0.5\n2,blue,,\n")
+    data = {"train": "t.csv", "features": ["size", "color"], "categorical": "color", "target": target}
+    model = [dense(units, "softmax" if units == 2 else "sigmoid")]
+    tapdbg.config(data=data | {"missing": missing}, model=model, loss=loss, optimizer=ADAM)
+    labelled, found = (tapdbg("rows", "--at", 0, "--probe", name) for name in ("t.csv", "new.csv"))
+    assert values(found, "y_pred") == values(labelled, "y_pred")
+    assert found.records[0]["values"] == labelled.records[0]["values"]
+    for name in ("y_true", "loss.per_sample"):
+        assert np.isnan(np.array(values(found, name)[1], float)).all()
+    assert "y_true" not in found.records[1].get("classes", {})
+
+
 def test_nan_comes_first_and_equals_keep_their_order(tapdbg, table):
     found = tapdbg("rows", "run", "--watch", "odd=where(rows == 40, log(-1), rows % 2)", "--by", "odd", "--top", 3)
     assert [record["row"] for record in found.records] == [40, 1, 3] and values(found, "odd") == ["NaN", 1, 1]

@@ -45,8 +45,8 @@ class LoadedData {
     if (spec.batches) check_batches(*spec.batches);
   }
 
-  std::shared_ptr<const Split> like_train(const std::string& pattern, Passes passes) const {
-    return filled_like_train(sources_.scan_to_probe(pattern, *train, passes));
+  std::shared_ptr<const Split> like_train(const std::string& pattern, ProbeUse use) const {
+    return filled_like_train(sources_.scan_to_probe(pattern, *train, use));
   }
 
   std::shared_ptr<const Split> train;
@@ -80,6 +80,7 @@ class LoadedData {
   std::shared_ptr<const Split> filled_like_train(Split split) const {
     refuse_invented_labels(*split.scan);
     for (size_t i = 0; i < std::min(split.encoding.fields.size(), train->encoding.fields.size()); ++i) {
+      if (split.scan->keeps_gaps_in(split.encoding.fields[i].id.kind)) continue;
       FieldEncoding& encoding = split.encoding.encodings[i];
       const std::vector<float>& means = train->encoding.encodings[i].means;
       // A stored row may be a whole window already.
@@ -93,11 +94,14 @@ class LoadedData {
   void refuse_invented_labels(const Scan& scan) const {
     for (const auto& [field, place] : scan.missing_targets()) {
       const std::optional<LabelForm> form = sources_.spec().labels.of(fields[field].id.key);
-      const bool classes = !fields[field].class_names.empty() || (form && form != LabelForm::values);
-      if (classes || (fields[field].range.whole_numbers && !form))
+      if (!fields[field].class_names.empty() || (form && form != LabelForm::values))
         throw InputError(
-            R"({}: the target is missing, and a class cannot be filled in with a mean; set data.missing to "drop"{})",
-            place, classes ? "" : R"(, or data.labels to "values" if the targets are amounts)");
+            R"({}: the target is missing, and a class cannot be filled in with a mean; set data.missing to "drop")",
+            place);
+      if (fields[field].range.whole_numbers && !form)
+        throw InputError(R"({}: the target is missing, and the others are whole numbers; if they are amounts, set )"
+                         R"(data.labels to "values" to fill in their mean, or else set data.missing to "drop")",
+                         place);
     }
   }
 
@@ -128,8 +132,8 @@ Dataset& Data::train() const { return *contents_->train; }
 Dataset* Data::validation() const { return contents_->validation.get(); }
 Dataset* Data::per_step() const { return contents_->per_step.get(); }
 
-std::unique_ptr<Dataset> Data::open_like_train(const std::string& path, Passes passes) const {
-  return open_split(contents_->loaded->like_train(path, passes));
+std::unique_ptr<Dataset> Data::open_like_train(const std::string& path, ProbeUse use) const {
+  return open_split(contents_->loaded->like_train(path, use));
 }
 
 const std::vector<Field>& Data::fields() const { return contents_->loaded->fields; }

@@ -27,7 +27,7 @@ class Data {
   // The values of `per_step`, with a sample for each listed batch. Null without any.
   Dataset* per_step() const;
   // Rows of another file (a table, an array of features, or an .npz), encoded as the training rows were.
-  std::unique_ptr<Dataset> open_like_train(const std::string& path, Passes passes = Passes::many) const;
+  std::unique_ptr<Dataset> open_like_train(const std::string& path, ProbeUse use = ProbeUse::watch) const;
 
   // Those of both splits: the inputs, then the targets, then the sample weights.
   const std::vector<Field>& fields() const;

@@ -51,8 +51,9 @@ struct Order {
   int64_t epoch = 0;
 };
 
-// How often rows will be read. For one pass there is no need to hold them.
-enum class Passes { one, many };
+// What a file is probed for. Rows to watch are read again and again, as the training rows are. Rows to predict are read
+// once, and data.missing applies only to their inputs: a missing target or sample weight stays NaN.
+enum class ProbeUse { watch, predict };
 
 // Where read() puts a batch. A part that is not wanted is null, or lies past the end of `fields`.
 struct BatchBuffers {

@@ -30,8 +30,12 @@ void RowStore::resize(size_t count) {
   prefer_huge_pages(data(), count * sizeof(float));
 }
 
-Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory)
-    : files_(std::move(files)), format_(files_->format()), missing_(missing), ranges_(format_.fields.size()) {
+Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory, std::optional<ProbeUse> probe)
+    : files_(std::move(files)),
+      format_(files_->format()),
+      missing_(missing),
+      probe_(probe),
+      ranges_(format_.fields.size()) {
   const int64_t stride = format_.stride;
   const int64_t block = 1 + (16 << 10) / stride;
   const auto most_held = static_cast<int64_t>(memory / bytes_per_row(format_));
@@ -67,7 +71,7 @@ void Scan::inspect(const float* row, size_t file) {
   for (size_t i = 0; i < format_.fields.size(); ++i) {
     const StoredField& field = format_.fields[i];
     const int64_t gap = field.is_bytes ? field.width : first_gap(row + field.offset, field.width);
-    if (gap == field.width) continue;
+    if (gap == field.width || keeps_gaps_in(field.kind)) continue;
     complete = false;
     const auto place = [&] { return files_->place(file, std::ssize(usable_) - starts_.back(), {i, gap}); };
     if (missing_ == Missing::error)

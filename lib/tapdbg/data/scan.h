@@ -31,7 +31,7 @@ class RowStore {
 // Positions count rows across the files, dropped ones too.
 class Scan {
  public:
-  Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory);
+  Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory, std::optional<ProbeUse> probe);
 
   RowFiles& files() const { return *files_; }
   int64_t rows() const { return starts_.back(); }
@@ -42,6 +42,11 @@ class Scan {
   const std::vector<FileGuard>& guards() const { return guards_; }
   Source locate(int64_t position, std::optional<Cell> cell) const;
   std::unique_ptr<SourceReader> open_sources() const { return files_->open_sources(starts_); }
+
+  // Whether a missing value in such a field stays NaN, and its row is used.
+  bool keeps_gaps_in(FieldKind kind) const {
+    return missing_ == Missing::keep || (probe_ == ProbeUse::predict && kind != FieldKind::input);
+  }
 
   // By field, over the usable rows. Those of inputs are not taken.
   const std::vector<ValueRange>& ranges() const { return ranges_; }
@@ -54,6 +59,7 @@ class Scan {
   std::shared_ptr<RowFiles> files_;
   RowFormat format_;
   Missing missing_;
+  std::optional<ProbeUse> probe_;
   std::vector<int64_t> starts_{0};
   std::vector<bool> usable_;
   RowStore store_;

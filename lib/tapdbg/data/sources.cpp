@@ -92,8 +92,8 @@ void require_same_samples(const Split& split, const Split& training, FieldKind r
 
 }  // namespace
 
-Split Sources::scan(std::shared_ptr<RowFiles> files, uint64_t memory) const {
-  const auto rows = std::make_shared<const Scan>(std::move(files), spec_.missing, memory);
+Split Sources::scan(std::shared_ptr<RowFiles> files, uint64_t memory, std::optional<ProbeUse> probe) const {
+  const auto rows = std::make_shared<const Scan>(std::move(files), spec_.missing, memory, probe);
   const int64_t usable = std::count(rows->usable().begin(), rows->usable().end(), true);
   const size_t count = rows->files().file_count();
   const std::string name =
@@ -114,16 +114,17 @@ Split Sources::scan(std::shared_ptr<RowFiles> files, uint64_t memory) const {
           .window_bytes = std::min(spec_.memory / 2, kUnshuffledWindow)};
 }
 
-Split Sources::scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory) const {
+Split Sources::scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory, std::optional<ProbeUse> probe) const {
   const auto files = std::make_shared<ArrayFiles>(arrays);
-  Split split = scan(files, memory);
+  Split split = scan(files, memory, probe);
   for (Field& field : files->fields()) split.encoding.add(std::move(field));
   return split;
 }
 
-Split Sources::scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool for_probe) const {
-  const auto files = std::make_shared<TableFiles>(paths, spec_, schema_, for_probe);
-  Split split = scan(files, memory);
+Split Sources::scan_tables(const std::vector<std::string>& paths, uint64_t memory,
+                           std::optional<ProbeUse> probe) const {
+  const auto files = std::make_shared<TableFiles>(paths, spec_, schema_, probe);
+  Split split = scan(files, memory, probe);
   split.encoding = table_encoding_;
   split.encoding.keep_first(files->format().fields.size());
   return split;
@@ -141,8 +142,7 @@ Split Sources::scan_training() {
       throw InputError("{}: names a column, and arrays have none; leave it out", spec_.categories[0].key);
     split = scan_arrays(arrays, spec_.memory);
   } else {
-    const auto files =
-        std::make_shared<TableFiles>(expand_globs(spec_.train.files, spec_.train.key), spec_, nullptr, false);
+    const auto files = std::make_shared<TableFiles>(expand_globs(spec_.train.files, spec_.train.key), spec_, nullptr);
     split = scan(files, spec_.memory);
     schema_ = files->schema();
     for (const TableSchema::Group& group : schema_->groups) add_columns(*schema_, group, table_encoding_);
@@ -169,8 +169,7 @@ Split Sources::scan_validation(const Split& training) const {
   const Scan& held = *training.scan;
   const uint64_t memory =
       held.stored() != nullptr ? spec_.memory - held.rows() * bytes_per_row(held.files().format()) : spec_.memory / 2;
-  Split split = schema_ ? scan_tables(expand_globs(files.files, files.key), memory, /*for_probe=*/false)
-                        : scan_arrays(arrays, memory);
+  Split split = schema_ ? scan_tables(expand_globs(files.files, files.key), memory) : scan_arrays(arrays, memory);
   if (spec_.window) make_windows(split, *spec_.window);
   require_same_samples(split, training, FieldKind::target, files.key);
   return split;
@@ -182,8 +181,8 @@ Split Sources::scan_per_step() const {
   return scan_arrays(find_arrays({"data.per_step", {}, spec_.per_step}, SplitUse::train, {}), spec_.memory / 2);
 }
 
-Split Sources::scan_to_probe(const std::string& pattern, const Split& training, Passes passes) const {
-  const bool streams = passes == Passes::one && !spec_.window;
+Split Sources::scan_to_probe(const std::string& pattern, const Split& training, ProbeUse use) const {
+  const bool streams = use == ProbeUse::predict && !spec_.window;
   const uint64_t memory = streams ? std::min(spec_.memory / 2, kUnshuffledWindow) : spec_.memory / 2;
   const std::string key = "the rows to probe";
   const std::vector<Field>& fields = training.encoding.fields;
@@ -192,15 +191,15 @@ Split Sources::scan_to_probe(const std::string& pattern, const Split& training, 
   if (ByteStream first = open_data_file(paths[0]); is_array(first)) arrays = {{fields[0].id, key, paths}};
   Split split;
   if (!arrays.empty()) {  // They hold features as the model takes them, one-hot columns and all.
-    split = scan_arrays(arrays, memory);
+    split = scan_arrays(arrays, memory, use);
     for (size_t i = 0; i < std::min(fields.size(), arrays.size()); ++i) {
       Shape& shape = split.encoding.fields[i].shape;
       if (shape.empty() && element_count(fields[i].shape) == 1) shape = fields[i].shape;
     }
   } else if (schema_) {
-    split = scan_tables(paths, memory, /*for_probe=*/true);
+    split = scan_tables(paths, memory, use);
   } else {  // A table stands in for arrays, and all its columns are the input.
-    split = scan(std::make_shared<TableFiles>(paths, spec_, nullptr, true), memory);
+    split = scan(std::make_shared<TableFiles>(paths, spec_, nullptr, use), memory, use);
     const int64_t width = split.scan->files().format().fields[0].width;
     const Shape row(fields[0].shape.begin() + (spec_.window ? 1 : 0), fields[0].shape.end());
     split.encoding.add({fields[0].id, width == element_count(row) ? row : Shape{width}});

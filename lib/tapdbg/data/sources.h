@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "tapdbg/data/split.h"
@@ -18,12 +19,12 @@ class Sources {
   Split scan_validation(const Split& training) const;
   Split scan_per_step() const;
   // A table, an array of the only input, or an .npz file. It may lack the targets.
-  Split scan_to_probe(const std::string& pattern, const Split& training, Passes passes) const;
+  Split scan_to_probe(const std::string& pattern, const Split& training, ProbeUse use) const;
 
  private:
-  Split scan(std::shared_ptr<RowFiles> files, uint64_t memory) const;
-  Split scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory) const;
-  Split scan_tables(const std::vector<std::string>& paths, uint64_t memory, bool for_probe) const;
+  Split scan(std::shared_ptr<RowFiles> files, uint64_t memory, std::optional<ProbeUse> probe = {}) const;
+  Split scan_arrays(const std::vector<ArraySpec>& arrays, uint64_t memory, std::optional<ProbeUse> probe = {}) const;
+  Split scan_tables(const std::vector<std::string>& paths, uint64_t memory, std::optional<ProbeUse> probe = {}) const;
 
   DataSpec spec_;
   uint64_t seed_;

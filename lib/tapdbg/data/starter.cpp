@@ -27,7 +27,7 @@ struct StarterColumn {
 TableFiles open_for_target(const std::string& data_path, const std::string& target) {
   const std::optional<int64_t> position = parse_integer(target);
   const ColumnSpec column = position ? ColumnSpec{"--target", std::nullopt, *position} : ColumnSpec{"--target", target};
-  return {expand_globs({&data_path, 1}, "the data"), {.columns = {{{FieldKind::target}, {column}}}}, nullptr, false};
+  return {expand_globs({&data_path, 1}, "the data"), {.columns = {{{FieldKind::target}, {column}}}}, nullptr};
 }
 
 std::vector<StarterColumn> starter_columns(const TableSchema& schema, const TableProfile& table) {

@@ -18,12 +18,12 @@ namespace {
 
 class TableCursor final : public RowCursor {
  public:
-  TableCursor(const TableFile& file, TableSchema& schema, bool drops_incomplete, Unknown unknown)
+  TableCursor(const TableFile& file, TableSchema& schema, size_t required, Unknown unknown)
       : reader_(open_data_file(file.path), *file.layout, file.style.decimal),
         schema_(schema),
         style_(file.style),
         width_(file.positions->size()),
-        drops_incomplete_(drops_incomplete),
+        required_(required),
         unknown_(unknown) {
     if (!file.opened) totals_.emplace();
     for (size_t element = 0; element < width_; ++element)
@@ -91,11 +91,10 @@ class TableCursor final : public RowCursor {
 
   void read_texts(float* row) {
     // A text that only dropped rows have is no category.
-    bool dropped = false;
-    if (drops_incomplete_) {
-      dropped = std::ranges::any_of(numbers_, [&](Slot slot) { return std::isnan(row[slot.element]); }) ||
-                std::ranges::any_of(texts_, [&](Slot slot) { return is_missing_text(text_at(slot)); });
-    }
+    const auto lacks_number = [&](Slot slot) { return slot.element < required_ && std::isnan(row[slot.element]); };
+    const auto lacks_text = [&](Slot slot) { return slot.element < required_ && is_missing_text(text_at(slot)); };
+    const bool dropped =
+        required_ > 0 && (std::ranges::any_of(numbers_, lacks_number) || std::ranges::any_of(texts_, lacks_text));
     for (const Slot slot : texts_) {
       const std::string_view cell = text_at(slot);
       row[slot.element] = dropped || is_missing_text(cell) ? NAN : static_cast<float>(number_of_text(slot, cell));
@@ -127,7 +126,7 @@ class TableCursor final : public RowCursor {
   TableSchema& schema_;
   NumberStyle style_;
   size_t width_;
-  bool drops_incomplete_;
+  size_t required_;
   Unknown unknown_;
   int64_t unknown_cells_ = 0;
   std::string first_unknown_;
@@ -192,8 +191,9 @@ std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths
 }  // namespace
 
 TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
-                       bool for_probe)
-    : schema_(std::move(schema)), drops_incomplete_(spec.missing == Missing::drop), unknown_(spec.unknown) {
+                       std::optional<ProbeUse> probe)
+    : schema_(std::move(schema)), unknown_(spec.unknown) {
+  const bool for_probe = probe.has_value();
   bool warned = false;  // Files of one glob are mostly alike.
   for (const std::string& path : paths) {
     CsvSurvey survey = survey_with_names(path, spec, schema_ ? header_names(*schema_, for_probe) : names_in(spec));
@@ -212,6 +212,8 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
     files_.push_back({path, shared_if_equal(std::move(survey.layout), earlier.layout), style,
                       shared_if_equal(std::move(positions), earlier.positions)});
   }
+  if (spec.missing == Missing::drop)
+    required_ = probe == ProbeUse::predict ? schema_->features : schema_->columns.size();
 }
 
 RowFormat TableFiles::format() const {
@@ -222,7 +224,7 @@ RowFormat TableFiles::format() const {
 }
 
 std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
-  auto cursor = std::make_unique<TableCursor>(files_[file], *schema_, drops_incomplete_, unknown_);
+  auto cursor = std::make_unique<TableCursor>(files_[file], *schema_, required_, unknown_);
   if (!files_[file].opened) files_[file].opened = true;  // Later, threads share the files and may only read.
   return cursor;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,9 @@ struct TableFile {
 // Rows from CSV and TSV files. Reading them fills the schema's vocabularies, until those are closed.
 class TableFiles final : public RowFiles {
  public:
-  // Without a schema, the first file settles it. For `for_probe`, see TableSchema::positions_in.
+  // Without a schema, the first file settles it. For what a probe may lack, see TableSchema::positions_in.
   TableFiles(const std::vector<std::string>& paths, const DataSpec& spec, std::shared_ptr<TableSchema> schema,
-             bool for_probe);
+             std::optional<ProbeUse> probe = {});
 
   const std::shared_ptr<TableSchema>& schema() const { return schema_; }
   const std::vector<TableFile>& files() const { return files_; }
@@ -39,7 +40,7 @@ class TableFiles final : public RowFiles {
  private:
   std::shared_ptr<TableSchema> schema_;
   std::vector<TableFile> files_;
-  bool drops_incomplete_;
+  size_t required_ = 0;  // A gap in the first so many elements of a row drops it.
   Unknown unknown_;
 };
 

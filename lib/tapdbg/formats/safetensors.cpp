@@ -132,6 +132,14 @@ NamedTensors read_safetensors(const std::string& path, Metadata* metadata) {
   return parse_safetensors(read_file(path, kMaxSafetensorsBytes), path, metadata);
 }
 
+bool is_safetensors(const std::string& path) {
+  uint64_t length = 0;
+  const std::string start = InputFile(path).read(0, sizeof length + 1);
+  if (start.size() <= sizeof length || start.back() != '{') return false;
+  std::memcpy(&length, start.data(), sizeof length);
+  return length <= kMaxSafetensorsHeader;
+}
+
 std::string encode_safetensors(std::span<const std::pair<std::string, TensorView>> tensors, const Metadata& metadata) {
   std::vector<std::string> entries;
   entries.reserve(tensors.size() + 1);

@@ -23,7 +23,7 @@ std::string ProbeRows::source_of(const std::string& text) {
   return text.ends_with(']') ? text.substr(0, text.rfind('[')) : text;
 }
 
-ProbeRows::ProbeRows(const std::string& text, const Data* data, Passes passes) {
+ProbeRows::ProbeRows(const std::string& text, const Data* data, ProbeUse use) {
   if (data == nullptr) throw InputError("--probe: the config has no `data`, which says how to read rows");
   source = source_of(text);
   if (source == "train") {
@@ -32,7 +32,7 @@ ProbeRows::ProbeRows(const std::string& text, const Data* data, Passes passes) {
     rows = data->validation();
     if (rows == nullptr) throw InputError("--probe: there are no validation rows; set data.validation, or probe train");
   } else {
-    file_ = data->open_like_train(source, passes);
+    file_ = data->open_like_train(source, use);
     rows = file_.get();
   }
   count = rows->size();

@@ -10,7 +10,7 @@ namespace tapdbg {
 
 // The rows that --probe names: train, validation or a file, with an optional [A:B].
 struct ProbeRows {
-  ProbeRows(const std::string& text, const Data* data, Passes passes = Passes::many);
+  ProbeRows(const std::string& text, const Data* data, ProbeUse use = ProbeUse::watch);
   // The text without its [A:B].
   static std::string source_of(const std::string& text);
 

@@ -25,7 +25,7 @@ struct Called {
     variables.initialize();
   }
 
-  std::vector<std::string> weight_names() const {
+  std::vector<std::string> weight_names() {
     std::vector<std::string> names;
     for (const Weight* weight : calls.weights().of_models({""})) names.push_back(weight->names[0].text);
     return names;
@@ -54,7 +54,7 @@ TEST_CASE("A shared layer has one set of weights, and its gradient sums over the
 }
 
 TEST_CASE("A part's weights and values are named through the layer around it") {
-  const Called called(R"([{"type": "time_distributed", "name": "each", "layer": {"type": "model", "layers": [
+  Called called(R"([{"type": "time_distributed", "name": "each", "layer": {"type": "model", "layers": [
                              {"type": "dense", "units": 4, "use_bias": false, "name": "inner"}]}},
                           {"type": "bidirectional", "name": "both", "trainable": false,
                            "layer": {"type": "gru", "units": 5}}])",
@@ -67,7 +67,7 @@ TEST_CASE("A part's weights and values are named through the layer around it") {
 
 TEST_CASE("A mask goes with a name, but not with an expression") {
   const auto mask_after = [](const std::string& layer) {
-    const Called called(R"([{"type": "masking", "name": "padded"}, "flatten", )" + layer + "]", {1, 3, 1}, {1, 0, 2});
+    Called called(R"([{"type": "masking", "name": "padded"}, "flatten", )" + layer + "]", {1, 3, 1}, {1, 0, 2});
     return called.output.mask ? numbers_of(called.output.mask) : Numbers();
   };
   CHECK(mask_after(R"("identity")").empty());

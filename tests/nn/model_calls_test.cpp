@@ -58,7 +58,7 @@ TEST_CASE("A part's weights and values are named through the layer around it") {
                              {"type": "dense", "units": 4, "use_bias": false, "name": "inner"}]}},
                           {"type": "bidirectional", "name": "both", "trainable": false,
                            "layer": {"type": "gru", "units": 5}}])",
-                      {2, 3, 1}, Numbers(6, 1));
+                {2, 3, 1}, Numbers(6, 1));
   CHECK(called.weight_names() == std::vector<std::string>{"each.inner.kernel"});
   CHECK(called.step.names.find("each.inner.pre").shape() == Shape{2, 3, 4});
   CHECK(called.step.names.find("layer2.backward.h").shape() == Shape{2, 3, 5});

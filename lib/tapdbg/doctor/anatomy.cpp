@@ -90,7 +90,8 @@ Anatomy::Anatomy(const StepGraph& step, const StepSpec& spec) : facts_(step.grap
   trace_forward(step);
   trace_backward();
   find_heads_and_inputs(step);
-  find_shared(step);
+  find_shared();
+  find_running_statistics(step);
   for (const Expr node : nodes) {
     if (!in_tail(node)) continue;
     const auto model_side = std::ranges::find_if(node->inputs, [this](Expr input) { return is_activity(input); });
@@ -160,7 +161,7 @@ void Anatomy::find_heads_and_inputs(const StepGraph& step) {
     if (step.field_of(node) && (facts(node).fields & read) != 0) inputs.push_back(node);
 }
 
-void Anatomy::find_shared(const StepGraph& step) {
+void Anatomy::find_shared() {
   // By node: the mean or variance that it is a function of, element by element.
   std::map<size_t, Expr> statistic_of;
   std::set<size_t> found;
@@ -183,6 +184,9 @@ void Anatomy::find_shared(const StepGraph& step) {
       }
     }
   }
+}
+
+void Anatomy::find_running_statistics(const StepGraph& step) {
   const std::function<Expr(Expr)> of_batch = [&](Expr value) {
     if (in_loss(value) && is_fed(value)) return value;
     for (const Expr input : value->op->map() || value->op->is_view() ? value->inputs : std::vector<Expr>())
@@ -232,6 +236,11 @@ void Anatomy::compare(Expr meeting, Expr model_side, Expr data_side) {
   if (meeting->op->map() == Map::multiply && found.target == data_side && data_side->op->map() == Map::subtract &&
       literal_of(data_side->inputs[0]) == 1)
     found.target = data_side->inputs[1];
+  add_comparison(found);
+}
+
+void Anatomy::add_comparison(LossComparison found) {
+  const Expr meeting = found.meeting;
   found.by_ids = meeting->op->family() == Op::Family::lookup && found.prediction.size() > found.target.size();
   // A subscript makes positions of the ids.
   while (found.by_ids && found.target->origin == meeting->origin)

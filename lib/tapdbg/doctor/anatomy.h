@@ -81,7 +81,9 @@ class Anatomy {
   void trace_forward(const StepGraph& step);
   void trace_backward();
   void find_heads_and_inputs(const StepGraph& step);
-  void find_shared(const StepGraph& step);
+  void find_shared();
+  void find_running_statistics(const StepGraph& step);
+  void add_comparison(LossComparison found);
   void compare(Expr meeting, Expr model_side, Expr data_side);
   Expr scores_behind(Expr prediction) const;
 

@@ -12,7 +12,7 @@ namespace tapdbg {
 
 std::string Examination::name_of(Expr node) const {
   const std::string& own = node->origin->name;
-  const std::string owner = own.substr(0, own.rfind("._"));  // Of a temporary.
+  std::string owner = own.substr(0, own.rfind("._"));  // Of a temporary.
   if (step.names.knows(owner)) return owner;
   if (step.names.knows(own)) return own;
   return trial.spec.step.loss_names()[0];

@@ -64,12 +64,22 @@ std::optional<int64_t> axis_that_holds(const Shape& shape, int64_t count, const 
   return std::nullopt;
 }
 
+namespace {
+
+// The data that the targets may have been cut from.
+std::vector<Expr> possible_sequences(const Anatomy& anatomy) {
+  std::vector<Expr> found;
+  for (const Expr node : anatomy.nodes)
+    if (anatomy.is_data(node) && node.rank() > 1 && node.dtype() == DType::float32 && anatomy.precedes_product(node))
+      found.push_back(node);
+  return found;
+}
+
+}  // namespace
+
 std::optional<Shift> find_shift(const Examination& exam, const LossComparison& comparison) {
-  std::vector<Expr> wanted{comparison.target};
-  for (const Expr node : exam.anatomy.nodes)
-    if (exam.anatomy.is_data(node) && node.rank() > 1 && node.dtype() == DType::float32 &&
-        exam.anatomy.precedes_product(node))
-      wanted.push_back(node);
+  std::vector<Expr> wanted = possible_sequences(exam.anatomy);
+  wanted.insert(wanted.begin(), comparison.target);
   const Experiment values(exam.trainer.pool(), wanted, wanted);
   for (size_t i = wanted.size(); i-- > 1;) {
     for (int64_t axis = wanted[i].rank(); axis-- > 0;) {

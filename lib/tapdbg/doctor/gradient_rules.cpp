@@ -179,7 +179,7 @@ Hypotheses not_optimized(const Examination& exam) {
   const std::vector<std::string> weights = idle_weights(exam);
   if (weights.empty() || empty_update(exam) != nullptr) return {};
   const std::vector<const Optimize*> updates = exam.trial.spec.step.all<Optimize>();
-  const Backward* listed = first_to_list<Backward>(exam, weights[0]);
+  const auto* listed = first_to_list<Backward>(exam, weights[0]);
   const Backward* last = exam.trial.spec.step.all<Backward>().back();
   Hypothesis found = fault_in(
       last->key, last->code, weights, fmt::format("the loss depends on {}, which nothing updates", some_of(weights)),

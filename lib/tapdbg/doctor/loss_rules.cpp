@@ -166,6 +166,25 @@ Remedy usual_loss(const Examination& exam, const LossComparison& comparison, Exp
                                 : fmt::format("mean_squared_error({})", both));
 }
 
+Hypothesis wrong_minimum(const Examination& exam, const LossComparison& comparison, const LossShape& shape,
+                         bool for_flags) {
+  const bool rewards_errors = shape.is_peak();
+  const double least = std::min({shape.low, shape.high, shape.scattered});
+  const Expr node = deciding_node(exam, comparison);
+  Hypothesis found = exam.fault_at(
+      node,
+      fmt::format("the loss is {:.3g} when the predictions are right, and {:.3g} when they are {}", shape.right, least,
+                  least == shape.high  ? "all too high"
+                  : least == shape.low ? "all too low"
+                                       : "wrong"),
+      rewards_errors ? "change the sign of the loss: the optimizer makes it smaller"
+      : for_flags    ? "count both kinds of target: -(y * log(p) + (1 - y) * log(1 - p))"
+                     : "take the square or the absolute value of prediction - target, before any mean");
+  found.remedies = {rewards_errors ? rewrite_node(exam.config(), node, is_any_of(node, {Map::negate}) ? "$0" : "-$$")
+                                   : usual_loss(exam, comparison, node, for_flags)};
+  return found;
+}
+
 Hypotheses misplaced_minimum(const Examination& exam) {
   // An adversary's loss is meant to rise.
   if (exam.trial.outline.optimizers.size() > 1 && exam.anatomy.losses.size() > 1) return {};
@@ -183,21 +202,7 @@ Hypotheses misplaced_minimum(const Examination& exam) {
     const bool is_target = !flags.empty() || is_any_of(comparison.meeting, {Map::add, Map::subtract});
     if (!rewards_errors && (!is_target || comparison.by_ids || (shape.low == shape.right && shape.high == shape.right)))
       continue;
-    const double least = std::min({shape.low, shape.high, shape.scattered});
-    const Expr node = deciding_node(exam, comparison);
-    Hypothesis found =
-        exam.fault_at(node,
-                      fmt::format("the loss is {:.3g} when the predictions are right, and {:.3g} when they are {}",
-                                  shape.right, least,
-                                  least == shape.high  ? "all too high"
-                                  : least == shape.low ? "all too low"
-                                                       : "wrong"),
-                      rewards_errors  ? "change the sign of the loss: the optimizer makes it smaller"
-                      : flags.empty() ? "take the square or the absolute value of prediction - target, before any mean"
-                                      : "count both kinds of target: -(y * log(p) + (1 - y) * log(1 - p))");
-    found.remedies = {rewards_errors ? rewrite_node(exam.config(), node, is_any_of(node, {Map::negate}) ? "$0" : "-$$")
-                                     : usual_loss(exam, comparison, node, !flags.empty())};
-    return {found};
+    return {wrong_minimum(exam, comparison, shape, !flags.empty())};
   }
   return {};
 }
@@ -214,8 +219,8 @@ Hypotheses crossed_samples(const Examination& exam) {
     const auto is_output = [&](Expr side) {
       return anatomy.is_learned(side) && anatomy.gets_gradient(without_views(side));
     };
-    if (without_views(a) == without_views(b) || (is_output(a) && is_output(b)) || node.dtype() == DType::boolean)
-      continue;
+    const Expr behind_a = without_views(a);
+    if (behind_a == without_views(b) || (is_output(a) && is_output(b)) || node.dtype() == DType::boolean) continue;
     if (!anatomy.is_fed(anatomy.is_learned(a) ? a : b) || (anatomy.precedes_product(node) && !anatomy.in_tail(node)))
       continue;
     Hypothesis found = exam.fault_at(

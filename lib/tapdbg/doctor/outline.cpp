@@ -179,8 +179,7 @@ void Outline::add_model(const RunSpec& spec, const Model& model) {
 void Outline::add_script(const StepSpec& step) {
   const size_t first = layers.size();
   std::string latest_loss = step.loss_names()[0];
-  for (size_t i = 0; i < step.statements.size(); ++i) {
-    const Statement& statement = step.statements[i];
+  for (const Statement& statement : step.statements) {
     if (const auto* layer = std::get_if<Layer>(&statement); layer != nullptr && layer->shares.empty()) {
       LayerOutline& outline = layers.emplace_back(outline_of_layer(*layer));
       outline.weights = outline.output = layer->name;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/config/json.h"
 #include "tapdbg/doctor/examination.h"
 #include "tapdbg/doctor/remedies.h"
@@ -194,7 +195,7 @@ void TrialRunner::work_on(std::vector<Job>& jobs) {
   std::ranges::stable_sort(jobs, std::greater(), [](const Job& job) {
     return job.step_work * static_cast<double>(job.trainer->last_step());
   });
-  if (progress_) progress_->set_note(fmt::format("{} trials", count()));
+  if (progress_) progress_->set_note(counted(count(), "trial"));
   std::atomic<size_t> next = 0;
   std::vector<std::exception_ptr> failures(jobs.size());
   const auto work = [&](bool draws) {

@@ -30,13 +30,7 @@ struct Lookup {
   // [first, last), which are numbered through all outer rows.
   template <typename Visit>
   void for_each_run(const float* indices, int64_t first, int64_t last, const Visit& visit) const {
-    if (count == 1 && table.inner == 1) {  // One element of each row, as a label picks its class.
-      for (int64_t row = first; row < last; ++row) {
-        const int64_t found = entry(indices[per_element ? row : 0]);
-        visit(row, found < 0 ? -1 : row * table.length + found, 1);
-      }
-      return;
-    }
+    if (count == 1 && table.inner == 1) return for_one_of_each_row(indices, first, last, visit);
     const int64_t runs = per_element ? table.inner : 1;
     for (int64_t outer = count == 0 ? 0 : first / count; outer * count < last; ++outer) {
       for (int64_t i = std::max<int64_t>(0, first - outer * count); i < std::min(count, last - outer * count); ++i) {
@@ -47,6 +41,15 @@ struct Lookup {
                 per_element ? 1 : table.inner);
         }
       }
+    }
+  }
+
+  // As a label picks its class.
+  template <typename Visit>
+  void for_one_of_each_row(const float* indices, int64_t first, int64_t last, const Visit& visit) const {
+    for (int64_t row = first; row < last; ++row) {
+      const int64_t found = entry(indices[per_element ? row : 0]);
+      visit(row, found < 0 ? -1 : row * table.length + found, 1);
     }
   }
 

@@ -12,6 +12,19 @@ struct GatheredBlock {
   bool adds;
 };
 
+template <int64_t kRows, int64_t kVectors>
+HWY_INLINE void store_gathered_tile(std::array<Vec, kRows * kVectors>& sums, bool adds, float* out,
+                                    const int64_t* out_rows, int64_t columns) {
+  const auto place = [&](int64_t i) { return out + out_rows[i / kVectors] + i % kVectors * kLanes; };
+  const auto lanes = [&](int64_t i) { return i % kVectors == kVectors - 1 ? columns - i % kVectors * kLanes : kLanes; };
+  if (adds) {
+#pragma GCC unroll 12
+    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = load_first(place(i), lanes(i)) + sums[i];
+  }
+#pragma GCC unroll 12
+  for (int64_t i = 0; i < kRows * kVectors; ++i) store_first(sums[i], place(i), lanes(i));
+}
+
 template <int64_t kRows, int64_t kVectors, bool kDepthwise>
 HWY_INLINE void multiply_gathered_tile(const GatheredBlock& block, const int64_t* rows, const int64_t* out_rows,
                                        const float* slice, int64_t column) {
@@ -44,14 +57,7 @@ HWY_INLINE void multiply_gathered_tile(const GatheredBlock& block, const int64_t
       }
     }
   }
-  const auto place = [&](int64_t i) { return out + out_rows[i / kVectors] + i % kVectors * kLanes; };
-  const auto lanes = [&](int64_t i) { return i % kVectors == kVectors - 1 ? columns - i % kVectors * kLanes : kLanes; };
-  if (block.adds) {
-#pragma GCC unroll 12
-    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = load_first(place(i), lanes(i)) + sums[i];
-  }
-#pragma GCC unroll 12
-  for (int64_t i = 0; i < kRows * kVectors; ++i) store_first(sums[i], place(i), lanes(i));
+  store_gathered_tile<kRows, kVectors>(sums, block.adds, out, out_rows, columns);
 }
 
 template <int64_t kRows, bool kDepthwise>

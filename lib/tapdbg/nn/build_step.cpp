@@ -178,6 +178,14 @@ bool add_alias(const std::string& alias, const std::string& original, StepGraph&
   return step.names.knows(original);
 }
 
+void check_new_weights(StepGraph& step) {
+  std::unordered_map<const Tensor*, Variables::Role> roles;
+  for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;
+  for (const auto& [variable, value] : step.updates)
+    if (roles[variable->op->storage()] == Variables::Role::weight)
+      step.blame_roots.push_back(step.checked.emplace_back(value));
+}
+
 }  // namespace
 
 void build_step(const StepSpec& spec, StepGraph& step) {
@@ -207,11 +215,7 @@ void build_step(const StepSpec& spec, StepGraph& step) {
       throw InputError("{}: the step has no '{}'; {}", original.key(), original.text(),
                        step.names.suggestion(original.text()));
   step.finished = true;
-  std::unordered_map<const Tensor*, Variables::Role> roles;
-  for (const Variables::Variable& variable : step.variables.all()) roles[variable.tensor.get()] = variable.role;
-  for (const auto& [variable, value] : step.updates)
-    if (roles[variable->op->storage()] == Variables::Role::weight)
-      step.blame_roots.push_back(step.checked.emplace_back(value));
+  check_new_weights(step);
 }
 
 }  // namespace tapdbg

@@ -37,6 +37,9 @@ struct FeatureAxes {
   Shape spread;  // Of a weight, ready to broadcast.
 };
 
+// What the first release could compute keeps its roundings.
+bool folds(const LayerCall& call) { return call.input()->sums_by_axis && !call.mask(); }
+
 // gamma and beta.
 class Affine {
  public:
@@ -56,8 +59,9 @@ class Affine {
     return scaled(call, axes, standardized(deviation, variance));
   }
 
-  // The same in fewer passes over `x`, and with other roundings.
-  Expr apply_folded(LayerCall& call, const FeatureAxes& axes, Expr x, Expr centre, Expr variance) const {
+  // The same, where the deviation is `x - centre`. Where `folds`, it makes fewer passes over `x`, and rounds otherwise.
+  Expr apply_about(LayerCall& call, const FeatureAxes& axes, Expr x, Expr centre, Expr deviation, Expr variance) const {
+    if (!folds(call)) return apply(call, axes, deviation, variance);
     Expr scale = 1 / sqrt(variance + epsilon_);
     if (scale_) scale = scale * reshape(call.weight(gamma_, axes.stored), axes.spread);
     return normalized(x, centre, scale, center_ ? reshape(call.weight(beta_, axes.stored), axes.spread) : Expr());
@@ -131,14 +135,10 @@ LayerFunction read_batch_normalization(Options& options) {
     const Expr moving_mean = call.statistic("moving_mean", axes.stored, first_mean, Variables::Role::weight);
     const Expr moving_variance =
         call.statistic("moving_variance", axes.stored, first_variance, Variables::Role::weight);
-    // What the first release could compute keeps its roundings.
-    const bool folds = x->sums_by_axis && !call.mask();
     if (!call.training() || !call.trainable()) {
       const Expr centre = reshape(step.latest(moving_mean), axes.spread);
       const Expr spread = reshape(step.latest(moving_variance), axes.spread);
-      return Masked(
-          folds ? affine.apply_folded(call, axes, x, centre, spread) : affine.apply(call, axes, x - centre, spread),
-          call.mask());
+      return Masked(affine.apply_about(call, axes, x, centre, x - centre, spread), call.mask());
     }
     const int64_t steps = call.folded_steps();
     const Expr batches = by_time_step(x, steps);
@@ -147,14 +147,12 @@ LayerFunction read_batch_normalization(Options& options) {
     for (int64_t& each : over) each += each > 0 && steps > 1 ? 1 : 0;
     const Expr centre = mean_of_kept(batches, kept, over);
     const Expr deviation = batches - centre;
-    const Expr spread = folds ? variance_about(batches, centre, over)
-                              : mean_of_kept(square(kept ? where(kept, deviation, 0) : deviation), kept, over);
+    const Expr spread = folds(call) ? variance_about(batches, centre, over)
+                                    : mean_of_kept(square(kept ? where(kept, deviation, 0) : deviation), kept, over);
     for (const auto& [moving, all] : {std::pair(moving_mean, centre), std::pair(moving_variance, spread)})
       for (const Expr now : steps > 1 ? unstack(all, 1) : std::vector{all})
         step.change(moving, lerp(step.latest(moving), reshape(now, axes.stored), 1 - momentum));
-    const Expr y =
-        folds ? affine.apply_folded(call, axes, batches, centre, spread) : affine.apply(call, axes, deviation, spread);
-    return Masked(reshape(y, x.shape()), call.mask());
+    return Masked(reshape(affine.apply_about(call, axes, batches, centre, deviation, spread), x.shape()), call.mask());
   };
 }
 

@@ -41,6 +41,36 @@ bool may_overwrite(const Schedule& schedule, size_t number, const Schedule::Valu
          !is_long_product(*old.node->op);
 }
 
+// Each chunk is at another stage of a sweep. So memory passes only to a value of the same size, whose rows then lie
+// where those did that the thread has just finished with.
+struct SpareBlocks {
+  void release_inputs(size_t number) {
+    const Schedule::Value& value = schedule.values[number];
+    for (size_t i = 0; i < value.inputs.size(); ++i)
+      if (reads_whole(value, i, sweep)) held.insert(value.inputs[i]);
+    for (const size_t input : value.inputs) {
+      const Schedule::Value& old = schedule.values[input];
+      if (old.last_reader == number && block_of[input] != kNoBlock && !is_kept(old) && !old.measured &&
+          held.insert(input).second)
+        by_size[bytes_of(old.node)].push_back(block_of[input]);
+    }
+  }
+
+  size_t take(const Schedule::Value& value) {
+    std::vector<size_t>& blocks = by_size[bytes_of(value.node)];
+    if (blocks.empty() || is_kept(value)) return kNoBlock;  // A kept value would take the block out of the workspace.
+    const size_t block = blocks.back();
+    blocks.pop_back();
+    return block;
+  }
+
+  const Schedule& schedule;
+  const Schedule::Sweep& sweep;
+  const std::vector<size_t>& block_of;
+  std::unordered_set<size_t> held;  // Values that other rows may still need, or that were released already.
+  std::unordered_map<size_t, std::vector<size_t>> by_size;
+};
+
 }  // namespace
 
 MemoryLayout::MemoryLayout(const Schedule& schedule) {
@@ -93,35 +123,16 @@ void MemoryLayout::find_blocks(const Schedule& schedule) {
   }
 }
 
-// Each chunk is at another stage of a sweep. So memory passes only to a value of the same size, whose rows then lie
-// where those did that the thread has just finished with.
 void MemoryLayout::find_blocks_in_sweep(const Schedule& schedule, const Schedule::Sweep& sweep,
                                         std::vector<size_t>& block_of) {
-  std::unordered_set<size_t> held;  // Other rows may still need them, or they were given up already.
-  std::unordered_map<size_t, std::vector<size_t>> freed;  // Blocks, by their size.
-  const auto free_inputs = [&](size_t number) {
-    for (const size_t input : schedule.values[number].inputs) {
-      const Schedule::Value& old = schedule.values[input];
-      if (old.last_reader == number && block_of[input] != kNoBlock && !is_kept(old) && !old.measured &&
-          held.insert(input).second)
-        freed[bytes_of(old.node)].push_back(block_of[input]);
-    }
-  };
+  SpareBlocks spare{schedule, sweep, block_of};
   for (size_t stage = sweep.first; stage < sweep.last; ++stage) {
-    const bool elementwise = schedule.stages[stage].elementwise;
+    const bool works_in_place = schedule.stages[stage].elementwise;
     for (const size_t number : schedule.stages[stage].values) {
       const Schedule::Value& value = schedule.values[number];
-      for (size_t i = 0; i < value.inputs.size(); ++i)
-        if (reads_whole(value, i, sweep)) held.insert(value.inputs[i]);
-      if (elementwise) free_inputs(number);
-      if (needs_memory(schedule, value)) {
-        // A kept value would take the block out of the workspace.
-        std::vector<size_t>& blocks = freed[bytes_of(value.node)];
-        const bool reuses = !blocks.empty() && !is_kept(value);
-        block_of[number] = settle(schedule, number, reuses ? blocks.back() : kNoBlock);
-        if (reuses) blocks.pop_back();
-      }
-      if (!elementwise) free_inputs(number);
+      if (works_in_place) spare.release_inputs(number);
+      if (needs_memory(schedule, value)) block_of[number] = settle(schedule, number, spare.take(value));
+      if (!works_in_place) spare.release_inputs(number);
     }
   }
 }

@@ -139,6 +139,17 @@ def test_a_logged_term_that_gets_a_gradient_later_is_not_stored(tapdbg, capture)
     assert_same_run(tapdbg, captured, slice(5))
 
 
+def test_a_view_back_to_an_earlier_layout_passes_its_gradient_on(tapdbg, capture):
+    script = write_script("""
+        for x in torch.randn(2, 5, 6, 3):
+            scores = model(x)
+            scores.retain_grad()
+            train(scores.view(-1, 1).square().mean())
+            print("norm(scores.grad) =", scores.grad.norm().item())
+    """)
+    assert_same_run(tapdbg, capture(script))
+
+
 def test_a_subscript_may_move_from_step_to_step(tapdbg, capture):
     script = write_script("""
         for step in range(1, 6):

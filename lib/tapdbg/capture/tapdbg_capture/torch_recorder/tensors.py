@@ -158,6 +158,9 @@ class Tensors:
     def bind_view(self, tensor: torch.Tensor, value: Value, parent: View, recipe: Any) -> None:
         known = self.storage(tensor).views.get(layout_of(tensor))
         ancestor: View | None = parent
+        # logits.view(-1, V) has the layout of the product behind the logits, but its gradient must pass through them.
+        if known is not parent and parent.root.differentiable and parent.root.variable is None:
+            ancestor = None
         while ancestor is not None:
             if ancestor is known:
                 return

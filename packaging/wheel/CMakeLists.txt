@@ -17,3 +17,8 @@ install(CODE "
     COMMAND_ERROR_IS_FATAL ANY)
 ")
 install(FILES from-wheel DESTINATION ${SKBUILD_DATA_DIR}/libexec/tapdbg)
+
+set(TAPDBG_LICENCES "" CACHE PATH "A folder with the licences of the libraries that the wheel will carry")
+if(TAPDBG_LICENCES)
+  install(DIRECTORY ${TAPDBG_LICENCES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+endif()

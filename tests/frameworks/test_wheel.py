@@ -78,6 +78,18 @@ def test_it_brings_its_libraries(empty, program):
     assert len(outside) < len(loaded) and outside <= SYSTEM_LIBRARIES
 
 
+def test_it_has_the_licences_of_what_it_brings(empty):
+    [info] = empty.glob("lib/*/site-packages/tapdbg-*.dist-info")
+    # auditwheel puts a hash into the name of each library that it copies.
+    copies = [re.sub(r"-[0-9a-f]{8}\.", ".", path.name) for path in empty.glob("libexec/tapdbg/lib/*")]
+    owners = run("/usr/bin/dpkg-query", "--search", *(f"*/{name}" for name in copies)).splitlines()
+    compiled_in = ["libeigen3-dev", "nlohmann-json3-dev", "libstb-dev", "libedit-dev", "libbsd-dev"]
+    for package in [line.split(":")[0] for line in owners] + compiled_in:
+        text = (info / "licenses" / package / "copyright").read_bytes()
+        assert text == Path("/usr/share/doc", package, "copyright").read_bytes()
+    assert "TERMS AND CONDITIONS" in (info / "licenses/common-licenses/LGPL-2.1").read_text()
+
+
 @pytest.mark.parametrize("model", ["activations-3.keras", "activations-3.h5"])
 def test_it_imports_a_model(tapdbg, empty, model):
     with tarfile.open(ROOT / "tests/keras/models.tar.xz") as archive:

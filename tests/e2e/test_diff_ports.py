@@ -215,6 +215,44 @@ def test_one_change_is_the_first_difference(align, write, old, new, name, line):
     assert line is None or first["in_b"]["code"] == {"file": "port.py", "line": line}
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("_q = swapaxes(_packed[:, :, 1], 1, 2)", "_q = reshape(_packed[:, :, 1], [batch_size, 2, 3, 2])", 3),
+        (
+            '"proj = reshape(swapaxes(_mixed, 1, 2),',
+            '"_m = reshape(_mixed, [-1, 3, 4])  # port.py:99", "proj = reshape(_m,',
+            99,
+        ),
+    ],
+    ids=["heads are split", "heads are merged"],
+)
+def test_a_reshape_in_place_of_a_transpose_is_named_itself(align, old, new, line):
+    sequences()
+    change("a.json", '"output_dim": 4', '"output_dim": 4, "embeddings_initializer": "he_normal"')
+    change("b.json", old, new)
+    assert align(status=1).records[0]["in_b"]["code"]["line"] == line
+    assert align(a="b.json", b="a.json", status=1).records[0]["in_a"]["code"]["line"] == line
+
+
+def test_metrics_are_paired_by_name(align):
+    images()
+    change("a.json", '"loss":', '"metrics": ["accuracy"], "loss":')
+    assert "no such metric of A's batches: accuracy" in align(status=0).stderr
+    change("b.json", '"loss = ', '"hits = mean(argmax(f2, axis=1) == reshape(x.b, [-1]))", "loss = ')
+    assert compared(align("--map", "accuracy=hits", status=0))["accuracy"] == 2
+    Path("same.json").write_text(Path("a.json").read_text())
+    change("same.json", '["accuracy"]', '[{"name": "accuracy", "expr": "argmax(y_pred, axis=1) < 9"}]')
+    first = align(b="same.json", status=1).records[0]
+    assert (first["name"], first["b"]) == ("accuracy", 1)
+
+
+def test_two_scripts_that_need_two_pythons_are_told_the_way(tapdbg):
+    for name in ("a.py", "b.py"):
+        Path(name).write_text("import another_framework")
+    assert "tapdbg capture a.py -o FOLDER" in tapdbg("diff", "a.py", "b.py", "--align", status=2).stderr
+
+
 def test_the_text_has_both_lines(align):
     images()
     change("b.json", "tanh(", "relu(")

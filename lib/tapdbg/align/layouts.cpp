@@ -16,6 +16,10 @@ std::set<int64_t> divisions(const Shape& shape) {
   return found;
 }
 
+bool are_nested(const std::set<int64_t>& a, const std::set<int64_t>& b) {
+  return std::ranges::includes(a, b) || std::ranges::includes(b, a);
+}
+
 // Finds an element of a rearranged tensor in the original.
 class Rearranged {
  public:
@@ -60,12 +64,24 @@ std::vector<Layout> layouts_between(const Shape& from, const Shape& to) {
     const std::set<int64_t> found = divisions(shape);
     if (found == wanted) {
       same.push_back({layout});
-    } else if (std::ranges::includes(found, wanted) || std::ranges::includes(wanted, found) || layout == unchanged) {
+    } else if (are_nested(found, wanted) || layout == unchanged) {
       nested.push_back({layout});
     }
   } while (std::ssize(from) <= kMostAxes && std::ranges::next_permutation(layout).found);
   same.insert(same.end(), nested.begin(), nested.end());
   return same;
+}
+
+bool keeps_axes(const TensorView& tensor, const TensorView& other) {
+  const auto is_made_of = [](const TensorView& result, const TensorView& source) {
+    const Shape from(source.shape.begin(), source.shape.end());
+    const Shape to(result.shape.begin(), result.shape.end());
+    return std::ranges::any_of(layouts_between(from, to), [&](const Layout& layout) {
+      return (!std::ranges::is_sorted(layout.axes) || are_nested(divisions(from), divisions(to))) &&
+             distance(result, source, layout) <= kSame;
+    });
+  };
+  return is_made_of(tensor, other) || is_made_of(other, tensor);
 }
 
 void copy_in_layout(const TensorView& from, const Layout& layout, std::span<float> to) {

@@ -20,8 +20,13 @@ struct Layout {
 // Those that could turn one shape into another of the same size, the likeliest first. There is always one.
 std::vector<Layout> layouts_between(const Shape& from, const Shape& to);
 
+// Whether one tensor is the other with whole axes moved, merged or split. A reshape in place of a transpose is not.
+bool keeps_axes(const TensorView& tensor, const TensorView& other);
+
 void copy_in_layout(const TensorView& from, const Layout& layout, std::span<float> to);
 
+// Values this close are meant to be the same.
+inline constexpr double kSame = 1e-3;
 // How far `other`, in that layout, is from `tensor`, relative to their size. It is from 0 to 1, and taken in a sample.
 double distance(const TensorView& tensor, const TensorView& other, const Layout& layout);
 

@@ -7,8 +7,6 @@
 namespace tapdbg::align {
 namespace {
 
-// Values this close are meant to be the same.
-constexpr double kSame = 1e-3;
 constexpr double kUnrelated = 0.5;  // Past this, a distance is chance.
 
 auto sort_key(const Moments& moments) { return std::pair(moments.count, moments.square); }
@@ -199,9 +197,42 @@ class ValueMatcher {
     return first;
   }
 
+  // Whether the other side has a node's values, but nowhere along the same axes.
+  bool is_jumbled(size_t side, Expr node) const {
+    const ForwardPass& own = parts_.at(side)->pass();
+    const ForwardPass& other = parts_.at(1 - side)->pass();
+    const Moments& moments = prints_.at(side)[own.position(node)];
+    return prints_.at(1 - side).has(moments) && std::ranges::none_of(other.nodes(), [&](Expr each) {
+             return each.dtype() == node.dtype() && moments.match(prints_.at(1 - side)[other.position(each)]) &&
+                    keeps_axes(own.value(node), other.value(each));
+           });
+  }
+
+  // A wrong reshape keeps every value, so it shows only where they are next combined. This goes back from there.
+  size_t misarrangement(size_t side, size_t from) const {
+    const ForwardPass& pass = parts_.at(side)->pass();
+    const Expr start = pass.nodes()[from];
+    const auto is_tensor = [](Expr input) { return input.size() > 1; };
+    if (!is_shared(side, from) && start->op->map() && std::ranges::count_if(start->inputs, is_tensor) == 1) return from;
+    size_t first = from;
+    for (std::set<size_t> pending{from}; !pending.empty();) {
+      const size_t position = pending.extract(std::prev(pending.end())).value();
+      const Expr node = pass.nodes()[position];
+      if (node.dtype() != DType::float32 || node->inputs.empty() || !pass.follows_source(node)) continue;
+      if (is_jumbled(side, node)) {
+        first = position;
+      } else if (is_shared(side, position) || (position != from && !pass.only_moves(node))) {
+        continue;
+      }
+      for (const Expr input : pass.inputs(node)) pending.insert(pass.position(input));
+    }
+    return pass.only_moves(pass.nodes()[first]) ? first : from;
+  }
+
   ValuePair paired(const std::string& name, Expr node, const Candidate& found) const {
     const size_t own = a_.position(node);
-    return {name, {own, found.node}, found.layout, {parting(0, own), parting(1, found.node)}, found.apart <= kSame};
+    const auto cause = [this](size_t side, size_t from) { return misarrangement(side, parting(side, from)); };
+    return {name, {own, found.node}, found.layout, {cause(0, own), cause(1, found.node)}, found.apart <= kSame};
   }
 
   std::array<const WeightParts*, 2> parts_;

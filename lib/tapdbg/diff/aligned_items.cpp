@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tapdbg/base/log.h"
+#include "tapdbg/base/text.h"
 #include "tapdbg/watch/query.h"
 
 namespace tapdbg {
@@ -36,6 +37,7 @@ class ItemLister {
     list_pairs();
     for (size_t i = 0; i < alignment_.values().size(); ++i) add_value(i);
     add_lone_weights();
+    add_metrics();
     std::vector<size_t> in_order;
     for (const align::WeightPart& part : alignment_.parts(0).all())
       if (!partners_[0][part.weight].empty() && std::ranges::count(in_order, part.weight) == 0)
@@ -155,6 +157,44 @@ class ItemLister {
     comparison_.add_unpaired(side, first_, name, order);
   }
 
+  // Whether B computes it from nothing of a batch but what A gives it.
+  bool is_fed_by_a(Expr value) const {
+    std::set<size_t> seen;
+    for (const align::Feed& feed : alignment_.feeds().all) seen.insert(pass(1).nodes()[feed.nodes[1]]->id);
+    for (std::vector<Expr> pending{value}; !pending.empty();) {
+      const Expr node = pending.back();
+      pending.pop_back();
+      if (!seen.insert(node->id).second) continue;
+      if (pass(1).is_source(node) || node == pass(1).step().rows) return false;
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    }
+    return true;
+  }
+
+  // A metric is one number that leads nowhere, so neither its values nor its place show its partner. Its name does.
+  void add_metrics() {
+    std::vector<std::string> left;
+    for (const Name& name : pass(0).step().names.names()) {
+      if (name.role != Name::Role::metric || !name.of.empty() || !comparison_.rules().includes(name.text)) continue;
+      const std::optional<std::string> mapped = comparison_.rules().in_b(name.text);
+      const Name* other = pass(1).step().names.facts(mapped.value_or(name.text));
+      const bool is_meant = other != nullptr && (mapped || other->role == Name::Role::metric);
+      const Sides<Expr> nodes{pass(0).step().names.find(name.text),
+                              is_meant ? pass(1).step().names.find(other->text) : Expr()};
+      const auto is_number = [](Expr node) { return node && node.size() == 1 && node.dtype() == DType::float32; };
+      if (std::ranges::all_of(nodes, is_number) && is_fed_by_a(nodes[1])) {
+        add({name.text, AlignedItem::Kind::scalar, 0, other->text},
+            {place_of(nodes[0], name.text), place_of(nodes[1], other->text)});
+      } else {
+        left.push_back(name.text);
+      }
+    }
+    if (!left.empty())
+      log_note(
+          fmt::format("not compared, since B has no such metric of A's batches: {}; --map {}=NAME says which it is",
+                      join(left), left[0]));
+  }
+
   Sides<Place> places_of_weights(size_t weight, const std::string& suffix) const {
     return {place_of_weight(0, weight, suffix), place_of_weight(1, *partners_[0][weight].begin(), suffix)};
   }
@@ -187,7 +227,7 @@ class ItemLister {
       return facts != nullptr && facts->role == Name::Role::learning_rate;
     };
     if (has_rate(0) && has_rate(1))
-      add({rate, AlignedItem::Kind::learning_rate}, {optimizer(0, rate), optimizer(1, rate)});
+      add({rate, AlignedItem::Kind::scalar, 0, rate}, {optimizer(0, rate), optimizer(1, rate)});
     for (const size_t weight : weights) {
       const std::string name = stored(0, weight).name + ".update";
       const Sides<bool> trained{stored(0, weight).trained, partner_of(weight).trained};

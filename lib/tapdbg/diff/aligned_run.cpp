@@ -42,6 +42,8 @@ void say_what_is_left(const align::Alignment& alignment) {
     log_warning("nothing in B takes these fields or draws of A: " + join(feeds.unpaired[0]));
   if (!feeds.unpaired[1].empty())
     log_warning("A has nothing for these fields or draws of B, which keep B's own values: " + join(feeds.unpaired[1]));
+  if (alignment.parts(0).pass().trainer().validation_batches() > 0)
+    log_note("validation is not compared, only training steps");
   const Sides<size_t> losses{alignment.parts(0).pass().losses().size(), alignment.parts(1).pass().losses().size()};
   if (losses[0] != losses[1])
     log_warning(fmt::format("the number of losses in a step is {} in A and {} in B", losses[0], losses[1]));

@@ -75,7 +75,7 @@ void AlignedStep::plan_a() {
   for (const AlignedItem& item : items_) {
     if (item.kind == ItemKind::value) {
       outputs.push_back(a_.nodes()[alignment_.values()[item.index].nodes[0]]);
-    } else if (item.kind == ItemKind::learning_rate) {
+    } else if (item.kind == ItemKind::scalar) {
       outputs.push_back(a_.step().names.find(item.name));
     } else {
       outputs.push_back((item.kind == ItemKind::gradient ? gradient_in : change_in)(a_, a_.weights()[item.index]));
@@ -91,7 +91,7 @@ void AlignedStep::plan_b() {
   for (const AlignedItem& item : items_) {
     Expr node;
     if (item.kind == ItemKind::value) node = b_.nodes()[alignment_.values()[item.index].nodes[1]];
-    if (item.kind == ItemKind::learning_rate) node = b_.step().names.find(item.name);
+    if (item.kind == ItemKind::scalar) node = b_.step().names.find(item.name_in_b);
     items_in_b_.push_back(add_output(outputs, node));
   }
   PlanRequest optimizer{.updates = b_.step().updates, .given = feeds_->given()};
@@ -215,8 +215,7 @@ void AlignedStep::forgive_rounding(std::vector<Sides<Tensor>>& readings) {
     if (kind == ItemKind::gradient) gap += largest_gradient * kLastBits / 4;
     if (kind == ItemKind::update || kind == ItemKind::statistic)
       gap += largest_of(a_.weights()[items_[i].index].values()) * kLastBits / 8;
-    if (close_gaps(readings[i], gap) && kind != ItemKind::update && kind != ItemKind::learning_rate)
-      differing.push_back(i);
+    if (close_gaps(readings[i], gap) && kind != ItemKind::update) differing.push_back(i);
   }
   if (differing.empty()) return;
   const auto is_value = [this](size_t i) { return items_[i].kind == ItemKind::value; };

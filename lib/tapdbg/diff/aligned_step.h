@@ -12,11 +12,12 @@ namespace tapdbg {
 
 // Something of A to compare at each step.
 struct AlignedItem {
-  enum class Kind : uint8_t { value, gradient, learning_rate, statistic, update };
+  enum class Kind : uint8_t { value, scalar, gradient, statistic, update };
 
   std::string name;
   Kind kind;
-  size_t index = 0;  // Of a pair of values, or else of a weight.
+  size_t index = 0;       // Of a pair of values, or else of a weight.
+  std::string name_in_b;  // Of a scalar, which is found by its name: a metric or the learning rate.
 };
 
 // A step of two aligned programs, for batches of one size. B starts it from A's weights, and its optimizer is given A's

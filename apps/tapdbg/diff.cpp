@@ -7,12 +7,16 @@
 #include "command.h"
 #include "open_run.h"
 #include "tapdbg/base/file.h"
+#include "tapdbg/base/log.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/diff/aligned_run.h"
 #include "tapdbg/diff/lockstep.h"
 #include "tapdbg/diff/settings.h"
 #include "tapdbg/diff/streams.h"
 #include "tapdbg/diff/verdict.h"
+#include "tapdbg/host/python_host.h"
 #include "tapdbg/record/folder.h"
+#include "tapdbg/stream/stream_reader.h"
 #include "watch_flags.h"
 
 namespace tapdbg {
@@ -25,12 +29,6 @@ std::optional<bool> is_stream(const std::string& path) {
   if (stat(path.c_str(), &status) != 0) throw InputError("{}: cannot be read: {}", path, std::strerror(errno));
   if (is_recording(path)) return false;
   return S_ISREG(status.st_mode) ? std::optional(holds_stream(path)) : std::nullopt;
-}
-
-// The folder that `capture` or `import` wrote stands for its config.
-std::string program_at(const std::string& path) {
-  const std::string config = path + "/tapdbg.json";
-  return access(config.c_str(), F_OK) == 0 ? config : path;
 }
 
 class DiffCommand : public Command {
@@ -103,13 +101,27 @@ class DiffCommand : public Command {
     return streams;
   }
 
+  // Keras and PyTorch seldom share an environment, and then no choice of Python serves both scripts.
+  std::unique_ptr<Run> open_side(const std::string& path, const EngineOptions& engine) const {
+    try {
+      return open_run(RunFlags::config_path(path), run_, engine);
+    } catch (const Error&) {
+      if (is_script(*a_) && is_script(*b_))
+        log_note(fmt::format(
+            "both scripts run in {}; if {} needs another Python, run TAPDBG_PYTHON=PYTHON tapdbg capture {} -o FOLDER, "
+            "and give diff that folder in its place",
+            python_program(), path, shell_quoted(path)));
+      throw;
+    }
+  }
+
   void compare_runs(Comparison& comparison) const {
     EngineOptions engine = run_.engine_options();
     engine.stop_on_nonfinite = on_nonfinite_ != "continue";
-    const std::unique_ptr<Run> a = open_run(program_at(*a_), run_, engine);
-    const std::unique_ptr<Run> b = open_run(program_at(*b_), run_, engine);
-    protect(inputs_of(*a, program_at(*a_), run_));
-    protect(inputs_of(*b, program_at(*b_), run_));
+    const std::unique_ptr<Run> a = open_side(*a_, engine);
+    const std::unique_ptr<Run> b = open_side(*b_, engine);
+    protect(inputs_of(*a, RunFlags::config_path(*a_), run_));
+    protect(inputs_of(*b, RunFlags::config_path(*b_), run_));
     if (align_) return compare_aligned(*a, *b, comparison);
     comparison.settings = changed_settings(a->config(), b->config());
     compare_in_lockstep(*a, *b, comparison);

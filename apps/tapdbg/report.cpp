@@ -1,15 +1,30 @@
 #include "tapdbg/report/report.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "command.h"
 #include "open_run.h"
 #include "tapdbg/base/file.h"
 #include "tapdbg/base/log.h"
+#include "tapdbg/capture/capture.h"
 #include "tapdbg/report/sources.h"
+#include "tapdbg/stream/stream_reader.h"
 
 namespace tapdbg {
 namespace {
+
+// Any other file is read as a stream, whose errors give the line.
+bool is_program(const std::string& path) {
+  if (is_script(path) || RunFlags::config_path(path) != path) return true;
+  try {
+    if (!std::filesystem::is_regular_file(path) || holds_stream(path)) return false;
+    Config::load(path);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 class ReportCommand : public Command {
  public:
@@ -35,6 +50,12 @@ class ReportCommand : public Command {
     std::vector<std::string> inputs = sources_;
     std::ranges::replace(inputs, std::string("-"), std::string("/dev/stdin"));
     require_safe_output(*output_, inputs);
+    for (const std::string& source : sources_)
+      if (source != "-" && is_program(source))
+        throw InputError(
+            "{}: is a config or a script, expected a recording or a stream; record a run with tapdbg train {} --record "
+            "RUN, and report on that",
+            source, shell_quoted(source));
     std::vector<Report> reports;
     for (const std::string& source : sources_)
       reports.push_back(source != "-" && is_recording(source) ? of_recording(source) : report_of_stream(source));

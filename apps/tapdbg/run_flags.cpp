@@ -34,7 +34,11 @@ void RunFlags::set_verbosity() const {
 }
 
 std::string RunFlags::config_path(const std::optional<std::string>& path, bool example_allowed) {
-  if (path) return *path;
+  if (path) {
+    const std::string inside = *path + (path->ends_with('/') ? "" : "/") + "tapdbg.json";
+    const bool is_project = !path->empty() && access(inside.c_str(), F_OK) == 0;
+    return is_project && access((*path + "/recording.json").c_str(), F_OK) != 0 ? inside : *path;
+  }
   if (faccessat(AT_FDCWD, "tapdbg.json", F_OK, AT_SYMLINK_NOFOLLOW) == 0) return "tapdbg.json";
   if (!example_allowed)
     throw InputError("there is no tapdbg.json in this folder; name a config, or write one with tapdbg init");

@@ -14,7 +14,8 @@ struct RunFlags {
   void add_to(std::vector<Flag>& flags);
   void set_verbosity() const;
 
-  // `path`; or else ./tapdbg.json; or else the Iris example, unless that is not `allowed`.
+  // `path`, or the config in that folder, as `capture` and `import` write one; or else ./tapdbg.json; or else the Iris
+  // example, unless that is not `allowed`.
   static std::string config_path(const std::optional<std::string>& path, bool example_allowed = true);
   // --set, --epochs and --seed, each as KEY=VALUE.
   std::vector<std::string> all_settings() const;

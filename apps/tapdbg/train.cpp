@@ -103,7 +103,7 @@ class TrainCommand : public Command {
     if (resume_ && (!run_.settings.empty() || run_.seed))
       throw InputError("--resume carries on unchanged, but for --epochs; to change the run, fork it with --from {}",
                        shell_quoted(*resume_));
-    if (config_ && is_recording(*config_))
+    if (config_ && is_recording(RunFlags::config_path(config_)))
       throw InputError("{0}: is a folder, expected a config; for a recording, use --resume {0} or --from {0}",
                        *config_);
     if (record_) require_room_for_recording(*record_);

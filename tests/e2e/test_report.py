@@ -275,3 +275,11 @@ def test_images_feature_maps_and_attention_are_drawn(tapdbg, page):
     name, command = page.texts("#tooltip")[0].splitlines()
     assert name == "conv[3, :, :, 0]"
     assert [(record["step"], record["shape"]) for record in tapdbg(*shlex.split(command)[1:]).records] == [(5, [4, 4])]
+
+
+@pytest.mark.parametrize("source", ["tapdbg.json", "one_line.json", "train.py", "."])
+def test_what_has_yet_to_be_run_is_told_to_record(tapdbg, source):
+    tapdbg("init")
+    Path("one_line.json").write_text(Path("tapdbg.json").read_text().replace("\n", ""))
+    Path("train.py").write_text("")
+    assert f"tapdbg train {source} --record" in tapdbg("report", source, "-o", "r.html", status=2).stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import dense
+from test_diff_ports import write_weights
 
 MISLABELLED = {7, 31, 58}
 ADAM = {"type": "adam", "learning_rate": 0.05}
@@ -86,9 +87,53 @@ def test_predictions_for_a_file_with_no_target(tapdbg, table, target):
     assert found.records[0]["values"].keys() == {"y_pred"}
     assert values(found, "y_pred") == values(tapdbg("rows", "run", "--probe", "t.csv"), "y_pred")
     sheet = read_csv(tapdbg("rows", "run", "--probe", "new.csv", "--format", "csv"))
-    assert [[float(row[f"y_pred[{i}]"]) for i in (0, 1)] for row in sheet] == values(found, "y_pred")
+    assert [[float(row[f"y_pred['{k}']"]) for k in ("big", "small")] for row in sheet] == values(found, "y_pred")
     assert [row["y_pred.class"] for row in sheet] == ["big", "small"] * 35
     assert "has no target" in tapdbg("rows", "run", "--probe", "new.csv", "--by", "loss.per_sample", status=2).stderr
+
+
+def test_a_prediction_goes_by_the_names_of_its_target(tapdbg, table):
+    one_hot = ["--set", "loss=categorical_crossentropy", "--watch", "y_true", "--watch", 'y_true["small"]']
+    found = tapdbg("rows", *one_hot, "--watch", "y_pred", "--watch", 'y_pred["small"]')
+    for name in ("y_true", "y_pred"):
+        assert values(found, f'{name}["small"]') == [scores[1] for scores in values(found, name)]
+    header = read_csv(tapdbg("rows", "run", "--watch", "x", "--format", "csv"))[0]
+    assert list(header)[-3:] == ["x['size']", "x['color=blue']", "x['color=red']"]
+
+    lone = [
+        "--set",
+        "model.layer1.units=1",
+        "--set",
+        "model.layer1.activation=sigmoid",
+        "--set",
+        "loss=binary_crossentropy",
+    ]
+    found = tapdbg("rows", *lone, "--watch", "y_pred", "--watch", 'y_pred[["small"]]')
+    assert values(found, 'y_pred[["small"]]') == values(found, "y_pred")
+    assert found.records[1]["classes"] == {"y_pred": "small"}
+    assert "no column 'big'" in tapdbg("rows", *lone, "--by", 'y_pred["big"]', status=2).stderr
+
+    amounts = [
+        "--set",
+        'data.target=["size"]',
+        "--set",
+        'data.features=["color"]',
+        "--set",
+        'model=[{"type":"dense","units":1}]',
+    ]
+    found = tapdbg("rows", *amounts, "--set", "loss=mse", "--by", 'y_pred["size"]')
+    assert values(found, "y_pred") == sorted(values(found, "y_pred"), reverse=True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--set", 'data.preprocess=["y_true = 1 - y_true"]', "--watch", "y_pred", "--watch", "argmax(y_pred, axis=1)"],
+        ["--watch", 'argmax(y_pred[["small", "big"]], axis=1)', "--watch", "argmax(y_pred[:, ::-1], axis=1)"],
+    ],
+)
+def test_no_class_is_named_once_the_ids_mean_something_else(tapdbg, table, words):
+    assert "classes" not in tapdbg("rows", *words).records[0]
 
 
 def test_an_unseen_category_can_be_let_through(tapdbg, table):
@@ -205,7 +250,7 @@ def test_images_with_several_inputs_and_outputs(tapdbg):
         ("-mean(-abs(reshape(error, [-1])))", lambda e: abs(e).mean(1)),
         ("0.5 * sum(error ** 2) + sum(abs(error))", lambda e: (0.5 * e**2 + abs(e)).sum(1)),
         ("sqrt(mean(error ** 2))", None),
-        ("mean(reshape(error.T, [-1]) ** 2)", None),
+        ("mean(reshape(error.T, [-1]) ** 2)", lambda e: (e**2).mean(1)),
     ],
 )
 def test_the_terms_of_a_custom_loss_are_found(tapdbg, loss, of_errors):
@@ -217,6 +262,48 @@ def test_the_terms_of_a_custom_loss_are_found(tapdbg, loss, of_errors):
         return
     found = tapdbg("rows", "--watch", "error", "--watch", "cost.per_sample")
     assert values(found, "cost.per_sample") == pytest.approx(of_errors(np.array(values(found, "error"))), rel=1e-5)
+
+
+def sequence_step(lines):
+    """There are as many samples in a batch as time steps and features, and no other size will do."""
+    random = np.random.default_rng(0)
+    Path("captured").mkdir()
+    np.savez("captured/d", a=random.normal(size=(6, 3, 3)).astype("f4"), b=random.normal(size=(6, 3, 3)).astype("f4"))
+    write_weights("captured/w.safetensors", {"w": random.normal(size=(3, 3))})
+    body = {"name": "body", "value": "tanh(reshape(x.a, [3, 3, 3]) @ w)", "role": "activation"}
+    return {
+        "data": {"train": {"x": {"a": "d.npz:a", "b": "d.npz:b"}}, "batches": {"sizes": [[3, 3]]}},
+        "parameters": {"w": [3, 3]},
+        "weights": "w.safetensors",
+        "step": [body, *lines, {"backward": "loss", "accumulate": False}, {"optimize": "**"}],
+        "optimizer": "sgd",
+    }
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2], [2, 1, 0]])
+@pytest.mark.parametrize("shape", [[3, 3, 3], [9, 3]])
+def test_samples_are_found_wherever_a_script_puts_them(tapdbg, order, shape):
+    def arranged(value):
+        return f"reshape(transpose({value}, {order}), {shape})"
+
+    lines = ["centred = body - mean(body, axis=[0, 1])", f"out = {arranged('centred @ w')} / 2"]
+    lines += [{"name": "criterion", "value": f"(out - {arranged('x.b')}) ** 2", "role": "activation"}]
+    lines += ["loss = mean(criterion)"]
+    tapdbg.config("captured/tapdbg.json", **sequence_step(lines))
+    found = tapdbg("rows", "captured")
+    assert list(found.records[0]["values"]) == ["x.b", "out", "loss.per_sample"]
+    expected = np.array(values(tapdbg("rows", "captured", "--watch", "p=centred @ w / 2"), "p"))
+    within = [axis - 1 for axis in order if axis > 0]
+    assert np.allclose(np.ravel(values(found, "out")), np.ravel([sample.transpose(within) for sample in expected]))
+    assert values(found, "loss.per_sample") == pytest.approx(
+        ((expected - values(found, "x.b")) ** 2).mean((1, 2)), 1e-5
+    )
+    assert "for each sample" in tapdbg("rows", "captured", "--watch", "sum(body, axis=0)", status=2).stderr
+
+
+def test_a_hidden_layer_is_not_shown_for_a_prediction_that_has_no_name(tapdbg):
+    tapdbg.config("captured/tapdbg.json", **sequence_step(["loss = mean((body @ w - x.b) ** 2)"]))
+    assert list(tapdbg("rows", "captured").records[0]["values"]) == ["loss.per_sample"]
 
 
 def test_listed_batches_are_kept(tapdbg):

@@ -43,6 +43,11 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
+std::string first_few(std::span<const std::string> names, size_t most) {
+  return names.size() <= most ? join(names)
+                              : fmt::format("{} and {} more", join(names.first(most)), names.size() - most);
+}
+
 std::string dotted(const std::string& whole, const std::string& part) {
   return whole.empty() || part.empty() ? whole + part : whole + "." + part;
 }

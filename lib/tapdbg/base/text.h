@@ -10,6 +10,8 @@
 namespace tapdbg {
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+// "a, b and 3 more".
+std::string first_few(std::span<const std::string> names, size_t most);
 // "y_pred" and "kind" give "y_pred.kind". Either may be empty, and then there is no dot.
 std::string dotted(const std::string& whole, const std::string& part);
 // The parts between separators, empty ones too.

@@ -66,11 +66,7 @@ Sides<std::vector<Query>> common_queries(const std::vector<Name>& a, const std::
   return queries;
 }
 
-std::string some_of(std::span<const std::string> names) {
-  constexpr size_t kMostNamed = 5;
-  if (names.size() <= kMostNamed) return join(names);
-  return fmt::format("{} and {} more", join(names.first(kMostNamed)), names.size() - kMostNamed);
-}
+constexpr size_t kMostNamed = 5;
 
 void note_left_out(std::string_view side, const std::vector<Name>& own, const std::vector<Query>& compared) {
   std::set<std::string> paired;
@@ -80,7 +76,8 @@ void note_left_out(std::string_view side, const std::vector<Name>& own, const st
   std::vector<std::string> left;
   for (const Name& name : own)
     if (name.alias_of.empty() && !paired.contains(name.text)) left.push_back(name.text);
-  if (!left.empty()) log_note(fmt::format("not compared, since only {} has them: {}", side, some_of(left)));
+  if (!left.empty())
+    log_note(fmt::format("not compared, since only {} has them: {}", side, first_few(left, kMostNamed)));
 }
 
 bool can_compute(Trainer& trainer, const Query& query, int64_t batch) {
@@ -174,7 +171,8 @@ class Lockstep {
     }
     const bool finite = attempt();  // Any other error comes again.
     log_warning(fmt::format("not compared{} from step {} on, for want of host calls that --function would make: {}",
-                            batch > 0 ? " in validation" : "", batch > 0 ? done : done + 1, some_of(lost)));
+                            batch > 0 ? " in validation" : "", batch > 0 ? done : done + 1,
+                            first_few(lost, kMostNamed)));
     return finite;
   }
 

@@ -7,7 +7,6 @@
 
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/stream/json_value.h"
 #include "tapdbg/stream/stream_reader.h"
 
 namespace tapdbg {
@@ -171,21 +170,6 @@ class Merge {
 };
 
 }  // namespace
-
-// A record has a `type` at its top level, which a config never does.
-bool holds_stream(const std::string& path) {
-  if (path.ends_with(".jsonl") || path.ends_with(".gz")) return true;
-  LineReader lines(path);
-  std::optional<std::string_view> line = lines.next();
-  while (line && trim(*line).empty()) line = lines.next();
-  if (!line) return true;
-  try {
-    const auto fields = JsonValue(without_byte_order_mark(*line)).fields();
-    return std::ranges::any_of(fields, [](const auto& field) { return field.first == "type"; });
-  } catch (const InputError&) {  // A config's first line is seldom a whole object.
-    return false;
-  }
-}
 
 void compare_streams(const Sides<std::string>& paths, Comparison& comparison) { Merge(paths, comparison).run(); }
 

@@ -13,14 +13,24 @@
 namespace tapdbg {
 namespace {
 
-using Columns = std::shared_ptr<const std::vector<std::string>>;
-
-Name field_name(const std::string& text, Columns columns = nullptr) {
-  return {.text = text, .role = Name::Role::input, .place = "data", .columns = std::move(columns)};
+Name field_name(const std::string& text, Name::Labels columns = nullptr, Name::Labels classes = nullptr) {
+  return {.text = text,
+          .role = Name::Role::input,
+          .place = "data",
+          .columns = std::move(columns),
+          .classes = std::move(classes)};
 }
 
-Columns columns_of(const StepGraph& step, const std::string& name) {
+Name::Labels labels_of(const std::vector<std::string>& texts) {
+  return texts.empty() ? nullptr : std::make_shared<const std::vector<std::string>>(texts);
+}
+
+Name::Labels columns_of(const StepGraph& step, const std::string& name) {
   return step.names.knows(name) ? step.names.facts(name)->columns : nullptr;
+}
+
+Name::Labels classes_of(const StepGraph& step, const std::string& name) {
+  return step.names.knows(name) ? step.names.facts(name)->classes : nullptr;
 }
 
 // Whether each element of `value` is made of the same element of `original`, so that the columns keep their names.
@@ -71,12 +81,12 @@ void add_field(const RunSpec& spec, const Field& field, StepGraph& step) {
   const bool are_ids = form != LabelForm::values && field.shape.size() <= 1 && element_count(field.shape) == 1;
   const Expr stored = batch_input(step, name, are_ids ? Shape() : field.shape);
   step.fields.push_back({name, stored});
+  const Name::Labels classes = labels_of(field.class_names);
   if (are_ids && form == LabelForm::one_hot && !step.overrides.contains(name)) {
-    step.names.define_lazily(field_name(name), [&step, &field, stored] { return encode_one_hot(step, field, stored); });
-  } else if (are_ids || field.column_names.empty()) {
-    step.define(field_name(name), stored);
+    step.names.define_lazily(field_name(name, classes, classes),
+                             [&step, &field, stored] { return encode_one_hot(step, field, stored); });
   } else {
-    step.define(field_name(name, std::make_shared<const std::vector<std::string>>(field.column_names)), stored);
+    step.define(field_name(name, are_ids ? nullptr : labels_of(field.column_names), classes), stored);
   }
 }
 
@@ -121,8 +131,12 @@ void preprocess(const Expression& assignment, StepGraph& step) {
   } else if (value.rank() == 0 || value.shape()[0] != step.variant.batch_size) {
     throw InputError("{}: gives {} the shape {}, but its first axis must stay the batch", assignment.where, name,
                      to_string(value.shape()));
+  } else if (const Name::Labels classes = classes_of(step, name);
+             classes && value.rank() == 2 && value.shape()[1] == std::ssize(*classes)) {
+    // One-hot labels, perhaps smoothed. Any other change may give the ids another meaning.
+    step.define(field_name(name, classes, classes), to_float(value));
   } else {
-    const Columns columns = columns_of(step, name);
+    const Name::Labels columns = columns_of(step, name);
     const bool keeps = columns && keeps_columns(value, step.names.find(name));
     step.define(field_name(name, keeps ? columns : nullptr), to_float(value));
   }
@@ -138,7 +152,7 @@ std::vector<std::string> names_under(const StepGraph& step, const std::string& s
 
 void add_alias(StepGraph& step, const std::string& name, const std::string& original) {
   if (step.names.knows(name) || !step.names.knows(original)) return;
-  Name alias = field_name(name, columns_of(step, original));
+  Name alias = field_name(name, columns_of(step, original), classes_of(step, original));
   alias.alias_of = original;
   if (step.overrides.contains(name)) {
     step.define(alias, {});

@@ -208,8 +208,8 @@ class Compiler {
     const Shape& shape = tensor(table, compiled).shape();
     if (name == nullptr || !name->columns || shape.empty() || shape.back() != std::ssize(*name->columns))
       throw InputError(
-          "only a table's inputs and targets have named columns, and only until data.preprocess rearranges them; "
-          "give a position, as in [..., 0]");
+          "only a table's inputs, targets and predictions have named columns, and only until data.preprocess "
+          "rearranges them; give a position, as in [..., 0]");
     return marking(part, [&] { return column_index(value(part), *name->columns, graph_); });
   }
 

@@ -12,6 +12,8 @@ namespace tapdbg {
 
 // A name, and what its maker knows of the value. The report, the doctor and `diff` read these facts, never the text.
 struct Name {
+  using Labels = std::shared_ptr<const std::vector<std::string>>;
+
   enum class Role : uint8_t {
     value,       // Any other: a counter, or something that the user assigned.
     input,       // A field of the batch.
@@ -34,8 +36,9 @@ struct Name {
   std::string place;  // Where it was written: a config key.
   std::string of;     // The name whose gradient, update, slot, internal value or mean this is.
   std::optional<int64_t> batch_axis;
-  std::shared_ptr<const Code> code;                         // The line of a script that made it, if one did.
-  std::shared_ptr<const std::vector<std::string>> columns;  // Along its last axis, if they come from a table.
+  std::shared_ptr<const Code> code;  // The line of a script that made it, if one did.
+  Labels columns;                    // Along its last axis, if they are a table's columns or its classes.
+  Labels classes;                    // By id, of a target of text or of its prediction.
 
   // TEXT.suffix, of the same layer and place.
   Name derived(const std::string& suffix, Role new_role) const {

@@ -9,6 +9,8 @@
 namespace tapdbg {
 namespace {
 
+constexpr size_t kMostWeightsNamed = 20;
+
 WeightsFile read_weights_options(Options& options) {
   WeightsFile file{options.required("file", R"({"type":"string"})", R"("weights.safetensors")").text(), "",
                    options.flag("partial", false)};
@@ -24,12 +26,6 @@ WeightsFile read_weights_file(const Setting& setting) {
   WeightsFile file = read_weights_options(options);
   options.finish();
   return file;
-}
-
-std::string first_names(std::span<const std::string> names) {
-  constexpr size_t kMostShown = 20;
-  if (names.size() <= kMostShown) return join(names);
-  return fmt::format("{} and {} more", join(names.first(kMostShown)), names.size() - kMostShown);
 }
 
 }  // namespace
@@ -134,11 +130,12 @@ void StartingValues::finish(const Source& source, bool has_optimizer, std::vecto
   }
   if (file.partial && source.loaded == 0)
     throw InputError("{}: none of its tensors fits a weight by name and shape; the weights are {}", file.path,
-                     first_names(source.missed));
+                     first_few(source.missed, kMostWeightsNamed));
   if (!source.missed.empty())
     warnings.push_back(fmt::format("{}: loaded {}, but not {}", file.path, counted(source.loaded, "weight"),
-                                   first_names(source.missed)));
-  if (!others.empty()) warnings.push_back(fmt::format("{}: left out its {}", file.path, first_names(others)));
+                                   first_few(source.missed, kMostWeightsNamed)));
+  if (!others.empty())
+    warnings.push_back(fmt::format("{}: left out its {}", file.path, first_few(others, kMostWeightsNamed)));
   if (!of_optimizer.empty() && has_optimizer)
     warnings.push_back(fmt::format("{}: this optimizer does not use {} of the file's tensors, such as {}", file.path,
                                    of_optimizer.size(), of_optimizer[0]));

@@ -7,6 +7,20 @@
 #include "tapdbg/nn/functions.h"
 
 namespace tapdbg {
+namespace {
+
+// A prediction has its target's columns, or a score for each class. A lone score for two classes is the second's.
+void label_prediction(Name& name, Expr value, const Scope& names) {
+  constexpr std::string_view kStem = "y_pred";
+  const Name* target = name.text.starts_with(kStem) ? names.facts("y_true" + name.text.substr(kStem.size())) : nullptr;
+  if (target == nullptr || value.rank() == 0) return;
+  name.classes = target->classes;
+  name.columns = target->classes ? target->classes : target->columns;
+  if (name.classes && name.classes->size() == 2 && value.rank() > 1 && value.shape().back() == 1)
+    name.columns = std::make_shared<const std::vector<std::string>>(1, name.classes->back());
+}
+
+}  // namespace
 
 StepGraph::StepGraph(Variables& shared, StepVariant kind, uint64_t run_seed, std::shared_ptr<Tensor> draw_counter)
     : variables(shared),
@@ -30,6 +44,7 @@ Expr StepGraph::define(Name name, Expr value) {
   if (!name.batch_axis && !of_variable && value.rank() > 0 && value.shape()[0] == variant.batch_size)
     name.batch_axis = 0;
   if (!name.code) name.code = graph.origin().code;
+  label_prediction(name, value, names);
   if (hides_temporaries && name.text.substr(name.text.rfind('.') + 1).starts_with('_')) {
     names.define_lazily(
         name, [value] { return value; }, /*listed=*/false);

@@ -1,39 +1,15 @@
 #include "tapdbg/rows/row_formats.h"
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/json/number_text.h"
 #include "tapdbg/stream/record_text.h"
 
 namespace tapdbg {
 namespace {
-
-void append_element(const TensorView& value, int64_t i, std::string& out) {
-  std::array<char, kNumberRoom> text;
-  if (value.dtype == DType::boolean) {
-    out += value.at(i) != 0 ? "true" : "false";
-  } else if (value.dtype == DType::int64) {
-    out.append(text.data(), write_integer(text.data(), value.integers()[i]));
-  } else {
-    out.append(text.data(), write_float(text.data(), value.floats()[i]));
-  }
-}
-
-// As nested lists, from the element `next` on.
-void append_nested(const TensorView& value, size_t axis, int64_t& next, std::string& out) {
-  if (axis == value.shape.size()) return append_element(value, next++, out);
-  out += '[';
-  for (int64_t i = 0; i < value.shape[axis]; ++i) {
-    if (i > 0) out += ',';
-    append_nested(value, axis + 1, next, out);
-  }
-  out += ']';
-}
 
 class RowRecords final : public RowFormatter {
  public:
@@ -46,10 +22,7 @@ class RowRecords final : public RowFormatter {
     std::optional<JsonLine> classes;
     for (size_t i = 0; i < row.values.size(); ++i) {
       const RowWatch& watch = layout_.watches[i];
-      std::string text;
-      int64_t next = 0;
-      append_nested(row.values[i].view(), 0, next, text);
-      values.add_raw(watch.query.label, text);
+      values.add_raw(watch.query.label, values_json(row.values[i].view()));
       if (const std::string* name = watch.class_of(row.values[i].view()))
         (classes ? *classes : classes.emplace()).add(watch.query.label, *name);
     }
@@ -81,6 +54,18 @@ void append_cell(std::string_view text, std::string& out) {
   if (quoted) out += '"';
 }
 
+// As an expression picks it from one sample's value: y_pred['cat'], layer1[3].
+std::string element_name(const RowWatch& watch, int64_t element) {
+  std::string name = watch.query.label;
+  if (element_count(watch.shape) == 1) return name;
+  const std::vector<int64_t> index = unravel(element, watch.shape);
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    const bool is_named = axis + 1 == index.size() && !watch.columns.empty();
+    name += is_named ? fmt::format("['{}']", watch.columns[index[axis]]) : fmt::format("[{}]", index[axis]);
+  }
+  return name;
+}
+
 class RowCsv final : public RowFormatter {
  public:
   explicit RowCsv(RowLayout layout) : layout_(std::move(layout)) {}
@@ -93,12 +78,9 @@ class RowCsv final : public RowFormatter {
     for (const std::optional<std::string>& cell : row.text.cells) append_cell(cell.value_or(""), out);
     for (size_t i = 0; i < row.values.size(); ++i) {
       const TensorView value = row.values[i].view();
-      for (int64_t element = 0; element < value.size; ++element) {
-        out += ',';
-        const size_t start = out.size();
-        append_element(value, element, out);
-        if (out.back() == '"') out.erase(start, 1).pop_back();  // JSON has NaN and the infinities as strings.
-      }
+      std::string numbers = values_json(value);
+      std::erase_if(numbers, [](char c) { return c == '[' || c == ']' || c == '"'; });  // JSON quotes NaN.
+      if (value.size > 0) out += ',' + numbers;
       const std::string* name = layout_.watches[i].class_of(value);
       if (!layout_.watches[i].class_names.empty()) append_cell(name != nullptr ? *name : "", out);
     }
@@ -112,12 +94,9 @@ class RowCsv final : public RowFormatter {
     const size_t first_own = names.size();
     names.insert(names.end(), layout_.columns.begin(), layout_.columns.end());
     for (const RowWatch& watch : layout_.watches) {
-      const std::string& label = watch.query.label;
-      const int64_t size = element_count(watch.shape);
-      for (int64_t element = 0; element < size; ++element)
-        names.push_back(size == 1 ? label
-                                  : fmt::format("{}[{}]", label, fmt::join(unravel(element, watch.shape), "][")));
-      if (!watch.class_names.empty()) names.push_back(label + ".class");
+      for (int64_t element = 0; element < element_count(watch.shape); ++element)
+        names.push_back(element_name(watch, element));
+      if (!watch.class_names.empty()) names.push_back(watch.query.label + ".class");
     }
     make_distinct(names, first_own, first_own + layout_.columns.size());
     std::string line;

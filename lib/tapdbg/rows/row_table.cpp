@@ -1,18 +1,17 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "tapdbg/base/text.h"
 #include "tapdbg/rows/row_formats.h"
+#include "tapdbg/terminal/array_text.h"
 
 namespace tapdbg {
 namespace {
 
-std::string brief_number(double number, DType dtype, int digits) {
-  if (dtype == DType::boolean) return number != 0 ? "True" : "False";
-  const bool is_whole = dtype == DType::int64 || (std::abs(number) >= 1000 && std::abs(number) < 1e7);
-  return is_whole ? fmt::format("{:.0f}", number) : fmt::format("{:.{}g}", number, digits);
+std::string brief_element(const TensorView& value, int64_t i, int digits) {
+  if (value.dtype == DType::boolean) return value.at(i) != 0 ? "True" : "False";
+  return value.dtype == DType::int64 ? std::to_string(value.integers()[i]) : brief_number(value.at(i), digits);
 }
 
 // It takes the widths of its columns from a page of rows at a time.
@@ -89,16 +88,16 @@ std::string brief_value(const RowWatch& watch, const TensorView& value) {
     const double best = *std::ranges::max_element(value.floats());
     return fmt::format("{} ({:.3g})", *name, value.size == 1 ? std::max(best, 1 - best) : best);
   }
-  if (value.size == 1) return brief_number(value.at(0), value.dtype, 4);
+  if (value.size == 1) return brief_element(value, 0, 4);
   if (value.size > kMostShown && value.shape.size() == 1 && value.dtype == DType::float32) {
     const auto highest = std::ranges::max_element(value.floats());
-    return fmt::format("max {} at {}", brief_number(*highest, value.dtype, 3), highest - value.floats().begin());
+    return fmt::format("max {} at {}", brief_number(*highest), highest - value.floats().begin());
   }
   double sum = 0;
   std::vector<std::string> numbers;
   for (int64_t i = 0; i < value.size; ++i) {
     sum += value.at(i);
-    if (value.size <= kMostShown) numbers.push_back(brief_number(value.at(i), value.dtype, 3));
+    if (value.size <= kMostShown) numbers.push_back(brief_element(value, i, 3));
   }
   if (value.size <= kMostShown) return "[" + join(numbers, " ") + "]";
   return fmt::format("mean {:.4g} of {}", sum / static_cast<double>(value.size), to_string(value.shape));

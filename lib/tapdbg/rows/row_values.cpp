@@ -6,8 +6,8 @@
 
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/log.h"
-#include "tapdbg/graph/arrays.h"
 #include "tapdbg/graph/ops.h"
+#include "tapdbg/rows/default_watches.h"
 #include "tapdbg/terminal/picture.h"
 #include "tapdbg/watch/class_names.h"
 
@@ -29,20 +29,14 @@ std::unique_ptr<StepGraph> build_if_possible(Trainer& trainer, const StepGraph& 
   }
 }
 
-std::vector<Expr> batch_of(const StepGraph& step) {
-  std::vector<Expr> inputs{step.rows};
-  for (const NamedExpr& field : step.fields) inputs.push_back(field.value);
-  return inputs;
-}
-
 Query query_of(const std::string& name) { return {name, name}; }
 
-// y_true, or each y_true.KEY.
-std::vector<std::string> names_of_kind(const StepGraph& step, const std::string& stem) {
-  if (step.names.knows(stem)) return {stem};
-  std::vector<std::string> names = matching_names(step.names, stem + ".*");
-  std::erase(names, stem + ".grad");
-  return names;
+// Null unless the query is just a name.
+const Name* facts_of(const Query& query, const StepGraph& step) {
+  if (const auto* name = std::get_if<std::string>(&query.what)) return step.names.facts(*name);
+  const auto* expression = std::get_if<Expression>(&query.what);
+  const bool is_name = expression != nullptr && expression->root.kind == Syntax::Kind::name;
+  return is_name ? step.names.facts(expression->root.text) : nullptr;
 }
 
 // The rows are shown under their columns' names, so people try those as expressions.
@@ -75,38 +69,37 @@ RowValues::RowValues(Trainer& trainer, const ProbeRows& rows, const std::vector<
       batches_(batches_of(trainer, rows)),
       step_(trainer.build({Phase::probe, trainer.first_variant().batch_size})),
       larger_(build_if_possible(trainer, *step_, step_->variant.batch_size + 1)),
+      order_(*step_),
       losses_(*step_, larger_.get()) {
   losses_.define_in(*step_);
   if (larger_) losses_.define_in(*larger_);
-  if (watches.empty()) add_default_watches();
+  for (const std::string& name : watches.empty() ? default_row_watches(*step_, order_) : std::vector<std::string>())
+    if (for_each_sample(query_of(name)) && rows_.serves(*step_, step_->names.find(name)))
+      watches_.push_back(required(query_of(name), "--watch"));
   for (const std::string& text : watches) add_watch(text);
   if (!step_->carried.empty())
     log_warning("a stateful layer starts each batch of rows from the state that training left");
 }
 
-std::optional<RowWatch> RowValues::for_each_sample(const Query& query) const {
+std::optional<RowWatch> RowValues::for_each_sample(const Query& query) {
   const Expr value = query.per_epoch || query.memory > 0 ? Expr() : query.add_if_possible(*step_);
-  if (!value || !depends_on(value, batch_of(*step_))) return std::nullopt;
+  if (!value || !order_.has_samples(value)) return std::nullopt;
+  RowWatch watch{query, order_.sample_shape(value)};
+  const int64_t size = element_count(watch.shape);
   const Expr larger = larger_ ? query.add_if_possible(*larger_) : Expr();
-  for (int64_t axis = 0; axis < value.rank(); ++axis) {
-    Shape shape = value.shape();
-    if (shape[axis]++ != step_->variant.batch_size || (larger && larger.shape() != shape)) continue;
-    shape.erase(shape.begin() + axis);
-    RowWatch watch{query, axis, shape};
-    const int64_t size = element_count(shape);
-    if (size == 1) watch.class_names = class_names_of(query, trainer_, *step_);
-    if (watch.class_names.empty()) {
-      const std::span<const std::string> scored = classes_scored_by(query, trainer_, *step_);
-      watch.is_score =
-          shape.size() == 1 && (size == 1 ? scored.size() == 2 && value->logits : size == std::ssize(scored));
-      if (watch.is_score) watch.class_names = scored;
-    }
+  if (larger && larger.size() != value.size() + size) return std::nullopt;
+  if (size == 1) watch.class_names = class_names_of(query, trainer_, *step_);
+  const Name* name = facts_of(query, *step_);
+  if (name == nullptr || !name->columns || watch.shape.empty() || watch.shape.back() != std::ssize(*name->columns))
     return watch;
-  }
-  return std::nullopt;
+  watch.columns = *name->columns;
+  // Without a sigmoid, it is not known which way a lone score leans.
+  watch.is_score = name->classes && watch.class_names.empty() && watch.shape.size() == 1 && (size > 1 || value->logits);
+  if (watch.is_score) watch.class_names = *name->classes;
+  return watch;
 }
 
-RowWatch RowValues::required(const Query& query, const std::string& flag) const {
+RowWatch RowValues::required(const Query& query, const std::string& flag) {
   if (query.per_epoch || query.memory > 0)
     throw InputError("{}: {} belongs to steps or epochs, not to a row; see it with tapdbg eval", flag, query.label);
   std::vector<HistoryCall> no_history;
@@ -141,13 +134,13 @@ void RowValues::add_watch(const std::string& text) {
     throw InputError("--watch: '{}' matches no name that has a value for each of these rows", text);
 }
 
-std::optional<std::string> RowValues::loss_name() const {
+std::optional<std::string> RowValues::loss_name() {
   const std::string name = step_->means.empty() ? "" : step_->means[0].name + ".per_sample";
   const bool exists = for_each_sample(query_of(name)) && rows_.serves(*step_, step_->names.find(name));
   return exists ? std::optional(name) : std::nullopt;
 }
 
-std::optional<std::string> RowValues::image_name() const {
+std::optional<std::string> RowValues::image_name() {
   int64_t input_size = -1;
   for (const Name& name : step_->names.names()) {
     const bool is_input = name.role == Name::Role::input && name.text != "rows";
@@ -161,38 +154,6 @@ std::optional<std::string> RowValues::image_name() const {
     if (!is_input) break;
   }
   return std::nullopt;
-}
-
-// A script names no prediction and no target. The first is the last output that its loss reads, and targets are the
-// inputs that only the loss reads.
-void RowValues::add_default_watches() {
-  std::vector<std::string> targets = names_of_kind(*step_, "y_true");
-  std::vector<std::string> outputs = names_of_kind(*step_, "y_pred");
-  if (outputs.empty() && !step_->means.empty()) {
-    const Expr loss = step_->means[0].value;
-    Expr output;
-    for (const Name& name : step_->names.names()) {
-      const Expr value =
-          name.role == Name::Role::activation && name.alias_of.empty() ? step_->names.find(name.text) : Expr();
-      if (!value || (output && output->id > value->id) || !depends_on(loss, {&value, 1}) ||
-          !for_each_sample(query_of(name.text)))
-        continue;
-      output = value;
-      outputs = {name.text};
-    }
-    const bool names_targets = !targets.empty();
-    for (const auto& [name, field] : step_->fields)
-      if (output && !names_targets && depends_on(loss, {&field, 1}) && !depends_on(output, {&field, 1}))
-        targets.push_back(name);
-  }
-  std::vector<std::string> names = std::move(targets);
-  names.insert(names.end(), outputs.begin(), outputs.end());
-  for (const Name& name : step_->names.names())
-    if (name.role == Name::Role::loss && name.alias_of.empty() && name.text.ends_with(".per_sample"))
-      names.push_back(name.text);
-  for (const std::string& name : names)
-    if (for_each_sample(query_of(name)) && rows_.serves(*step_, step_->names.find(name)))
-      watches_.push_back(required(query_of(name), "--watch"));
 }
 
 void RowValues::rank_by(const std::string& text) {
@@ -217,19 +178,20 @@ Program* RowValues::program_for(int64_t batch_size) {
       has_no_other ? trainer_.build({Phase::probe, batch_size}) : build_if_possible(trainer_, *step_, batch_size);
   if (!step) return nullptr;
   losses_.define_in(*step);
+  SampleOrder order(*step);
   const auto samples_first = [&](const RowWatch& watch) {
     std::vector<HistoryCall> no_history;
     const Expr value = watch.query.add_to(*step, no_history);
-    if (value.size() != batch_size * element_count(watch.shape))
+    if (value.size() != batch_size * element_count(watch.shape) || (batch_size > 1 && !order.has_samples(value)))
       throw InputError("{} has the shape {} for a batch of {}, expected {} for each sample", watch.query.label,
                        to_string(value.shape()), batch_size, to_string(watch.shape));
-    return watch.batch_axis == 0 ? value : moveaxis(value, watch.batch_axis, 0);
+    return batch_size > 1 ? order.with_a_row_each(value) : reshape(value, {1, value.size()});
   };
   std::vector<Expr> outputs{step->rows};
   for (const RowWatch& watch : watches_) outputs.push_back(samples_first(watch));
   if (ranking_) {
     const Expr ranks = samples_first(*ranking_);
-    outputs.push_back(ranks.size() == batch_size ? ranks : mean(reshape(ranks, {batch_size, -1}), {1}));
+    outputs.push_back(ranks.size() == batch_size ? ranks : mean(ranks, {1}));
   }
   return &programs_.emplace(batch_size, trainer_.compile_dry_run(std::move(step), std::move(outputs))).first->second;
 }

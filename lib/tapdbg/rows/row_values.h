@@ -9,6 +9,7 @@
 
 #include "tapdbg/engine/trainer.h"
 #include "tapdbg/rows/sample_losses.h"
+#include "tapdbg/rows/sample_order.h"
 #include "tapdbg/watch/probe.h"
 #include "tapdbg/watch/query.h"
 
@@ -20,8 +21,8 @@ struct RowWatch {
   const std::string* class_of(const TensorView& value) const;
 
   Query query;
-  int64_t batch_axis = 0;
-  Shape shape;  // Of one sample's value.
+  Shape shape;                           // Of one sample's value.
+  std::span<const std::string> columns;  // Along its last axis, if they have names.
   std::span<const std::string> class_names;
   bool is_score = false;  // It has a score for each class, or the probability of the second of two. Else a class id.
 };
@@ -34,9 +35,9 @@ class RowValues {
 
   const std::vector<RowWatch>& watches() const { return watches_; }
   // Of the first loss, if it has a value for each of these rows.
-  std::optional<std::string> loss_name() const;
+  std::optional<std::string> loss_name();
   // The first input, if samples are images; or the layer that gives it that shape.
-  std::optional<std::string> image_name() const;
+  std::optional<std::string> image_name();
   void add_watch(const std::string& text);
   // An expression, or a watch's label, that gives each row one number. A loss with several gives their mean.
   void rank_by(const std::string& text);
@@ -48,16 +49,16 @@ class RowValues {
   std::vector<Tensor> values() const;
 
  private:
-  std::optional<RowWatch> for_each_sample(const Query& query) const;
-  RowWatch required(const Query& query, const std::string& flag) const;
-  void add_default_watches();
+  std::optional<RowWatch> for_each_sample(const Query& query);
+  RowWatch required(const Query& query, const std::string& flag);
   Program* program_for(int64_t batch_size);
 
   Trainer& trainer_;
   const ProbeRows& rows_;
   Calendar batches_;
   std::unique_ptr<StepGraph> step_;
-  std::unique_ptr<StepGraph> larger_;  // For one sample more, which shows the axis of the samples. It may not exist.
+  std::unique_ptr<StepGraph> larger_;  // For one sample more, which shows what follows the batch. It may not exist.
+  SampleOrder order_;
   SampleLosses losses_;
   std::vector<RowWatch> watches_;
   std::optional<RowWatch> ranking_;

@@ -4,9 +4,9 @@
 #include <limits>
 #include <set>
 
-#include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
 #include "tapdbg/lang/value.h"
+#include "tapdbg/rows/sample_order.h"
 
 namespace tapdbg {
 namespace {
@@ -17,28 +17,9 @@ struct Terms {
   Expr factors;
 };
 
-// By node: whether its elements lie sample after sample, as those of [batch, time] do, and of [batch * time] made of
-// that.
-std::vector<bool> in_sample_order(StepGraph& step, Expr last, std::vector<bool>& from_batch) {
-  const int64_t batch = step.variant.batch_size;
-  std::vector<bool> ordered(last->id + 1);
-  from_batch.assign(last->id + 1, false);
-  for (size_t id = 0; id <= last->id; ++id) {
-    const Expr node = step.graph[id];
-    from_batch[id] =
-        step.field_of(node) || std::ranges::any_of(node->inputs, [&](Expr a) { return from_batch[a->id]; });
-    if (!from_batch[id] || node.rank() == 0 || node.shape()[0] % batch != 0) continue;
-    ordered[id] = node.shape()[0] == batch || std::ranges::any_of(node->inputs, [&](Expr a) {
-                    return ordered[a->id] && (node->op->is_view() || a.shape()[0] == node.shape()[0]);
-                  });
-  }
-  return ordered;
-}
-
 // None unless the loss is linear in them. What does not depend on the batch, such as a penalty, belongs to no sample.
 std::vector<Terms> terms_of(StepGraph& step, Expr loss) {
-  std::vector<bool> from_batch;
-  const std::vector<bool> ordered = in_sample_order(step, loss, from_batch);
+  SampleOrder order(step);
   std::vector<Expr> weights;
   for (const Name& name : step.names.names())
     if (name.role == Name::Role::weight) weights.push_back(step.names.find(name.text));
@@ -48,8 +29,8 @@ std::vector<Terms> terms_of(StepGraph& step, Expr loss) {
   for (std::vector<Expr> pending{loss}; !pending.empty();) {
     const Expr node = pending.back();
     pending.pop_back();
-    if (!seen.insert(node->id).second || !from_batch[node->id] || !depends_on(node, weights)) continue;
-    if (ordered[node->id]) {
+    if (!seen.insert(node->id).second || !order.is_from_batch(node) || !depends_on(node, weights)) continue;
+    if (order.has_samples(node)) {
       found.push_back(node);
     } else if (node.size() == 1) {
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
@@ -96,13 +77,14 @@ SampleLosses::SampleLosses(StepGraph& step, StepGraph* larger) {
 
 void SampleLosses::define_in(StepGraph& step) const {
   const int64_t batch = step.variant.batch_size;
+  SampleOrder order(step);
   for (const auto& [name, loss] : losses_without_terms(step)) {
     const OriginScope origin(step.graph, Pass::forward, name + ".per_sample");
     const double scale = std::ranges::count(summed_, name) > 0 ? 1 : static_cast<double>(batch);
     Expr total;
     for (const auto& [values, factors] : terms_of(step, loss)) {
       const Expr scaled = factors * scale;
-      const Expr share = sum(reshape(values * scaled, {batch, values.size() / batch}), {1});
+      const Expr share = sum(order.with_a_row_each(values * scaled), {1});
       total = total ? total + share : share;
     }
     if (total) step.define({.text = name + ".per_sample", .role = Name::Role::loss}, total);

@@ -163,6 +163,13 @@ size_t piece_room(const Piece& piece, std::string_view name, size_t rank) {
   return kKeys + json_string_room(name) + numbers * kNumberRoom + piece.count * cell;
 }
 
+std::string values_json(const TensorView& tensor) {
+  const Piece piece = whole_piece({.tensor = tensor, .show = {.values = true}});
+  std::string text(piece_room(piece, "", tensor.shape.size()), '\0');
+  text.resize(write_values(text.data(), {piece, "", tensor.shape, nullptr, tensor.bytes().data()}) - text.data());
+  return text;
+}
+
 JsonLine begin_record(std::string_view type, const Moment& moment) {
   JsonLine line(type);
   line.add("phase", to_string(moment.phase)).add("epoch", moment.epoch).add("step", moment.step);

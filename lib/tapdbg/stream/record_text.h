@@ -46,6 +46,9 @@ struct PieceView {
 char* write_piece(char* out, const PieceView& view);
 size_t piece_room(const Piece& piece, std::string_view name, size_t rank);
 
+// The "value" of its record.
+std::string values_json(const TensorView& tensor);
+
 // The fields that a record about one moment starts with.
 JsonLine begin_record(std::string_view type, const Moment& moment);
 JsonLine source_json(const Source& source);

@@ -14,6 +14,9 @@ namespace tapdbg {
 class JsonFields;
 class JsonValue;
 
+// Whether a regular file holds records, as opposed to a config.
+bool holds_stream(const std::string& path);
+
 // Turns JSON lines back into the events that made them, one record in memory at a time. It passes over blank lines,
 // and fields and types of record that it does not know, and warns of lines with no type. Anything else amiss is an
 // InputError with `file:line`.

@@ -184,6 +184,20 @@ class ArrayWriter {
 
 }  // namespace
 
+std::string brief_number(double value, int digits) {
+  const size_t columns = digits + 4;
+  if (std::abs(value) < 1e6 && (value == std::floor(value) || std::abs(value) >= std::pow(10, digits - 1)))
+    return std::to_string(std::llround(value));
+  std::string text = fmt::format("{:.{}g}", value, digits);
+  if (digits == 2 && (text.starts_with("0.") || text.starts_with("-0."))) text.erase(text.find('0'), 1);
+  for (int decimals = digits - 1; decimals >= digits - 2 && text.size() > columns; --decimals) {
+    text = fmt::format("{:.{}e}", value, decimals);
+    const size_t mark = text.find('e');
+    text = fmt::format("{}e{}", text.substr(0, mark), std::stoi(text.substr(mark + 1)));
+  }
+  return text;
+}
+
 std::string array_text(const TensorView& tensor, const ArrayStyle& style, const Screen& screen) {
   const std::string indent(style.indent, ' ');
   if (tensor.size == 0) return indent + "[]";

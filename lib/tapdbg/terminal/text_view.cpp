@@ -17,23 +17,6 @@ namespace {
 constexpr int kWideScreen = 110;
 constexpr int kIndent = 2;
 
-// Three significant digits in seven columns, or two digits if need be. Whole numbers that fit are exact. A compact
-// number has a digit less, in six columns, and no zero before its point.
-std::string brief_number(double value, bool compact = false) {
-  const int digits = compact ? 2 : 3;
-  const size_t columns = compact ? 6 : 7;
-  if (std::abs(value) < 1e6 && (value == std::floor(value) || std::abs(value) >= (compact ? 10 : 100)))
-    return std::to_string(std::llround(value));
-  std::string text = fmt::format("{:.{}g}", value, digits);
-  if (compact && (text.starts_with("0.") || text.starts_with("-0."))) text.erase(text.find('0'), 1);
-  for (int decimals = digits - 1; decimals >= digits - 2 && text.size() > columns; --decimals) {
-    text = fmt::format("{:.{}e}", value, decimals);
-    const size_t mark = text.find('e');
-    text = fmt::format("{}e{}", text.substr(0, mark), std::stoi(text.substr(mark + 1)));
-  }
-  return text;
-}
-
 // Only none is 0%, and only all is 100%.
 std::string percent_text(int64_t part, int64_t whole) {
   const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
@@ -158,7 +141,9 @@ std::vector<std::string> TextView::identity_cells(const TensorEvent& event, cons
 std::vector<std::string> TextView::statistics_cells(const TensorEvent& event, const Screen& screen) {
   const Stats& stats = event.stats;
   const auto label = [&](std::string_view text) { return screen.paint(Tint::faint, text); };
-  const auto number = [&](Column column, double value) { return cell(column, brief_number(value, compact_), screen); };
+  const auto number = [&](Column column, double value) {
+    return cell(column, brief_number(value, compact_ ? 2 : 3), screen);
+  };
   std::vector<std::string> cells;
   if (stats.finite > 0) {
     const std::string mean = number(Column::mean, stats.mean);

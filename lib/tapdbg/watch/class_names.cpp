@@ -11,13 +11,23 @@ struct ClassIds {
   bool by_argmax = false;
 };
 
+// Among some of the scores, a position is no class id.
+bool picks_classes(const Syntax& index) {
+  const Syntax& last = index.children.back();
+  const auto is_of = [](Syntax::Kind kind) { return [kind](const Syntax& part) { return part.kind == kind; }; };
+  const bool is_whole =
+      last.kind == Syntax::Kind::slice && std::ranges::all_of(last.children, is_of(Syntax::Kind::none));
+  return index.children.size() > 2 ? !is_whole : std::ranges::any_of(last.children, is_of(Syntax::Kind::text));
+}
+
 std::optional<ClassIds> class_ids_in(const Query& query) {
   ClassIds ids;
   if (const auto* expression = std::get_if<Expression>(&query.what)) {
     const Syntax* syntax = &expression->root;
     ids.by_argmax = syntax->kind == Syntax::Kind::call && syntax->text == "argmax" && syntax->children.size() > 1;
     if (ids.by_argmax) syntax = syntax->children.data();
-    if (syntax->kind == Syntax::Kind::index) syntax = syntax->children.data();
+    if (syntax->kind == Syntax::Kind::index && !(ids.by_argmax && picks_classes(*syntax)))
+      syntax = syntax->children.data();
     if (syntax->kind == Syntax::Kind::name) ids.name = syntax->text;
   } else if (const auto* name = std::get_if<std::string>(&query.what)) {
     ids.name = *name;
@@ -29,7 +39,7 @@ std::optional<ClassIds> class_ids_in(const Query& query) {
 // The field that goes with y_true.KEY or y_pred.KEY. Null if there is none.
 const Field* target_of(const std::string& name, const Trainer& trainer, const StepGraph& step) {
   const std::string target = "y_true" + name.substr(std::min(name.find('.'), name.size()));
-  if (trainer.data() == nullptr || !step.names.knows(target)) return nullptr;
+  if (trainer.data() == nullptr || !step.names.knows(target) || !step.names.facts(target)->classes) return nullptr;
   const std::string& original = step.names.facts(target)->alias_of;
   return trainer.data()->field(original.empty() ? target : original);
 }
@@ -43,15 +53,6 @@ std::span<const std::string> class_names_of(const Query& query, const Trainer& t
   const Field* field = ids ? target_of(ids->name, trainer, step) : nullptr;
   if (field == nullptr || (!ids->by_argmax && !step.field_of(step.names.find(field->id.name())))) return {};
   return field->class_names;
-}
-
-std::span<const std::string> classes_scored_by(const Query& query, const Trainer& trainer, const StepGraph& step) {
-  const auto* expression = std::get_if<Expression>(&query.what);
-  std::string name = expression != nullptr && expression->root.kind == Syntax::Kind::name ? expression->root.text : "";
-  if (const auto* plain = std::get_if<std::string>(&query.what)) name = *plain;
-  const std::string root = name.substr(0, name.find('.'));
-  const Field* field = root == "y_true" || root == "y_pred" ? target_of(name, trainer, step) : nullptr;
-  return field == nullptr ? std::span<const std::string>() : field->class_names;
 }
 
 }  // namespace tapdbg

@@ -13,7 +13,5 @@ bool may_hold_class_ids(const Query& query);
 
 // The names of the classes whose ids are the query's elements. Empty if they are not ids, or the classes have no names.
 std::span<const std::string> class_names_of(const Query& query, const Trainer& trainer, const StepGraph& step);
-// For y_pred or y_true itself: the classes of that target, for which it may have a score each.
-std::span<const std::string> classes_scored_by(const Query& query, const Trainer& trainer, const StepGraph& step);
 
 }  // namespace tapdbg

@@ -10,6 +10,9 @@ import pytest
 shared = runpy.run_path(str(Path(__file__).resolve().parents[1] / "e2e/conftest.py"))
 globals().update({name: value for name, value in shared.items() if not name.startswith("__")})
 
+# TensorFlow turns oneDNN on for some processors, and its einsum "...b,bc->...c" then disagrees with NumPy's.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
 FRAMEWORKS = Path(os.environ.get("TAPDBG_FRAMEWORKS", Path.home() / ".cache/tapdbg-tools"))
 
 

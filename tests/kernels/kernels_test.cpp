@@ -4,17 +4,19 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <limits>
 #include <numbers>
 #include <random>
+#include <thread>
 
 #include "tapdbg/kernels/flush_subnormals.h"
+#include "tapdbg/kernels/prefetcher.h"
 #include "tapdbg/kernels/stats.h"
 #include "tapdbg/kernels/thread_pool.h"
-#include "tapdbg/kernels/write_prefetcher.h"
 
 namespace tapdbg {
 namespace {
@@ -242,7 +244,7 @@ TEST_CASE("a product prefetches all of its own share of each tensor and no more,
     const std::span pages(static_cast<float*>(fresh), kPages * page);
     Tensor values = awkward_values(8);
     const std::array tensors{pages.first(8 * page), values.floats(), pages.last(4 * page)};
-    WritePrefetcher prefetcher(tensors, 1, 3, 4);
+    Prefetcher prefetcher(Prefetcher::Mode::claim, tensors, 1, 3, 4, 2.0 * 60 * 64 * 64);
     kernels.multiply(product, &prefetcher);
     std::array<unsigned char, kPages> touched{};
     mincore(fresh, bytes, touched.data());
@@ -314,6 +316,39 @@ TEST_CASE("statistics are the same bits on any number of threads", "[threads]") 
   CHECK(std::tuple(alone.mean, alone.std, alone.min, alone.max) ==
         std::tuple(shared.mean, shared.std, shared.min, shared.max));
   CHECK(alone.std == Approx(1).epsilon(0.01));
+}
+
+TEST_CASE("shared chunks are each done once, and fit at a home that no other thread has", "[threads]") {
+  const int threads = GENERATE(1, 2, 5);
+  const int64_t count = GENERATE(3, 11, 64, 1001);
+  const int64_t chunk = GENERATE(1, 4, 2000);
+  ThreadPool pool(threads);
+  std::vector<int> done(count);
+  std::vector<std::atomic<int>> users(count);
+  std::atomic<bool> collided = false;
+  pool.share(count, chunk, 1'000'000, [&](int64_t first, int64_t last, int64_t home) {
+    for (int64_t i = first; i < last; ++i) {
+      if (users.at(home + i - first)++ > 0) collided = true;
+      ++done[i];
+    }
+    std::this_thread::yield();
+    for (int64_t i = first; i < last; ++i) --users[home + i - first];
+  });
+  CHECK(std::ranges::count(done, 1) == count);
+  CHECK(!collided);
+}
+
+TEST_CASE("a thread that has done its chunks takes those of one that is held up", "[threads]") {
+  constexpr int64_t kCount = 20;
+  ThreadPool pool(2);
+  std::atomic<int64_t> done = 0;
+  std::vector<int64_t> homes(kCount, -1);
+  pool.share(kCount, 1, 1'000'000, [&](int64_t first, int64_t, int64_t home) {
+    while (first == 0 && done < kCount - 1) std::this_thread::yield();
+    homes[first] = home;
+    ++done;
+  });
+  CHECK(std::ranges::count(homes, kCount / 2) >= kCount - 1);
 }
 
 TEST_CASE("a pool does each item once, with subnormals flushed", "[threads]") {

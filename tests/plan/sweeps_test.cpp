@@ -9,6 +9,7 @@
 #include "tapdbg/graph/normalization.h"
 #include "tapdbg/graph/split.h"
 #include "tapdbg/kernels/thread_pool.h"
+#include "tapdbg/plan/memory_layout.h"
 #include "tapdbg/plan/plan.h"
 #include "tapdbg/plan/schedule.h"
 
@@ -55,14 +56,15 @@ Expr random_layer(Expr a, Expr b, std::span<const Expr> weights, std::mt19937& r
 
 }  // namespace
 
-TEST_CASE("taking chunks of rows through several operations changes no bit") {
+TEST_CASE("taking chunks of rows through several operations changes no bit", "[threads]") {
   std::mt19937 random(GENERATE(range(0, 24)));
   Graph graph;
   std::vector<Expr> weights;
   for (const Shape& shape : std::vector<Shape>{{kSide}, {kSide, kSide}, {1, 2, kSide, kSide}})
     weights.push_back(noise(graph, shape, random));
   const auto samples = static_cast<int64_t>(16 + random() % 3 * 4);
-  std::vector layers{noise(graph, {samples, 8, 8, kSide}, random)};
+  const int64_t pixels = random() % 2 == 0 ? 8 : 16;  // The larger images give each thread several chunks.
+  std::vector layers{noise(graph, {samples, pixels, pixels, kSide}, random)};
   for (int i = 0; i < 12; ++i)
     layers.push_back(random_layer(layers.back(), layers[random() % layers.size()], weights, random));
   Gradients gradients(sum(square(layers.back())));
@@ -87,6 +89,26 @@ TEST_CASE("taking chunks of rows through several operations changes no bit") {
     for (size_t i = 0; i < request.outputs.size(); ++i)
       CHECK(std::ranges::equal(swept.outputs()[i].bytes(), plain.outputs()[i].bytes()));
   }
+}
+
+TEST_CASE("only what is used up within a sweep is local to it") {
+  Graph graph;
+  std::mt19937 random(1);
+  const Expr x = noise(graph, {256, 256}, random);
+  const Expr used_up = exp(x);
+  const Expr needed_after = tanh(x);
+  const Expr measured = sin(x);
+  const Expr output = cos(x);
+  const Expr each_row = sum(used_up, {1}) + sum(needed_after, {1}) + sum(measured, {1}) + sum(output, {1});
+  Schedule schedule({.outputs = {each_row, output, sum(needed_after, {0})}, .measured = {{measured, {}}}});
+  const MemoryLayout layout(schedule);
+  Buffer kept(layout.kept_size());
+  Buffer workspace(layout.workspace_size());
+  layout.assign(schedule, kept.data(), workspace.data());
+  const auto local_bytes = [&](Expr node) { return schedule.values[schedule.value_of(node)].local_row_bytes; };
+  REQUIRE(schedule.sweeps.size() == 1);
+  CHECK(local_bytes(used_up) * schedule.sweeps[0].rows == bytes_of(used_up));
+  for (const Expr whole : {needed_after, measured, output}) CHECK(local_bytes(whole) == 0);
 }
 
 TEST_CASE("what a sweep cannot take waits until its end") {

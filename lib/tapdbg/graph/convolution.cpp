@@ -131,7 +131,7 @@ class ProductForm : public ConvolutionForm {
 
   void run(const Operands& operands) const override {
     product_.run(active_kernels(), operands.in(0), operands.in(operands.inputs.size() - 1), operands.out(),
-                 operands.first, operands.last);
+                 operands.first, operands.last, operands.prefetcher);
   }
   Partition partition() const override { return {product_.pieces(), product_.grain(), cycles_of(convolution())}; }
   Rows rows() const override { return rows_; }

@@ -14,9 +14,9 @@ namespace tapdbg {
 // How the work of an operation is divided among threads: each runs a range of its pieces.
 struct Partition {
   int64_t pieces = 1;
-  int64_t grain = 1;               // Every range starts at a multiple of this.
-  int64_t cycles = 0;              // A rough cost of all the pieces, used only to choose the number of threads.
-  bool prefetches_writes = false;  // The operation advances a WritePrefetcher while it runs.
+  int64_t grain = 1;        // Every range starts at a multiple of this.
+  int64_t cycles = 0;       // A rough cost of all the pieces, used only to choose the number of threads.
+  bool prefetches = false;  // A plan gives it a Prefetcher even outside a sweep.
 };
 
 // Says that an operation works row by row: its pieces and its result are `count` equal rows, and each needs only the
@@ -35,7 +35,7 @@ struct Operands {
   void* result;
   int64_t first;
   int64_t last;
-  WritePrefetcher* prefetcher = nullptr;  // Only if the partition has `prefetches_writes`.
+  Prefetcher* prefetcher = nullptr;  // An operation with multiply-adds advances it as it does them.
 
   template <typename T = float>
   const T* in(size_t i) const {

@@ -122,7 +122,7 @@ ImageProduct::ImageProduct(const Convolution& convolution, bool transposed)
 }
 
 void ImageProduct::run(const Kernels& kernels, const float* images, const float* packed_kernel, float* out,
-                       int64_t first, int64_t last) const {
+                       int64_t first, int64_t last, Prefetcher* prefetcher) const {
   // A block's pixels stay in cache while the kernel passes them. It is read again for each, so they come in hundreds.
   constexpr int64_t kMostPixels = 1024;
   constexpr int64_t kFloatsAtOnce = 48 * 1024;
@@ -155,7 +155,8 @@ void ImageProduct::run(const Kernels& kernels, const float* images, const float*
                                  .out = out + group * kernel_.columns + column,
                                  .out_rows = results.data(),
                                  .columns = by_columns_ ? last - first : kernel_.columns,
-                                 .depthwise = depthwise_});
+                                 .depthwise = depthwise_,
+                                 .prefetcher = prefetcher});
     }
     pixel = next;
   }
@@ -176,25 +177,27 @@ KernelProduct::KernelProduct(const Convolution& convolution)
 }
 
 void KernelProduct::run(const Kernels& kernels, const float* images, const float* upstream, float* out, int64_t first,
-                        int64_t last) const {
+                        int64_t last, Prefetcher* prefetcher) const {
   const int64_t rows = convolution_.kernel_rows();
   const int64_t filters = convolution_.filters;
   if (windows_ == 0) std::fill(out + first * filters, out + last * filters, 0.0F);
   for (int64_t part = first / rows; part * rows < last; ++part) {
     const int64_t begin = std::max<int64_t>(0, first - part * rows);
     const int64_t end = std::min(rows, last - part * rows);
-    run_part(kernels, images, upstream, part, {begin, end}, out + part * rows * filters);
+    run_part(kernels, images, upstream, part, {begin, end}, out + part * rows * filters, prefetcher);
   }
 }
 
 // The patches are transposed: their elements are the rows of the product, and their starts its offsets.
 void KernelProduct::run_part(const Kernels& kernels, const float* images, const float* upstream, int64_t part,
-                             Interval rows, float* out) const {
+                             Interval rows, float* out, Prefetcher* prefetcher) const {
   const int64_t filters = convolution_.filters;
   Interval depth{};
   const GatheredProduct::RowSet all{rows.last - rows.first, {&depth, 1}};
-  GatheredProduct product{
-      .rows = &patches_.offsets()[rows.first], .sets = {&all, 1}, .out_rows = &kernel_rows_[rows.first]};
+  GatheredProduct product{.rows = &patches_.offsets()[rows.first],
+                          .sets = {&all, 1},
+                          .out_rows = &kernel_rows_[rows.first],
+                          .prefetcher = prefetcher};
   product.depthwise = convolution_.is_depthwise();
   product.columns = product.depthwise ? filters : convolution_.group_filters();
   std::array<int64_t, kWindowsPerChain> starts;

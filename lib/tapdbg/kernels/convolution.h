@@ -37,6 +37,7 @@ struct GatheredProduct {
   int64_t columns = 0;
   bool depthwise = false;  // Column j reads a[... + j].
   bool adds = false;       // The finished chain is added to `out`.
+  Prefetcher* prefetcher = nullptr;
 };
 
 // The kernel's gradient sums this many windows in one chain.
@@ -54,7 +55,7 @@ class ImageProduct {
   int64_t pieces() const { return by_columns_ ? kernel_.columns : pixels_; }
   int64_t grain() const { return by_columns_ ? PackedFactor::kColumnsAtOnce : 2; }
   void run(const Kernels& kernels, const float* images, const float* packed_kernel, float* out, int64_t first,
-           int64_t last) const;
+           int64_t last, Prefetcher* prefetcher = nullptr) const;
 
  private:
   // Pixels of the result that the same taps reach: the inside, each edge and each corner, and for an input's gradient
@@ -86,12 +87,12 @@ class KernelProduct {
   int64_t parts() const { return parts_; }
   int64_t pieces() const { return parts_ * convolution_.kernel_rows(); }
   static int64_t grain() { return 3; }
-  void run(const Kernels& kernels, const float* images, const float* upstream, float* out, int64_t first,
-           int64_t last) const;
+  void run(const Kernels& kernels, const float* images, const float* upstream, float* out, int64_t first, int64_t last,
+           Prefetcher* prefetcher = nullptr) const;
 
  private:
   void run_part(const Kernels& kernels, const float* images, const float* upstream, int64_t part, Interval rows,
-                float* out) const;
+                float* out, Prefetcher* prefetcher) const;
 
   Convolution convolution_;
   Patches patches_;

@@ -10,6 +10,8 @@ struct GatheredBlock {
   float* out;
   int64_t columns;
   bool adds;
+  Prefetcher* prefetcher;
+  int64_t depth;  // Of all of `depths`.
 };
 
 template <int64_t kRows, int64_t kVectors>
@@ -65,6 +67,7 @@ HWY_NOINLINE void multiply_gathered_strips(const GatheredBlock& shared, const in
                                            int64_t strips) {
   const GatheredBlock block = shared;  // No store can change a copy, so its fields need not be read again.
   for (; strips > 0; --strips, rows += kRows, out_rows += kRows) {
+    if (block.prefetcher != nullptr) block.prefetcher->advance(kRows * block.columns * block.depth);
     const float* b = block.b.first.data;
     int64_t column = 0;
     for (; column + kLanes < block.columns; column += kTileColumns, b += block.b.stride)
@@ -101,7 +104,8 @@ inline void multiply_gathered(const GatheredProduct& product) {
                         .offsets = product.offsets.data(),
                         .out = product.out + column,
                         .columns = std::min(block_columns, product.columns - column),
-                        .adds = product.adds};
+                        .adds = product.adds,
+                        .prefetcher = product.prefetcher};
     if (is_packed) {
       block.b = packed_slices(product.b.data + column * product.packed_stride, product.packed_stride);
     } else {
@@ -111,6 +115,8 @@ inline void multiply_gathered(const GatheredProduct& product) {
     int64_t row = 0;
     for (const auto& [rows, depths] : product.sets) {
       block.depths = depths;
+      block.depth = 0;
+      for (const Interval& each : depths) block.depth += each.last - each.first;
       (product.depthwise ? multiply_gathered_block<true>
                          : multiply_gathered_block<false>)(block, product.rows + row, product.out_rows + row, rows);
       row += rows;

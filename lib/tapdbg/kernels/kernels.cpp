@@ -12,9 +12,9 @@
 #include "tapdbg/base/error.h"
 #include "tapdbg/base/text.h"
 #include "tapdbg/kernels/convolution.h"
+#include "tapdbg/kernels/prefetcher.h"
 #include "tapdbg/kernels/scalar_math.h"
 #include "tapdbg/kernels/thread_pool.h"
-#include "tapdbg/kernels/write_prefetcher.h"
 
 // Without a fused multiply-add, vectors gain little. The kernels need a width that is known when compiling.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)

@@ -11,7 +11,7 @@
 
 namespace tapdbg {
 
-class WritePrefetcher;
+class Prefetcher;
 struct GatheredProduct;
 struct Windows;
 
@@ -134,7 +134,7 @@ struct Kernels {
   // Reduces columns [first, last) of the `inner` ones.
   void (*reduce)(Reduction reduction, const float* in, AxisView view, int64_t first, int64_t last, float* out);
   // If there is a prefetcher, it is advanced between tiles.
-  void (*multiply)(const Product& product, WritePrefetcher* prefetcher);
+  void (*multiply)(const Product& product, Prefetcher* prefetcher);
   // Copies `b` to the rows from `first_row` on of a PackedFactor's columns.
   void (*pack)(Matrix b, int64_t first_row, int64_t rows, int64_t columns, int64_t stride, float* packed);
   void (*multiply_gathered)(const GatheredProduct& product);

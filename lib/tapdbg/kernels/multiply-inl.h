@@ -19,7 +19,7 @@ struct Block {
   int64_t depth;
   bool accumulates;     // The chains began in an earlier block.
   bool prefetches_out;  // The result is large, or a chunk of a large one, and so not in cache.
-  WritePrefetcher* prefetcher;
+  Prefetcher* prefetcher;
 };
 
 template <int64_t kRows, int64_t kVectors>
@@ -63,7 +63,7 @@ HWY_NOINLINE void multiply_strip(const Block& block, const float* a, float* out)
        columns -= kTileColumns, b += block.b.stride, out += kTileColumns) {
     for (int64_t row = 0; block.prefetches_out && row < kRows; ++row)
       prefetch(out + row * block.out_stride, kTileColumns);
-    if (block.prefetcher != nullptr) block.prefetcher->step();
+    if (block.prefetcher != nullptr) block.prefetcher->advance(kRows * std::min(columns, kTileColumns) * block.depth);
     if (columns <= kLanes) return multiply_tile<kRows, 1>(block, a, b, out, columns);
     multiply_tile<kRows, 2>(block, a, b, out, columns);
   }
@@ -112,7 +112,7 @@ inline bool is_worth_packing_b(const Product& product) {
   return b.row_stride > kFarApart && product.k * b.row_stride > kFitsFirstCache && product.m > kTileRows;
 }
 
-inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
+inline void multiply(const Product& product, Prefetcher* prefetcher) {
   constexpr int64_t kFitsSecondCache = 128 * 1024;
   const auto& [a, b, out, out_stride, m, n, k, packed_stride] = product;
   const bool packs_a = is_worth_packing_a(product);
@@ -124,8 +124,6 @@ inline void multiply(const Product& product, WritePrefetcher* prefetcher) {
   const int64_t block_columns =
       n <= kTileColumns ? n : block_size(n, kPackedBFloats / packed_depth(block_depth), kTileColumns);
   float* const scratch = thread_scratch();
-  if (prefetcher != nullptr)
-    prefetcher->spread_over(m / kTileRows * hwy::DivCeil(n, kTileColumns) * hwy::DivCeil(k, kBlockDepth));
   Block block{.out_stride = out_stride,
               .prefetches_out = packed_stride != 0 || m * out_stride > kFitsSecondCache,
               .prefetcher = prefetcher};

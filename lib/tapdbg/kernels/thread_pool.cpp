@@ -97,7 +97,7 @@ class ThreadPool::Worker {
   std::thread thread_;
 };
 
-ThreadPool::ThreadPool(int threads) : threads_(threads) {}
+ThreadPool::ThreadPool(int threads) : threads_(threads), queues_(threads) {}
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::distribute(const Task& whole, int64_t grain, int64_t parts) {

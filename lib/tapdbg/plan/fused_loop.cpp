@@ -68,11 +68,11 @@ void FusedLoop::add_check(const Place& place) {
 }
 
 template <bool kRepeatsRows>
-bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
+bool FusedLoop::run_block(int64_t first, int64_t count, int64_t rows_back, float* scratch) const {
   const auto at = [&](const Place& place) {
     if (kRepeatsRows && place.kind == Place::Kind::repeated_row) return scratch + place.offset + first % place.width;
     return (place.kind == Place::Kind::temporary ? scratch : place.data) +
-           (place.kind == Place::Kind::tensor ? first : place.offset);
+           (place.kind == Place::Kind::tensor ? first - rows_back * place.width : place.offset);
   };
   bool finite = true;
   for (const auto& [work, operands, out] : steps_) {
@@ -83,7 +83,7 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
     } else if (const auto* bias = std::get_if<Bias>(&work)) {
       active_kernels().add_bias(*bias, at(operands[0]), at(out), first, count);
     } else if (const auto* layout = std::get_if<StridedLayout>(&work)) {
-      active_kernels().copy_strided(operands[0].data, *layout, first, count, at(out));
+      active_kernels().copy_strided(operands[0].data - rows_back * operands[0].width, *layout, first, count, at(out));
     } else if (!active_kernels().all_finite(at(operands[0]), count)) {
       finite = false;
     }
@@ -91,14 +91,15 @@ bool FusedLoop::run_block(int64_t first, int64_t count, float* scratch) const {
   return finite;
 }
 
-bool FusedLoop::run(int64_t first, int64_t last) const {
+bool FusedLoop::run(int64_t first, int64_t last, int64_t rows_back) const {
   float* scratch = thread_scratch();
   for (const auto& [row, layout] : repeated_rows_)
     active_kernels().copy_strided(row.data, layout, 0, row.width + kBlock, scratch + row.offset);
   bool finite = true;
   for (; first < last; first += kBlock) {
     const int64_t count = std::min(kBlock, last - first);
-    finite &= repeated_rows_.empty() ? run_block<false>(first, count, scratch) : run_block<true>(first, count, scratch);
+    finite &= repeated_rows_.empty() ? run_block<false>(first, count, rows_back, scratch)
+                                     : run_block<true>(first, count, rows_back, scratch);
   }
   return finite;
 }

@@ -23,7 +23,7 @@ class FusedLoop {
     Kind kind = Kind::scalar;
     float* data = nullptr;
     int32_t offset = 0;  // In the thread's scratch memory.
-    int32_t width = 0;   // Of a repeated row.
+    int32_t width = 0;   // Of a repeated row, or of a row of a sweep if the tensor is local to that.
   };
 
   explicit FusedLoop(int64_t count) : count_(count) {}
@@ -40,7 +40,8 @@ class FusedLoop {
 
   Partition partition() const { return {count_, kWidestVector, count_ * cycles_per_vector_ / 8}; }
   // Does a range of the elements. Returns whether all that was checked is finite.
-  bool run(int64_t first, int64_t last) const;
+  // Local tensors lie `rows_back` rows before their place.
+  bool run(int64_t first, int64_t last, int64_t rows_back) const;
   std::span<const std::byte> code() const { return std::as_bytes(std::span(steps_)); }  // To prefetch.
 
  private:
@@ -52,7 +53,7 @@ class FusedLoop {
   };
 
   template <bool kRepeatsRows>
-  bool run_block(int64_t first, int64_t count, float* scratch) const;
+  bool run_block(int64_t first, int64_t count, int64_t rows_back, float* scratch) const;
 
   int64_t count_ = 0;
   int64_t cycles_per_vector_ = 0;

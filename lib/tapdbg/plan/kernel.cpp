@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 
 namespace tapdbg {
 namespace {
@@ -11,16 +12,11 @@ bool is_shared_evenly(const Kernel::Sweep& sweep, int threads) {
   return sweep.cycles == 0 || sweep.rows % threads == 0 || sweep.rows >= int64_t{8} * threads;
 }
 
-bool run_rows(std::span<const Kernel> kernels, int64_t first, int64_t last) {
-  const Kernel::Sweep& sweep = kernels[0].sweep;
+bool run_chunk(std::span<const Kernel> kernels, int64_t first, int64_t last, int64_t home) {
   bool finite = true;
-  for (int64_t chunks = std::max<int64_t>(1, (last - first) / sweep.rows_at_once); chunks > 0; --chunks) {
-    const int64_t end = first + (last - first) / chunks;
-    for (const Kernel& kernel : kernels) {
-      const int64_t pieces = kernel.partition.pieces / sweep.rows;
-      finite &= kernel.run(first * pieces, end * pieces);
-    }
-    first = end;
+  for (const Kernel& kernel : kernels) {
+    const int64_t pieces = kernel.partition.pieces / kernels[0].sweep.rows;
+    finite &= kernel.run(first * pieces, last * pieces, first - home);
   }
   return finite;
 }
@@ -45,6 +41,26 @@ void prefetch_descriptions(std::span<const Kernel> kernels) {
 
 }  // namespace
 
+bool Kernel::run(int64_t first, int64_t last, int64_t rows_back) const {
+  if (op == nullptr) return loop.run(first, last, rows_back);
+  Operands operands{inputs, result, first, last};
+  if (rows_back != 0) {
+    thread_local std::vector<const void*> moved;
+    moved.clear();
+    for (const void* input : inputs)
+      moved.push_back(static_cast<const std::byte*>(input) - rows_back * local_row_bytes[moved.size()]);
+    operands.inputs = moved;
+    operands.result = static_cast<std::byte*>(result) - rows_back * local_row_bytes.back();
+  }
+  std::optional<Prefetcher> prefetcher;
+  // A thread that is alone has no other to claim lines from.
+  if (!prefetched.empty() && (prefetch_mode == Prefetcher::Mode::fetch || last - first < partition.pieces))
+    operands.prefetcher =
+        &prefetcher.emplace(prefetch_mode, prefetched, first, last, partition.pieces, op->multiply_adds());
+  op->run(operands);
+  return true;
+}
+
 bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {
   std::atomic<bool> finite = true;
   constexpr size_t kLongPlan = 500;
@@ -56,9 +72,9 @@ bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {
     if (is_long) prefetch_descriptions(kernels.subspan(done));
     const Kernel& kernel = kernels[done];
     if (const Kernel::Sweep& sweep = kernel.sweep; sweep.kernels > 0 && is_shared_evenly(sweep, pool.threads())) {
-      pool.split(sweep.rows, 1, sweep.cycles,
-                 [&note, all = kernels.subspan(done, sweep.kernels)](int64_t first, int64_t last) {
-                   note(run_rows(all, first, last));
+      pool.share(sweep.rows, sweep.rows_at_once, sweep.cycles,
+                 [&note, all = kernels.subspan(done, sweep.kernels)](int64_t first, int64_t last, int64_t home) {
+                   note(run_chunk(all, first, last, home));
                  });
       done += sweep.kernels;
     } else {

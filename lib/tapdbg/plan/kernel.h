@@ -4,26 +4,17 @@
 #include <vector>
 
 #include "tapdbg/graph/op.h"
+#include "tapdbg/kernels/prefetcher.h"
 #include "tapdbg/kernels/thread_pool.h"
-#include "tapdbg/kernels/write_prefetcher.h"
 #include "tapdbg/plan/fused_loop.h"
 
 namespace tapdbg {
 
 // What a plan runs at a time: one operation, or one loop.
 struct Kernel {
-  // Does a range of the pieces. Returns whether all that was checked is finite.
-  bool run(int64_t first, int64_t last) const {
-    if (op == nullptr) return loop.run(first, last);
-    // What threads would have had to hand over is at hand for a thread that is alone.
-    if (prefetched.empty() || (last - first == partition.pieces && is_parallel())) {
-      op->run({inputs, result, first, last});
-    } else {
-      WritePrefetcher prefetcher(prefetched, first, last, partition.pieces);
-      op->run({inputs, result, first, last, &prefetcher});
-    }
-    return true;
-  }
+  // Does a range of the pieces, with local values `rows_back` rows of the sweep before their place. Returns whether
+  // all that was checked is finite.
+  bool run(int64_t first, int64_t last, int64_t rows_back = 0) const;
 
   bool is_parallel() const {
     return ThreadPool::is_worth_splitting(partition.pieces, partition.grain, partition.cycles);
@@ -32,7 +23,9 @@ struct Kernel {
   const Op* op = nullptr;
   std::vector<const void*> inputs;
   void* result = nullptr;
-  std::vector<std::span<float>> prefetched;  // Tensors that later kernels need: see WritePrefetcher.
+  std::vector<int32_t> local_row_bytes;      // Of each input, and then of the result. See Schedule::Value.
+  std::vector<std::span<float>> prefetched;  // Tensors that later kernels need.
+  Prefetcher::Mode prefetch_mode = Prefetcher::Mode::fetch;
 
   FusedLoop loop{0};
   std::vector<std::span<float>> stored;  // Those of the loop's values that it writes to memory.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
+
+#include "tapdbg/plan/sweeps.h"
 
 namespace tapdbg {
 namespace {
@@ -19,6 +22,40 @@ bool is_small_update(const Schedule& schedule, const Schedule::Stage& stage) {
     return node->origin->pass == Pass::update && node.size() <= kSmallTensor && node->op->is_constant();
   });
 }
+
+// The products of a sweep, and how many more floats each can fetch behind its arithmetic.
+class Fetchers {
+ public:
+  Fetchers(const Schedule::Sweep& sweep, std::span<Kernel> kernels) : sweep_(sweep) {
+    constexpr double kMultiplyAddsPerFloat = 8;
+    for (Kernel& kernel : kernels)
+      if (kernel.op != nullptr && kernel.op->multiply_adds() > 0)
+        products_.emplace_back(&kernel, kernel.op->multiply_adds() / kMultiplyAddsPerFloat);
+  }
+
+  void pass_product() { ++passed_; }
+
+  // The latest product that has room takes a tensor. Before the first come those of the chunk before, if there is one.
+  void assign(float* tensor, int64_t size) {
+    constexpr int64_t kFurthestBack = 3;  // Or the lines would have left the cache again.
+    constexpr int64_t kSeveralChunks = 4;
+    const int64_t count = std::ssize(products_);
+    const int64_t earliest = sweep_.rows >= kSeveralChunks * sweep_.rows_at_once ? passed_ - count : 0;
+    for (int64_t i = passed_ - 1; i >= std::max(earliest, passed_ - kFurthestBack); --i) {
+      auto& [kernel, room] = products_[(i + count) % count];
+      if (room < static_cast<double>(size)) continue;
+      room -= static_cast<double>(size);
+      // What lies past the tensor's end does no harm to fetch.
+      kernel->prefetched.emplace_back(tensor + (i < 0 ? size / sweep_.rows * sweep_.rows_at_once : 0), size);
+      return;
+    }
+  }
+
+ private:
+  const Schedule::Sweep& sweep_;
+  std::vector<std::pair<Kernel*, double>> products_;
+  int64_t passed_ = 0;
+};
 
 }  // namespace
 
@@ -77,12 +114,30 @@ void assign_lookahead(const Schedule& schedule, std::span<const size_t> kernels_
     Kernel& kernel = kernels[kernels_up_to[stage] - 1];
     if (schedule.stages[stage].sweep != Schedule::kNoSweep || kernel.is_parallel()) {
       product = nullptr;
-    } else if (kernel.partition.prefetches_writes) {
+    } else if (kernel.partition.prefetches) {
       product = &kernel;
     }
   }
   if (distinct < kLastCacheShare) return;
   for (const auto& [kernel, tensor] : wanted) kernel->prefetched.push_back(tensor);
+}
+
+void assign_lookahead(const Schedule& schedule, const Schedule::Sweep& sweep, std::span<Kernel> kernels) {
+  Fetchers fetchers(sweep, kernels);
+  std::unordered_set<const void*> touched;
+  const auto touch = [&](const Schedule::Value& value) {
+    if (value.storage != nullptr && value.local_row_bytes == 0 && touched.insert(value.storage).second)
+      fetchers.assign(static_cast<float*>(value.storage), value.node.size());
+  };
+  for (size_t stage = sweep.first; stage < sweep.last; ++stage) {
+    for (const size_t number : schedule.stages[stage].values) {
+      const Schedule::Value& value = schedule.values[number];
+      for (size_t i = 0; i < value.inputs.size(); ++i)
+        if (!reads_whole(value, i, sweep)) touch(schedule.values[value.inputs[i]]);
+      touch(value);
+      if (value.node->op->multiply_adds() > 0) fetchers.pass_product();
+    }
+  }
 }
 
 }  // namespace tapdbg

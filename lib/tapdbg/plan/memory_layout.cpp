@@ -137,11 +137,22 @@ void MemoryLayout::find_blocks_in_sweep(const Schedule& schedule, const Schedule
   }
 }
 
+// A block is local if it is taken in a sweep, and nothing needs it after that.
+int32_t MemoryLayout::local_row_bytes(const Schedule& schedule, const Block& block) {
+  const size_t number = schedule.stages[block.first_stage].sweep;
+  const Schedule::Value& last = schedule.values[block.last_value];
+  if (number == Schedule::kNoSweep || block.kept || last.measured) return 0;
+  const Schedule::Sweep& sweep = schedule.sweeps[number];
+  return std::max(last.stage, last.last_stage) < sweep.last ? static_cast<int32_t>(block.bytes / sweep.rows) : 0;
+}
+
 size_t MemoryLayout::keep(size_t bytes) { return std::exchange(kept_size_, kept_size_ + Buffer::footprint(bytes)); }
 
 void MemoryLayout::assign(Schedule& schedule, std::byte* kept, std::byte* workspace) const {
-  for (const auto& [value, block] : tenants_)
+  for (const auto& [value, block] : tenants_) {
     schedule.values[value].storage = (blocks_[block].kept ? kept : workspace) + blocks_[block].place;
+    schedule.values[value].local_row_bytes = local_row_bytes(schedule, blocks_[block]);
+  }
 }
 
 }  // namespace tapdbg

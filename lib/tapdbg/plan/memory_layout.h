@@ -17,7 +17,7 @@ class MemoryLayout {
   size_t keep(size_t bytes);
   size_t kept_size() const { return kept_size_; }
   size_t workspace_size() const { return workspace_size_; }
-  // Sets the `storage` of each value.
+  // Sets the `storage` and `local_row_bytes` of each value.
   void assign(Schedule& schedule, std::byte* kept, std::byte* workspace) const;
 
  private:
@@ -36,6 +36,7 @@ class MemoryLayout {
 
   void find_blocks(const Schedule& schedule);
   void find_blocks_in_sweep(const Schedule& schedule, const Schedule::Sweep& sweep, std::vector<size_t>& block_of);
+  static int32_t local_row_bytes(const Schedule& schedule, const Block& block);
   size_t settle(const Schedule& schedule, size_t value, size_t block);
 
   std::vector<Block> blocks_;  // In order of their first stages.

@@ -86,16 +86,23 @@ class Plan::Builder {
     layout.assign(schedule_, plan_.kept_.data(), workspace.buffer.data());
   }
 
+  static Place stored_place(const Value& value) {
+    return {Place::Kind::tensor, static_cast<float*>(value.storage), 0, value.local_row_bytes / int32_t{sizeof(float)}};
+  }
+
   void add_finite_check(const Value& value) {
     if (!value.checked) return;
     FusedLoop loop(value.node.size());
-    loop.add_check({Place::Kind::tensor, static_cast<float*>(value.storage)});
+    loop.add_check(stored_place(value));
     plan_.kernels_.push_back({.loop = std::move(loop)});
   }
 
   Kernel op_kernel(const Value& value) const {
     Kernel kernel{.op = value.node->op.get(), .result = value.storage, .nodes = {value.node}};
     for (const size_t input : value.inputs) kernel.inputs.push_back(schedule_.values[input].storage);
+    if (schedule_.stages[value.stage].sweep == Schedule::kNoSweep) return kernel;
+    for (const size_t input : value.inputs) kernel.local_row_bytes.push_back(schedule_.values[input].local_row_bytes);
+    kernel.local_row_bytes.push_back(value.local_row_bytes);
     return kernel;
   }
 
@@ -110,7 +117,7 @@ class Plan::Builder {
     FusedLoop loop(schedule_.values[stage.values[0]].node.size());
     std::unordered_map<size_t, Place> temporaries;
     const auto place_of = [&](size_t number) {
-      if (void* data = schedule_.values[number].storage) return Place{Place::Kind::tensor, static_cast<float*>(data)};
+      if (schedule_.values[number].storage != nullptr) return stored_place(schedule_.values[number]);
       return temporaries.contains(number) ? temporaries[number] : temporaries[number] = loop.take_temporary();
     };
     // Returns how many of the values the step computes.
@@ -159,7 +166,8 @@ class Plan::Builder {
     const size_t first = kernels_up_to[sweep.first] - 1;
     const size_t last = kernels_up_to[sweep.last - 1];
     plan_.kernels_[first].sweep = {last - first, sweep.rows, sweep.rows_at_once};
-    for (size_t i = first; i < last; ++i) plan_.kernels_[i].partition.prefetches_writes = false;
+    assign_lookahead(schedule_, sweep, std::span(plan_.kernels_).first(last).subspan(first));
+    for (size_t i = first; i < last; ++i) plan_.kernels_[i].partition.prefetches = false;
     std::ranges::fill(std::span(kernels_up_to).first(sweep.last).subspan(sweep.first), last);
   }
 

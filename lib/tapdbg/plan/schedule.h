@@ -21,6 +21,9 @@ struct Schedule {
     bool measured = false;
     bool is_update = false;
     bool live_out = false;  // Its memory is never reused: it is an output, an update, or a constant that is read.
+    // A local value is made and used up within a sweep. A thread puts each of its chunks where it put the first, which
+    // is still in cache. For such a value, this is the size of one of the sweep's rows, and else 0.
+    int32_t local_row_bytes = 0;
     int stage = kNoStage;
     int last_stage = kNoStage;  // The last that reads it,
     size_t last_reader = 0;     // and the last value within that stage that does.

@@ -23,7 +23,7 @@ int64_t total_cycles(std::span<const Kernel> kernels) {
   return cycles;
 }
 
-bool is_parallel_product(const Kernel& kernel) { return kernel.partition.prefetches_writes && kernel.is_parallel(); }
+bool is_parallel_product(const Kernel& kernel) { return kernel.partition.prefetches && kernel.is_parallel(); }
 
 // Other threads may be reading some of it, writing it or prefetching it already. The memory of a later value may be
 // cut from that of earlier ones, so the two need not start at the same place.
@@ -57,6 +57,7 @@ void assign_write_prefetches(std::span<Kernel> kernels) {
     for (const std::span<float> tensor : kernel.stored) {
       if (std::ssize(tensor) > room || !factors.contains(tensor.data()) || is_in_use(*product, tensor)) continue;
       product->prefetched.push_back(tensor);
+      product->prefetch_mode = Prefetcher::Mode::claim;
       room -= std::ssize(tensor);
     }
   }
@@ -65,10 +66,10 @@ void assign_write_prefetches(std::span<Kernel> kernels) {
 }  // namespace
 
 bool plan_threading(std::span<Kernel> kernels) {
-  const bool parallel = total_cycles(kernels) >= kMinParallelCycles;
-  for (size_t i = 0; parallel && i < kernels.size(); ++i)
+  const int64_t cycles = total_cycles(kernels);
+  for (size_t i = 0; cycles >= kMinParallelCycles && i < kernels.size(); ++i)
     kernels[i].sweep.cycles = total_cycles(kernels.subspan(i, kernels[i].sweep.kernels));
-  if (total_cycles(kernels) < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_parallel)) {
+  if (cycles < kCyclesOfShortKernel * std::ranges::count_if(kernels, &Kernel::is_parallel)) {
     for (Kernel& kernel : kernels)
       if (kernel.partition.cycles < kCyclesOfShortKernel) kernel.partition.cycles = 0;
   }
@@ -82,7 +83,7 @@ bool plan_threading(std::span<Kernel> kernels) {
 
 bool is_long_product(const Op& op) {
   const Partition partition = op.partition();
-  return partition.prefetches_writes && partition.cycles >= kCyclesOfLongProduct;
+  return partition.prefetches && partition.cycles >= kCyclesOfLongProduct;
 }
 
 }  // namespace tapdbg

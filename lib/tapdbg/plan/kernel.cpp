@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <optional>
 
 namespace tapdbg {
 namespace {
@@ -41,24 +40,22 @@ void prefetch_descriptions(std::span<const Kernel> kernels) {
 
 }  // namespace
 
-bool Kernel::run(int64_t first, int64_t last, int64_t rows_back) const {
-  if (op == nullptr) return loop.run(first, last, rows_back);
-  Operands operands{inputs, result, first, last};
-  if (rows_back != 0) {
-    thread_local std::vector<const void*> moved;
-    moved.clear();
-    for (const void* input : inputs)
-      moved.push_back(static_cast<const std::byte*>(input) - rows_back * local_row_bytes[moved.size()]);
-    operands.inputs = moved;
-    operands.result = static_cast<std::byte*>(result) - rows_back * local_row_bytes.back();
-  }
-  std::optional<Prefetcher> prefetcher;
+void Kernel::move_local_values(Operands& operands, int64_t rows_back) const {
+  thread_local std::vector<const void*> moved;
+  moved.clear();
+  for (const void* input : inputs)
+    moved.push_back(static_cast<const std::byte*>(input) - rows_back * local_row_bytes[moved.size()]);
+  operands.inputs = moved;
+  operands.result = static_cast<std::byte*>(result) - rows_back * local_row_bytes.back();
+}
+
+void Kernel::run_prefetching(Operands operands) const {
+  Prefetcher prefetcher(prefetch_mode, prefetched, operands.first, operands.last, partition.pieces,
+                        op->multiply_adds());
   // A thread that is alone has no other to claim lines from.
-  if (!prefetched.empty() && (prefetch_mode == Prefetcher::Mode::fetch || last - first < partition.pieces))
-    operands.prefetcher =
-        &prefetcher.emplace(prefetch_mode, prefetched, first, last, partition.pieces, op->multiply_adds());
+  if (prefetch_mode == Prefetcher::Mode::fetch || operands.last - operands.first < partition.pieces)
+    operands.prefetcher = &prefetcher;
   op->run(operands);
-  return true;
 }
 
 bool run_kernels(std::span<const Kernel> kernels, ThreadPool& pool) {

@@ -14,7 +14,15 @@ namespace tapdbg {
 struct Kernel {
   // Does a range of the pieces, with local values `rows_back` rows of the sweep before their place. Returns whether
   // all that was checked is finite.
-  bool run(int64_t first, int64_t last, int64_t rows_back = 0) const;
+  bool run(int64_t first, int64_t last, int64_t rows_back = 0) const {
+    if (op == nullptr) return loop.run(first, last, rows_back);
+    Operands operands{inputs, result, first, last};
+    if (rows_back != 0) move_local_values(operands, rows_back);
+    prefetched.empty() ? op->run(operands) : run_prefetching(operands);
+    return true;
+  }
+  void move_local_values(Operands& operands, int64_t rows_back) const;
+  void run_prefetching(Operands operands) const;
 
   bool is_parallel() const {
     return ThreadPool::is_worth_splitting(partition.pieces, partition.grain, partition.cycles);

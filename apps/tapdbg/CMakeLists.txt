@@ -11,6 +11,7 @@ target_link_libraries(tapdbg PRIVATE
   tapdbg_report
   tapdbg_rows
   tapdbg_sinks
+  tapdbg_stream
   tapdbg_watch
 )
 target_compile_definitions(tapdbg PRIVATE TAPDBG_VERSION="${PROJECT_VERSION}")

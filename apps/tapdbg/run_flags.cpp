@@ -10,6 +10,7 @@
 #include "tapdbg/base/machine.h"
 #include "tapdbg/host/python_host.h"
 #include "tapdbg/kernels/kernels.h"
+#include "tapdbg/record/folder.h"
 
 namespace tapdbg {
 
@@ -37,7 +38,7 @@ std::string RunFlags::config_path(const std::optional<std::string>& path, bool e
   if (path) {
     const std::string inside = *path + (path->ends_with('/') ? "" : "/") + "tapdbg.json";
     const bool is_project = !path->empty() && access(inside.c_str(), F_OK) == 0;
-    return is_project && access((*path + "/recording.json").c_str(), F_OK) != 0 ? inside : *path;
+    return is_project && access(RecordingFolder{*path}.manifest().c_str(), F_OK) != 0 ? inside : *path;
   }
   if (faccessat(AT_FDCWD, "tapdbg.json", F_OK, AT_SYMLINK_NOFOLLOW) == 0) return "tapdbg.json";
   if (!example_allowed)

@@ -136,6 +136,11 @@ def test_no_class_is_named_once_the_ids_mean_something_else(tapdbg, table, words
     assert "classes" not in tapdbg("rows", *words).records[0]
 
 
+def test_the_row_with_the_highest_score_is_no_class(tapdbg, table):
+    words = ["--run", "run", "--probe", "train[:2]", "--show", "values", "--format", "text"]
+    assert b"[0. 1.]" in tapdbg("eval", "argmax(y_pred, axis=0)", *words).stdout
+
+
 def test_an_unseen_category_can_be_let_through(tapdbg, table):
     write_table("new.csv", [{"size": 1, "color": "red"}, {"size": 2, "color": "pink"}])
     words = ["rows", "run", "--probe", "new.csv", "--watch", "x"]
@@ -249,6 +254,8 @@ def test_images_with_several_inputs_and_outputs(tapdbg):
         ("mean(error ** 2) + sum(net.layer1.kernel ** 2)", lambda e: (e**2).mean(1)),
         ("-mean(-abs(reshape(error, [-1])))", lambda e: abs(e).mean(1)),
         ("0.5 * sum(error ** 2) + sum(abs(error))", lambda e: (0.5 * e**2 + abs(e)).sum(1)),
+        ("sum(error ** 2) / 4", lambda e: (e**2).sum(1)),
+        ("sum(error ** 2) / 12", lambda e: (e**2).mean(1)),
         ("sqrt(mean(error ** 2))", None),
         ("mean(reshape(error.T, [-1]) ** 2)", lambda e: (e**2).mean(1)),
     ],

@@ -1,6 +1,7 @@
 #include "tapdbg/rows/sample_losses.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 
@@ -71,7 +72,12 @@ double first_factor(StepGraph& step, const std::string& loss) {
 SampleLosses::SampleLosses(StepGraph& step, StepGraph* larger) {
   for (const NamedExpr& loss : losses_without_terms(step)) {
     const double factor = first_factor(step, loss.name);
-    if (factor == (larger != nullptr ? first_factor(*larger, loss.name) : 1)) summed_.push_back(loss.name);
+    if (factor != (larger != nullptr ? first_factor(*larger, loss.name) : 1)) continue;
+    // A mean may have the batch's size written out, as a capture does whose batches were all alike.
+    const auto batch = static_cast<double>(step.variant.batch_size);
+    const double terms_in_sample = 1 / std::abs(factor * batch);
+    const bool is_mean = std::abs(terms_in_sample - std::round(terms_in_sample)) < 1e-6 * terms_in_sample;
+    fixed_scales_[loss.name] = is_mean ? batch : 1;
   }
 }
 
@@ -80,7 +86,7 @@ void SampleLosses::define_in(StepGraph& step) const {
   SampleOrder order(step);
   for (const auto& [name, loss] : losses_without_terms(step)) {
     const OriginScope origin(step.graph, Pass::forward, name + ".per_sample");
-    const double scale = std::ranges::count(summed_, name) > 0 ? 1 : static_cast<double>(batch);
+    const double scale = fixed_scales_.contains(name) ? fixed_scales_.at(name) : static_cast<double>(batch);
     Expr total;
     for (const auto& [values, factors] : terms_of(step, loss)) {
       const Expr scaled = factors * scale;

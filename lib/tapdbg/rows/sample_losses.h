@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <string>
-#include <vector>
 
 #include "tapdbg/nn/step_graph.h"
 
@@ -18,7 +18,7 @@ class SampleLosses {
   void define_in(StepGraph& step) const;
 
  private:
-  std::vector<std::string> summed_;
+  std::map<std::string, double> fixed_scales_;  // Of the losses whose factors do not follow the batch's size.
 };
 
 }  // namespace tapdbg

@@ -24,7 +24,8 @@ std::optional<ClassIds> class_ids_in(const Query& query) {
   ClassIds ids;
   if (const auto* expression = std::get_if<Expression>(&query.what)) {
     const Syntax* syntax = &expression->root;
-    ids.by_argmax = syntax->kind == Syntax::Kind::call && syntax->text == "argmax" && syntax->children.size() > 1;
+    ids.by_argmax = syntax->kind == Syntax::Kind::call && syntax->text == "argmax" && syntax->children.size() > 1 &&
+                    (syntax->children[1].kind != Syntax::Kind::number || syntax->children[1].number != 0);
     if (ids.by_argmax) syntax = syntax->children.data();
     if (syntax->kind == Syntax::Kind::index && !(ids.by_argmax && picks_classes(*syntax)))
       syntax = syntax->children.data();

@@ -137,7 +137,9 @@ def _comparisons(writer: Writer, step: Instance) -> Iterator[Comparison]:
     for event, samples in zip(writer.updates, step.updates):
         for weight, after in samples.items():
             start = event.before[weight]
-            if changes.count(weight) == 1 and start in step.data and writer.is_first(start):
+            # Behind a step function PyTorch has a gradient of zeros, where tapdbg has none, and so no update.
+            is_flat = last_gradients.get(weight) in step.seen and not step.seen[last_gradients[weight]].any()
+            if changes.count(weight) == 1 and start in step.data and writer.is_first(start) and not is_flat:
                 before = np.asarray(writer.program.to_array(step.data[start])).reshape(-1)[:: stride(start)]
                 name, change = f"{writer.variables[weight]}.update", after.astype(np.float64) - before
                 floor, is_late = 3e-7 * root_mean_square(before), event.time > updated_at

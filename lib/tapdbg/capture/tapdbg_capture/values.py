@@ -31,6 +31,7 @@ class Owner:
 
     name: str
     is_trainable: bool | None = None  # Of a Keras layer: whether it was so in any call.
+    made_at: Place | None = None  # Only if that line says more about its faults than the line that calls it.
 
 
 @dataclass(eq=False)

@@ -46,13 +46,15 @@ class Writer:
         self.names.choose(self.values, self.losses)
         self._optimizers = self._name_optimizers()
         gradients = [x for x in self.values if x.kind is Kind.GRADIENT or re.search(r"\bgrad\(", x.text)]
-        self._last_gradient = max((value.time for value in gradients), default=0)
+        passes = [event for event in program.events if isinstance(event, Backward)]
+        self._last_gradient = max([0, *(value.time for value in gradients), *(event.time for event in passes)])
         self._fields = Fields(program, self.names)
         self.folder = self._fold()
 
     def write(self, folder: Path, inference_mode: tuple[int, Place] | None = None) -> None:
         optimizers = self._optimizer_options()
-        code_of = {key: self.folder.quote(place) for key, place in self._optimizer_places() if place}
+        places = [*self._optimizer_places(), *self._module_places()]
+        code_of = {key: self.folder.quote(place) for key, place in places if place}
         mode = inference_mode and {"step": inference_mode[0], "code": self.folder.quote(inference_mode[1])}
         declared = [variable for variable in self._starts if not variable.in_layer]
         declared.sort(key=list(self.variables).index)
@@ -154,16 +156,15 @@ class Writer:
             yield {"assign": self.variables[event.variable], "value": text[event.value]}
         elif isinstance(event, Backward):
             added_to = self.program.added_to(event)
+            if not self._reached and any(variable.trained for variable in self._starts):
+                yield {"backward": text[event.loss]}  # The loss is cut off from every weight.
             for adds in (False, True):
                 weights = [weight for weight in event.gradients if (weight in added_to) == adds]
                 if weights:
                     yield {"backward": text[event.loss], "weights": self._pattern(weights), "accumulate": adds}
         elif self._is_written(event):
-            # A weight that gets no gradient is listed all the same, to tell it from one that the optimizer lacks.
-            idle = [x for x in event.idle if x.trained and x in self._starts and x not in self._reached]
-            statement: dict[str, Any] = {
-                "optimize": self._pattern([*event.gradients, *idle]) if event.gradients else []
-            }
+            listed = [*event.gradients, *self._unreached(event)]
+            statement: dict[str, Any] = {"optimize": [] if self._was_cleared(event) else self._pattern(listed)}
             if self._optimizers[event.optimizer]:
                 statement["optimizer"] = self._optimizers[event.optimizer]
             gradients = dict(event.gradients)
@@ -174,13 +175,28 @@ class Writer:
             yield {**statement, "gradients": own} if own else statement
 
     def _is_written(self, event: Optimize) -> bool:
-        """An update whose gradients were cleared before it is written too, with no weights."""
+        """An update that does nothing is written too, if that is a fault of the script."""
+        return bool(event.gradients or self._unreached(event)) or self._was_cleared(event)
+
+    def _unreached(self, event: Optimize) -> list[Variable]:
+        """The weights that get no gradient. They are listed, to tell them from those that the optimizer lacks."""
+        return [x for x in event.idle if x.trained and x in self._starts and x not in self._reached]
+
+    def _was_cleared(self, event: Optimize) -> bool:
+        """Whether it found none of the gradients that were taken for it. It then lists no weights."""
         updated = {weight for other in self.updates for weight in other.gradients}
-        return bool(event.gradients or self._reached.intersection(event.idle) - updated)
+        return not event.gradients and bool(self._reached.intersection(event.idle) - updated)
+
+    def _module_places(self) -> Iterable[tuple[str, Place | None]]:
+        for value in self.values:
+            if value in self.names.outputs and value.owner is not None:
+                yield f"step.{self.names.of[value][0]}", value.owner.made_at
 
     def _optimizer_places(self) -> Iterable[tuple[str, Place | None]]:
         """A rate that changes within an epoch has the line that steps its schedule, and any other its making."""
         steps = self.program.instances
+        if self.updates and not self._optimizers:  # It has the weights of another model.
+            yield "optimizer", self.updates[0].optimizer.made_at
         for index, event in enumerate(self.updates):
             if not self._is_written(event):
                 continue
@@ -189,7 +205,7 @@ class Writer:
             rates = {(step.epoch, step.options[index].get("learning_rate")) for step in steps}
             moves_within = len(rates) > len({epoch for epoch, _ in rates})
             yield key, optimizer.made_at
-            if len({rate for _, rate in rates}) > 1:
+            if len({rate for _, rate in rates}) > 1 or not any(rate for _, rate in rates):
                 yield (
                     f"{key}.learning_rate",
                     optimizer.schedule_stepped_at if moves_within else optimizer.schedule_made_at,

@@ -93,8 +93,9 @@ def _place_layers(fit: Fit, draft: Draft) -> None:
     listed = {id(x) for model in fit.layers() if isinstance(model, fit.keras.Model) for x in model.layers}
     counts = Counter(layer.name for layer in layers if id(layer) in listed)
     by_name = {renamed.get(x.name, x.name): x for x in layers if id(x) in listed and counts[x.name] == 1}
+    operations = {x.name: x for x in getattr(fit.model, "operations", ()) if not isinstance(x, fit.keras.layers.Layer)}
     for entry in draft.config["model"]:
         layer = by_name.get(entry["layer"] if entry["type"] == "shared" else entry["name"])
-        entry.update(draft.code(made_at(layer)))
+        entry.update(draft.code(made_at(operations.get(entry["name"]) if layer is None else layer)))
         if layer is not None and entry["type"] != "shared":
             draft.layers[entry["name"]] = layer

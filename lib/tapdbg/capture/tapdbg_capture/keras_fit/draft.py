@@ -100,8 +100,8 @@ def made_at(item: Any) -> Place | None:
 
 
 def note_places(keras: Any) -> None:
-    """Has each layer, loss and optimizer remember the line that makes it."""
-    for kind in (keras.layers.Layer, keras.losses.Loss, keras.optimizers.Optimizer):
+    """Has each layer, operation, loss and optimizer remember the line that makes it."""
+    for kind in (getattr(keras, "Operation", keras.layers.Layer), keras.losses.Loss, keras.optimizers.Optimizer):
         kind.__new__ = staticmethod(_noting_place(kind.__new__))
 
 

@@ -181,6 +181,8 @@ def install(recorder: Recorder, keras: ModuleType) -> None:
         owners = recorder.scope.owners
         owner = recorder.registry.add_layer(layer, owners[-1] if owners else None)
         recorder.made_at[owner] = made_at(layer)
+        if hasattr(layer, "activation") or isinstance(layer, keras.layers.Softmax):
+            owner.made_at = made_at(layer)
         owner.is_trainable = owner.is_trainable or layer.trainable
         if not owners:
             recorder.model_called_at = recorder.frames.running()[1]

@@ -68,6 +68,15 @@ def _hook_numpy(operations: Operations) -> None:
     """What comes back from NumPy unchanged has only lost its gradient. Anything else is stored."""
     trace, tensors = operations.trace, operations.tensors
     exported: deque[tuple[Value, torch.Tensor]] = deque(maxlen=8)
+    numbers: deque[tuple[Value, float]] = deque(maxlen=8)
+
+    def export_number(original: Any, tensor: torch.Tensor) -> Any:
+        number = original(tensor)
+        if operations.is_on and tensor.grad_fn is not None:
+            with operations.paused():
+                if (view := tensors.find(tensor)) is not None:
+                    numbers.append((tensors.value(view), number))
+        return number
 
     def export(original: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         view = tensors.find(tensor) if operations.is_on else None
@@ -81,6 +90,8 @@ def _hook_numpy(operations: Operations) -> None:
             operations.session.epoch = origin.epoch
         recent = [entry for entry in exported if origin.is_from_python and entry[0].time > trace.updated_at]
         same = [x for x, contents in recent if is_same(operations.to_array(contents), operations.to_array(tensor))]
+        if origin.is_from_python and tensor.requires_grad and not tensor.ndim:  # A loss, made anew from its number.
+            same = [x for x, number in numbers if x.time > trace.updated_at and number == tensor.item()]
         place, owner = trace.place, trace.owner
         trace.place, trace.owner = origin.place or place, origin.owner or owner
         if same:
@@ -95,6 +106,7 @@ def _hook_numpy(operations: Operations) -> None:
     tensors.adopt = adopt
     wrap(torch.Tensor, "numpy", export)
     wrap(torch.Tensor, "tolist", export)
+    wrap(torch.Tensor, "item", export_number)
 
 
 def _hook_data(operations: Operations) -> None:

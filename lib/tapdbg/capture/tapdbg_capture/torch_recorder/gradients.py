@@ -94,7 +94,8 @@ class Gradients:
         """The scalar whose gradient is taken."""
         outputs = list(nested_tensors(outputs))
         factors = list(upstream) if isinstance(upstream, (list, tuple)) else [upstream] * len(outputs)
-        values = [self._tensors.operand(output, with_gradient=True) for output in outputs]
+        tensors = self._tensors
+        values = [tensors.operand(x, tensors.is_attached(tensors.view_of(x), x)) for x in outputs]
         if len(values) == 1 and factors[0] is None:
             self._trace.observe(values[0], outputs[0])
             return values[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,14 +35,30 @@ class Modules:
         operations.session.names.owner_of = self._owner_of
         operations.session.names.notice = self._notice
         self._mode_set_at: Place | None = None
+        self._made_at: weakref.WeakKeyDictionary[nn.Module, Place | None] = weakref.WeakKeyDictionary()
+        wrap(nn.Module, "__init__", self._make)
         wrap(nn.Module, "_call_impl", self._call)
         wrap(nn.Module, "train", self._set_mode)
         nn.modules.module.register_module_module_registration_hook(self._registered)
+
+    def _make(self, original: Any, module: nn.Module, *args: Any, **kwargs: Any) -> None:
+        original(module, *args, **kwargs)
+        if _is_placed_by_maker(module):
+            self._made_at[module] = here()
 
     def _registered(self, parent: nn.Module, name: str, module: nn.Module | None) -> None:
         """A model that is never called, as Lightning's, still gives its children their paths."""
         if self._operations.is_hooked and not self._operations.has_trained:
             self._owners.setdefault(id(parent), (parent, Owner(snake_case(parent))))
+
+    def find_plain_weights(self) -> None:
+        """A finished model's tensor that wants a gradient is a weight, even if `parameters()` overlooks it."""
+        tensors = self._operations.tensors
+        for module, _ in () if self._operations.has_trained else self._owners.values():
+            for item in vars(module).values():
+                is_weight = isinstance(item, torch.Tensor) and item.requires_grad and item.is_leaf
+                if is_weight and id(item) not in tensors.variables:
+                    tensors.make_variable(item, trained=True)
 
     def _owner_of(self, item: object) -> Owner | None:
         if not isinstance(item, nn.Module):
@@ -164,6 +181,16 @@ class Modules:
                 variable.name = prefix + key
         for path, child in _children(module):
             self._name_tree(child, prefix + path, f"{prefix}{path}.", named)
+            # A Sequential's entries have no line that calls each.
+            is_placed = isinstance(module, nn.Sequential) or isinstance(child, nn.modules.batchnorm._BatchNorm)
+            if is_placed and _is_placed_by_maker(child) and id(child) in self._owners:
+                self._owners[id(child)][1].made_at = self._made_at.get(child)
+
+
+def _is_placed_by_maker(module: nn.Module) -> bool:
+    """Activations and batch normalization, whose faults are in the line that makes them."""
+    is_activation = type(module).__module__ == nn.modules.activation.__name__
+    return is_activation or isinstance(module, nn.modules.batchnorm._BatchNorm)
 
 
 def _has_modes(module: nn.Module) -> bool:

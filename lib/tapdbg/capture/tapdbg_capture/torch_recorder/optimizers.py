@@ -94,6 +94,7 @@ class Optimizers:
         original(optimizer, group)
         if not self._operations.is_hooked:
             return
+        self._modules.find_plain_weights()
         for weight in optimizer.param_groups[-1]["params"]:
             if id(weight) not in self._tensors.variables and not torch.nn.parameter.is_lazy(weight):
                 self._tensors.make_variable(weight, trained=weight.requires_grad)

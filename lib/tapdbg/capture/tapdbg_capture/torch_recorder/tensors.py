@@ -139,11 +139,13 @@ class Tensors:
             with_gradient = torch.is_grad_enabled() and self.is_attached(view, tensor)
         if with_gradient or not (root.differentiable or root.tensor is not None and root.tensor.requires_grad):
             return value
-        if view.stopped is None or view.stopped[0] is not value or value.variable is not None:
+        is_detached = not tensor.requires_grad or tensor.is_leaf and tensor is not root.tensor
+        place = self.storage(tensor).detached_at if is_detached else None
+        is_current = view.stopped is not None and view.stopped[0] is value and place in (None, view.stopped[1].place)
+        if view.stopped is None or not is_current or value.variable is not None:
             view.stopped = value, self._trace.compute(f"stop_gradient({value})", value.known_shape, value.dtype)
             view.stopped[1].data = None if value.variable else value.data
-            if not tensor.requires_grad or tensor.is_leaf and tensor is not root.tensor:
-                view.stopped[1].place = self.storage(tensor).detached_at or self._trace.place
+            view.stopped[1].place = place or self._trace.place
         return view.stopped[1]
 
     def is_attached(self, view: View, tensor: torch.Tensor) -> bool:

@@ -77,6 +77,12 @@ ADVERSARIES = {
     "backward": {"backward": "loss", "weights": "fake.*"},
     "update": {"optimize": "fake.*"},
 }
+RECURRENT = CLASSIFIER | {
+    "rows": "points = x.points[..., None]",
+    "hidden": layer("hidden", "points", {"type": "gru", "units": 12, "return_sequences": True}),
+    "features": "features = hidden[:, -1]",
+}
+ASCENT = {"type": "torch_adam", "learning_rate": 0.03, "maximize": True}
 NORMALIZATION = {"type": "batch_normalization", "momentum": 0.9}
 
 HEALTHY = {
@@ -100,6 +106,9 @@ HEALTHY = {
         "loss": "loss = -mean((wanted >= 0) * take_along_axis(log_softmax(out), relu(wanted), axis=-1))",
     },
     "adversaries": ADVERSARIES,
+    "last position": RECURRENT,
+    "first position of all": RECURRENT | {"features": "features = (hidden + mean(hidden, 1, keepdims=true))[:, 0]"},
+    "loss that wanders about 0": REGRESSION | {"loss": "loss = 1e-6 * mean(out ** 2) + sin(step) - 0.85"},
     "running mean": NORMALIZED,
     "batch normalization": CLASSIFIER | {"features": layer("features", "hidden", NORMALIZATION | {"training": True})},
     "frozen layer": CLASSIFIER | {"hidden": layer("hidden", "points", dense(48, "tanh", trainable=False))},
@@ -130,6 +139,13 @@ FAULTS = [
     ("mixed-samples", CLASSIFIER, {"logs": "logs = log_softmax(scores, axis=0)"}, "logs"),
     ("mixed-samples", CLASSIFIER, {"features": "features = cumsum(hidden, axis=0)"}, "features"),
     ("mixed-samples", CLASSIFIER, {"rows": "points = reshape(transpose(x.points), [16, 4])"}, "rows"),
+    ("unread-input", RECURRENT, {"features": "features = hidden[:, 0]"}, "features"),
+    (
+        "visible-target",
+        LANGUAGE,
+        {"attend": "mixed = conv(embed, ones([3, 1, 1]) * eye(6) * [[[0]], [[1]], [[2]]], padding='same')"},
+        "attend",
+    ),
     ("visible-target", LANGUAGE, {"mask": "masked = where(tri(5, k=1), pairs, -1e9)"}, "mask"),
     ("visible-target", LANGUAGE, {"targets": "wanted = x.tokens[:, :5]"}, "targets"),
     ("visible-target", LANGUAGE, {"mask": "masked = where(tri(5), pairs, 0)"}, "mask"),
@@ -155,6 +171,28 @@ FAULTS = [
     ("missing-logarithm", CLASSIFIER, {"logs": "logs = softmax(scores)"}, "logs"),
     ("missing-logarithm", CLASSIFIER, {"logs": "logs = scores"}, "loss"),
     ("loss-broadcast", REGRESSION, {"scores": "guess = out"}, "logs"),
+    (
+        "loss-broadcast",
+        REGRESSION,
+        {"logs": "error = broadcast_to(guess, [16, 16]) - broadcast_to(x.amount, [16, 16])"},
+        "logs",
+    ),
+    (
+        "loss-broadcast",
+        FLAGS,
+        {"loss": "loss = -mean(flag * log_sigmoid(out) + (1 - flag) * log_sigmoid(-out))"},
+        "loss",
+    ),
+    (
+        "softmax-on-one-unit",
+        FLAGS,
+        {
+            "scores": "guess = softmax(out)[:, 0]",
+            "loss": "loss = -mean(flag * log(guess + 1e-7) + (1 - flag) * log(1 - guess + 1e-7))",
+        },
+        "scores",
+    ),
+    ("output-range", REGRESSION, {"scores": "guess = sigmoid(out[:, 0])"}, "scores"),
     ("custom-loss", CLASSIFIER, {"loss": f"loss = mean({PICKED})"}, "loss"),
     ("custom-loss", REGRESSION, {"loss": "loss = mean(error)"}, "loss"),
     ("custom-loss", FLAGS, {"loss": "loss = -mean(flag * log_sigmoid(guess))"}, "loss"),
@@ -229,6 +267,46 @@ def test_a_schedule_may_end_at_nothing_but_not_begin_there(examine):
     (finding,) = scheduled("0.03 * 0.5 ** (step - 1)", status=1)
     assert (finding["rule"], finding["step"], finding["code"]["line"]) == ("vanishing-rate", 8, 40)
     assert finding["tried"]["after"] > finding["tried"]["before"] + 0.1
+
+
+def places_of(result):
+    return [(record["rule"], record["code"]["line"]) for record in result.records]
+
+
+def test_an_update_may_climb_a_likelihood_but_not_a_loss(examine):
+    keys = {"optimizer": ASCENT, "code_of": {"optimizer": "train.py:40"}}
+    examine(CLASSIFIER | {"loss": f"loss = mean({PICKED})"}, status=0, **keys)
+    result = examine(CLASSIFIER, **keys)
+    assert places_of(result) == [("custom-loss", 40)]
+    assert result.records[0]["tried"]["after"] > 0.85
+
+
+def test_a_backward_pass_that_no_update_uses(examine):
+    def twice(accumulate):
+        second = {"more": "again = 2 * loss", "add": {"backward": "again", "accumulate": accumulate}}
+        return dict(list(CLASSIFIER.items())[:-1]) | second | {"update": UPDATE["update"]}
+
+    examine(twice(True), status=0)
+    result = examine(twice(False))
+    assert places_of(result) == [("cleared-gradients", 10)]
+    assert result.records[0]["set"] == ["step.9.accumulate=true"]
+
+
+def test_a_divergence_takes_logarithms(examine):
+    soft = {"shares": "shares = softmax(x.points[:, :3])"} | CLASSIFIER
+    soft["loss"] = "loss = sum(shares * log(shares) - shares * logs) / 16"
+    examine(soft, status=0)
+    assert places_of(examine(soft | {"logs": "logs = softmax(scores)"})) == [("missing-logarithm", 7)]
+
+
+def test_trained_weights_may_be_left_out_of_the_optimizer(examine):
+    def with_backbone(initializer, status):
+        hidden = dense(48, "tanh", kernel_initializer=initializer, bias_initializer="random_normal")
+        changes = {"hidden": layer("hidden", "points", hidden), "update": {"optimize": "out.*"}}
+        return places_of(examine(CLASSIFIER | changes, status=status))
+
+    assert with_backbone({"type": "random_normal", "stddev": 0.3}, status=0) == []
+    assert with_backbone("glorot_uniform", status=1) == [("not-optimized", 9)]
 
 
 def test_a_terminal_shows_the_line_and_what_to_write(examine):

@@ -26,6 +26,21 @@ for epoch in range(5):
     head.eval()
     print(head(gru(series)[0][:, -1]).argmax(1).eq(kinds).float().mean())
 """
+ADVERSARIES = """\
+import torch
+from torch.nn.functional import softplus
+torch.manual_seed(0)
+maker, critic = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+first, second = (torch.optim.SGD(model.parameters(), 0.1) for model in (critic, maker))
+for real in torch.randn(6, 8, 2):
+    fake = maker(torch.randn(8, 2))
+    first.zero_grad()
+    (softplus(critic(fake.detach())) + softplus(-critic(real))).mean().backward()
+    first.step()
+    second.zero_grad()
+    softplus(-critic(fake.detach())).mean().backward()
+    second.step()
+"""
 TENSORFLOW = """\
 import keras
 import tensorflow as tf
@@ -66,14 +81,32 @@ def test_a_healthy_script_has_no_finding(tapdbg, torch_python):
             {"*gru.parameters(), ": "", "    schedule.step()": "        schedule.step()", "1, 0.7": "1, 0.3"},
             [("not-optimized", 8), ("vanishing-rate", 18)],
         ),
+        ({"nn.Linear(4, 2))": "nn.Linear(4, 2), nn.Softmax(1))"}, [("probabilities-as-logits", 7)]),
+        ({"loss.backward()": "torch.tensor(loss.item(), requires_grad=True).backward()"}, [("no-gradient", 16)]),
+        ({"head(last), y": "head(last.sign()), y"}, [("no-gradient", 15)]),
+        (
+            {
+                "gru = ": "class Fresh(nn.Module): forward = lambda self, x: nn.Linear(4, 4)(x)\ngru = ",
+                "head(last)": "head(Fresh()(last))",
+            },
+            [("not-optimized", 6)],
+        ),
+        (
+            {"2))\n": "2)); head.gain = torch.ones(4).requires_grad_()\n", "head(last)": "head(last * head.gain)"},
+            [("not-optimized", 8)],
+        ),
     ],
-    ids=["recurrence", "eval", "cleared", "numpy", "optimizer"],
+    ids=["recurrence", "eval", "cleared", "numpy", "optimizer", "sequential", "item", "sign", "remade", "plain"],
 )
 def test_a_fault_of_pytorch_has_its_line(tapdbg, torch_python, changes, expected):
     script = TORCH
     for old, new in changes.items():
         script = script.replace(old, new)
     assert findings(tapdbg, torch_python, script)[: len(expected)] == expected
+
+
+def test_a_generator_that_is_cut_off_from_its_loss(tapdbg, torch_python):
+    assert findings(tapdbg, torch_python, ADVERSARIES) == [("no-gradient", 12)]
 
 
 def test_a_keras_model_that_is_called_without_training(tapdbg, tensorflow_python):

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "tapdbg/doctor/examination.h"
+#include "tapdbg/doctor/rewrite.h"
+#include "tapdbg/doctor/rule.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/views.h"
 
@@ -93,10 +95,52 @@ Hypotheses clipped_logits(const Examination& exam) {
   return {};
 }
 
+// A softmax takes the largest value from all before the exponential, so that of a lone value is always 1.
+Hypotheses softmax_of_one(const Examination& exam) {
+  for (const Expr node : is_plain(exam) ? std::vector<Expr>() : exam.anatomy.nodes) {
+    if (!is_any_of(node, {Map::exp}) || !exam.anatomy.is_activity(node) || node.size() == 1 ||
+        std::ranges::count(node.shape(), 1) == 0)
+      continue;
+    const std::string name = activation_name(exam, node);
+    if (!name.ends_with("softmax") || spread_of_values(evaluate(node).floats()).min != 1) continue;
+    const bool is_output = exam.anatomy.in_tail(node);
+    Hypothesis found = exam.fault_at(
+        node,
+        fmt::format("{} runs over an axis of length 1 in {}, so its result is constant", name, to_string(node.shape())),
+        is_output ? "give a single output a sigmoid and a binary crossentropy, or give each class an output"
+                  : "take it over the axis of the positions, as with dim=1 or axis=1");
+    const std::string sigmoid = name == "softmax" ? "sigmoid" : "log_sigmoid";
+    found.remedies = {is_output ? exam.with_other_activation(node, sigmoid, sigmoid + "($0)")
+                                : rewrite_node(exam.config(), node, "$o($0, axis=1)")};
+    if (!is_output) found.weight = kStrongCause;  // Attention may have a single key on purpose.
+    return {found};
+  }
+  return {};
+}
+
+Hypotheses bounded_output(const Examination& exam) {
+  const LossComparison* graded = exam.anatomy.graded();
+  if (is_plain(exam) || graded == nullptr || !graded->subtracts() || graded->target.dtype() != DType::float32)
+    return {};
+  const Expr output = without_views(graded->prediction);
+  const Tensor targets = evaluate(graded->target);
+  const std::string name = activation_name(exam, output);
+  const std::span<const float> values = targets.view().floats();
+  const std::optional<std::string> evidence = targets_beyond(name, values, spread_of_values(values));
+  if (!evidence) return {};
+  Hypothesis found =
+      exam.fault_at(output, *evidence, fmt::format("leave out the {}, or scale the targets to its range", name));
+  found.weight = kStrongCause;  // A denoiser's targets may be noisy themselves.
+  found.remedies = {exam.with_other_activation(output, "linear", "$0")};
+  return {found};
+}
+
 }  // namespace
 
 std::vector<StepRule> activation_rules() {
-  return {{"stacked-activations", activated_twice<false>},
+  return {{"softmax-on-one-unit", softmax_of_one},
+          {"output-range", bounded_output},
+          {"stacked-activations", activated_twice<false>},
           {"probabilities-as-logits", activated_twice<true>},
           {"logits-as-probabilities", clipped_logits}};
 }

@@ -13,6 +13,10 @@
 namespace tapdbg {
 namespace {
 
+constexpr int64_t kMostTriedPositions = 8;
+constexpr double kLeastMovedShare = 0.1;  // Of the predictions at one position.
+constexpr double kOnePosition = 1.1;      // With room for elements that happen not to move.
+
 // What the loss takes from the model, in the order of the targets. Of classes it is the score that the target picks,
 // since they may be on any axis.
 Expr in_order_of_targets(const LossComparison& comparison) {
@@ -53,7 +57,7 @@ std::vector<double> shares_that_move(const Examination& exam, const LossComparis
 // looks ahead on purpose, so there only the last counts.
 std::vector<int64_t> positions_to_try(const LossComparison& comparison, const Shift& shift) {
   const int64_t count = shift.input.shape()[shift.axis] - shift.shift;
-  const int64_t tried = comparison.complete ? std::min<int64_t>(count, 8) : 1;
+  const int64_t tried = comparison.complete ? std::min<int64_t>(count, kMostTriedPositions) : 1;
   std::vector<int64_t> positions(tried);
   for (int64_t i = 0; i < tried; ++i) positions[i] = count - 1 - i * count / tried;
   return positions;
@@ -77,11 +81,13 @@ Hypotheses unshifted_target(const Examination& exam, const LossComparison& compa
       made, fmt::format("each target is the token of {} that its prediction is computed from", exam.name_of(input)),
       "shift the targets by one position: inputs tokens[:, :-1], and targets tokens[:, 1:]");
   const std::string rolled = fmt::format("roll(reshape($$, [-1, {}]), -1, axis=1)", input.shape().back());
-  const Expr changed = exam.anatomy.is_data(made) ? made : comparison.target;
-  Shape shape = changed.shape();
-  shape[0] = -1;
-  if (!depends_on(comparison.prediction, {&changed, 1}))
-    found.remedies = {rewrite_node(exam.config(), changed, fmt::format("reshape({}, {})", rolled, to_string(shape)))};
+  for (const Expr changed : {made, comparison.target}) {
+    if (!exam.anatomy.is_data(changed) || depends_on(comparison.prediction, {&changed, 1})) continue;
+    Shape shape = changed.shape();
+    shape[0] = -1;
+    found.remedies.push_back(
+        rewrite_node(exam.config(), changed, fmt::format("reshape({}, {})", rolled, to_string(shape))));
+  }
   return {found};
 }
 
@@ -96,13 +102,17 @@ class LastInfluence : public Influence {
                   }),
         length(input.shape()[axis]) {}
 
-  // In a model that only looks back, it reaches no more than its own part of a value.
-  bool spreads(Expr node) const {
+  // At how many positions' worth of a value's elements it arrives.
+  double reach(Expr node) const {
     const auto moved_by = [&](uint32_t run) {
-      return std::ranges::count_if(moves(node), [run](uint32_t runs) { return (runs & run) != 0; });
+      return static_cast<double>(
+          std::ranges::count_if(moves(node), [run](uint32_t runs) { return (runs & run) != 0; }));
     };
-    return 10 * moved_by(1) * length > 11 * moved_by(2);
+    return moved_by(1) * static_cast<double>(length) / std::max(1.0, moved_by(2));
   }
+
+  // In a model that only looks back, it reaches no more than its own part of a value.
+  bool spreads(Expr node) const { return reach(node) > kOnePosition; }
 
   // Whether it reaches only the last position, if element i has the position i / stride % length.
   bool stays_last(Expr node, int64_t stride) const {
@@ -175,6 +185,27 @@ Hypothesis unmasked_attention(const Examination& exam, const LastInfluence& last
   return found;
 }
 
+// A window that is centred on each position looks only back if its results come later, as padding on the left has them.
+std::vector<Remedy> delays(const Examination& exam, const LastInfluence& last, Expr window) {
+  const Expr result = *std::find_if(exam.anatomy.nodes.rbegin(), exam.anatomy.nodes.rend(),
+                                    [&](Expr node) { return node->origin == window->origin; });
+  std::vector<Remedy> remedies;
+  for (int64_t axis = 0; axis < result.rank(); ++axis) {
+    if (result.shape()[axis] != last.length) continue;
+    const int64_t inner = axis_view(result.shape(), axis).inner;
+    int64_t ahead = 0;
+    for (int64_t i = 0; i < std::ssize(last.moves(result)); ++i)
+      if ((last.moves(result)[i] & 1U) != 0) ahead = std::max(ahead, last.length - 1 - i / inner % last.length);
+    if (ahead == 0 || ahead == last.length - 1) continue;
+    Shape shape(result.rank(), 1);
+    shape[axis] = last.length;
+    remedies.push_back(rewrite_node(exam.config(), window,
+                                    fmt::format("roll($$, {0}, axis={1}) * reshape(arange({2}) >= {0}, {3})", ahead,
+                                                axis, last.length, to_string(shape))));
+  }
+  return remedies;
+}
+
 Hypothesis look_ahead(const Examination& exam, const LossComparison& comparison, const Shift& shift, double share) {
   const std::string evidence = fmt::format(
       "the targets are later entries of {}, and {} of the predictions move when the entry that they are to predict is "
@@ -198,6 +229,8 @@ Hypothesis look_ahead(const Examination& exam, const LossComparison& comparison,
                           "let each position read only earlier ones: pad on the left alone, and run in one direction");
   if (const LayerOutline* layer = exam.layer_of(start))
     found.remedies = {{layer->key + ".use_causal_mask=true"}, {layer->key + ".padding=causal"}};
+  else if (found.remedies.empty())
+    found.remedies = delays(exam, last, start);
   return found;
 }
 
@@ -211,7 +244,7 @@ Hypotheses visible_target(const Examination& exam) {
     const std::vector<double> shares =
         shares_that_move(exam, comparison, *shift, shift->shift, positions_to_try(comparison, *shift));
     const double share = std::accumulate(shares.begin(), shares.end(), 0.0) / static_cast<double>(shares.size());
-    if (std::ranges::max(shares) > 0.1) return {look_ahead(exam, comparison, *shift, share)};
+    if (std::ranges::max(shares) > kLeastMovedShare) return {look_ahead(exam, comparison, *shift, share)};
   }
   return {};
 }

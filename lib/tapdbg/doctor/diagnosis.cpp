@@ -49,7 +49,8 @@ Cure without_unneeded_remedies(Cure cure, const Config& config, TrialRunner& run
 
 // Among remedies that did much, the more specific cause is the likelier.
 double likelihood(const TriedRemedy& attempt) {
-  return attempt.cause.is_definite() ? kDefiniteFault : attempt.cause.weight * std::min(attempt.gain, 0.3);
+  constexpr double kMuchGain = 0.3;
+  return attempt.cause.is_definite() ? kDefiniteFault : attempt.cause.weight * std::min(attempt.gain, kMuchGain);
 }
 
 // The evidence as that trial shows it, if it does.

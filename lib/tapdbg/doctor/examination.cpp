@@ -56,8 +56,8 @@ Hypotheses examine_step(const Trial& trial, Trainer& trainer) {
   }
   const Anatomy anatomy(*program.step, trial.spec.step);
   Hypotheses all;
-  for (const auto& table :
-       {flow_rules(), causal_rules(), activation_rules(), loss_rules(), gradient_rules(), mode_rules()}) {
+  for (const auto& table : {flow_rules(), causal_rules(), activation_rules(), loss_rules(), gradient_rules(),
+                            update_rules(), mode_rules()}) {
     for (const StepRule& rule : table) {
       try {
         for (Hypothesis& found : rule.examine({trial, trainer, *program.step, anatomy})) {

@@ -38,6 +38,7 @@ std::vector<StepRule> causal_rules();
 std::vector<StepRule> activation_rules();
 std::vector<StepRule> loss_rules();
 std::vector<StepRule> gradient_rules();
+std::vector<StepRule> update_rules();
 std::vector<StepRule> mode_rules();
 
 // What those rules find in the step that `trainer` would run next.

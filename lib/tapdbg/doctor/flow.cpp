@@ -25,7 +25,10 @@ bool is_shifted(const Tensor& input, const Tensor& target, const Shift& shift) {
     ++compared;
   }
   // Values that hardly vary agree by chance.
-  return compared >= 8 && std::ranges::none_of(counts, [&](const auto& each) { return compared - each.second < 6; });
+  constexpr int64_t kFewestCompared = 8;
+  constexpr int64_t kFewestUnusual = 6;
+  return compared >= kFewestCompared &&
+         std::ranges::none_of(counts, [&](const auto& each) { return compared - each.second < kFewestUnusual; });
 }
 
 }  // namespace

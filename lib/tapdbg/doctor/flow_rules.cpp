@@ -1,4 +1,4 @@
-// A prediction depends on its own sample alone.
+// A prediction depends on its own sample alone, and on more of it than the first position.
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -12,6 +12,8 @@
 
 namespace tapdbg {
 namespace {
+
+constexpr size_t kMostPermutedAxes = 5;
 
 // Which samples each element depends on. For each bit of a sample's number, one run disturbs the samples that have
 // it, and the next those that lack it.
@@ -64,7 +66,7 @@ std::optional<Hypothesis> scrambling_reshape(const Examination& exam, const Samp
                       kTransposeAdvice);
     std::vector<int64_t> order(from.size());
     std::iota(order.begin(), order.end(), 0);
-    while (order.size() <= 5 && std::ranges::next_permutation(order).found)
+    while (order.size() <= kMostPermutedAxes && std::ranges::next_permutation(order).found)
       if (std::ranges::equal(order, node.shape(), {}, [&](int64_t each) { return from[each]; }))
         found.remedies.push_back(rewrite_node(exam.config(), node, fmt::format("transpose($0, {})", to_string(order))));
     if (found.remedies.empty())
@@ -105,17 +107,23 @@ std::optional<Hypothesis> cause_of_mixing(const Examination& exam, Expr output) 
   if (!is_softmax && may_have_time_first(exam, output)) return std::nullopt;
   if (std::optional<Hypothesis> found = scrambling_reshape(exam, influence, start)) return found;
   if (!is_softmax && is_meant) return std::nullopt;
+  const bool has_classes = start->inputs[0].size() > exam.step.variant.batch_size;
   Hypothesis found = exam.fault_at(
       start,
       fmt::format("{} of the outputs move when other samples of the batch are changed: {} runs along the batch axis",
                   percent(influence.mixed_share(output)), is_softmax ? op : "an operation of " + exam.name_of(start)),
-      is_softmax ? "take it over the classes, as with dim=-1 or axis=-1"
-                 : "give it the axes in the order that it expects: batch_first=True, or another dim or axis");
+      is_softmax && !has_classes
+          ? "give a single output a sigmoid and a binary crossentropy, or give each class an output"
+      : is_softmax ? "take it over the classes or the positions, as with dim=-1 or dim=1"
+                   : "give it the axes in the order that it expects: batch_first=True, or another dim or axis");
   if (const LayerOutline* layer = exam.layer_of(start); layer != nullptr && is_softmax)
     found.remedies = {{layer->key + (layer->type == "softmax" ? ".axis=-1" : ".activation.axis=-1")}};
+  const char* keeps = !is_softmax && start.rank() == start->inputs[0].rank() && start.size() < start->inputs[0].size()
+                          ? ", keepdims=true"
+                          : "";
   for (const int axis : {-1, 1})
     if ((is_softmax || start->inputs.size() == 1) && (axis < 0 || start->inputs[0].rank() > 2))
-      found.remedies.push_back(rewrite_node(exam.config(), start, fmt::format("$o($0, axis={})", axis)));
+      found.remedies.push_back(rewrite_node(exam.config(), start, fmt::format("$o($0, axis={}{})", axis, keeps)));
   return found;
 }
 
@@ -131,6 +139,7 @@ std::optional<Hypothesis> misplaced_outputs(const Examination& exam, const Sampl
 }
 
 Hypotheses mixed_samples(const Examination& exam) {
+  constexpr double kLeastMixedShare = 0.05;
   const Anatomy& anatomy = exam.anatomy;
   if (exam.step.variant.batch_size < 2 || anatomy.inputs.empty()) return {};
   std::vector<Expr> outputs;
@@ -141,7 +150,7 @@ Hypotheses mixed_samples(const Examination& exam) {
   if (outputs.empty()) return {};
   const SampleInfluence influence(exam, outputs);
   for (const Expr output : outputs)
-    if (influence.mixed_share(output) > 0.05)
+    if (influence.mixed_share(output) > kLeastMixedShare)
       if (std::optional<Hypothesis> found = cause_of_mixing(exam, output)) return {*found};
   if (const LossComparison* graded = anatomy.graded();
       graded != nullptr && influence.mixed_share(graded->prediction) == 0)
@@ -149,8 +158,63 @@ Hypotheses mixed_samples(const Examination& exam) {
   return {};
 }
 
+// What moves with the entries after the first along axis 0, with those along axis 1, and with all.
+class LaterInfluence : public Influence {
+ public:
+  static constexpr int kAll = 2;
+
+  LaterInfluence(const Examination& exam, const std::vector<Expr>& watched, Expr input)
+      : Influence(exam.trainer.pool(), watched, {input}, {}, kAll + 1, [](int run, size_t, Tensor& value) {
+          take_next_entries(value, run % kAll, [run](int64_t entry) { return entry > 0 || run == kAll; });
+        }) {}
+
+  bool reaches(Expr node, int run) const {
+    return std::ranges::any_of(moves(node), [run](uint32_t runs) { return (runs >> run & 1U) != 0; });
+  }
+};
+
+// The last subscript that drops what the model has made of the later positions.
+Hypotheses picked_first(const Examination& exam, Expr input, int axis) {
+  const std::vector<Expr> nodes = fed_nodes(exam.anatomy);
+  const LaterInfluence later(exam, nodes, input);
+  const auto pick = std::find_if(nodes.rbegin(), nodes.rend(), [&](Expr node) {
+    return node->origin->op == "[]" && exam.anatomy.is_activity(node) && !later.reaches(node, axis) &&
+           later.reaches(node->inputs[0], axis);
+  });
+  if (pick == nodes.rend()) return {};
+  const int64_t length = input.shape()[axis];
+  Hypothesis found = exam.fault_at(
+      *pick,
+      fmt::format("the model works through {} positions of {}, and no prediction depends on any but the first", length,
+                  exam.name_of(input)),
+      "take the last position, as with [:, -1], or the mean over all");
+  const auto is_part = [&](Expr node) { return node->origin == (*pick)->origin; };
+  const Shape& shape = start_of_chain(*pick, is_part)->inputs[0].shape();
+  for (size_t each = 0; each < shape.size(); ++each)
+    if (shape[each] == length)
+      found.remedies.push_back(
+          rewrite_node(exam.config(), *pick, fmt::format("take($0, {}, axis={})", length - 1, each)));
+  return {found};
+}
+
+Hypotheses unread_input(const Examination& exam) {
+  std::vector<Expr> predictions;
+  for (const LossComparison& comparison : exam.anatomy.comparisons) predictions.push_back(comparison.prediction);
+  for (const Expr input : predictions.empty() ? std::vector<Expr>() : exam.anatomy.inputs) {
+    if (input.rank() < 2) continue;
+    const LaterInfluence later(exam, predictions, input);
+    const auto counts = [&](int run) {
+      return std::ranges::any_of(predictions, [&](Expr prediction) { return later.reaches(prediction, run); });
+    };
+    for (const int axis : {1, 0})
+      if (input.shape()[axis] > 1 && counts(LaterInfluence::kAll) && !counts(axis))
+        if (Hypotheses found = picked_first(exam, input, axis); !found.empty()) return found;
+  }
+  return {};
+}
+
 }  // namespace
 
-std::vector<StepRule> flow_rules() { return {{"mixed-samples", mixed_samples}}; }
+std::vector<StepRule> flow_rules() { return {{"mixed-samples", mixed_samples}, {"unread-input", unread_input}}; }
 
 }  // namespace tapdbg

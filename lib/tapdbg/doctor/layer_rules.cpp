@@ -24,12 +24,12 @@ Hypotheses written_without_activations(const Trial& trial) {
                                            products.size() + 1),
                    .watch = products[0].name};
   for (const char* activation : {"relu", "tanh"}) {
-    Remedy& remedy = found.remedies.emplace_back();
-    for (const Origin& product : products) {
-      const std::string pattern =
-          fmt::format(fmt::runtime(product.op == "@" ? "{}($0) @ $1" : "$o({}($0), $1...)"), activation);
-      remedy = joined(remedy, rewrite_operation(trial.spec.config, product, pattern));
-    }
+    std::vector<OperationEdit> edits;
+    edits.reserve(products.size());
+    for (const Origin& product : products)
+      edits.push_back(
+          {product, fmt::format(fmt::runtime(product.op == "@" ? "{}($0) @ $1" : "$o({}($0), $1...)"), activation)});
+    found.remedies.push_back(rewrite_operations(trial.spec.config, edits));
   }
   if (products[0].code) found.code = *products[0].code;
   found.advice = "apply an activation, such as relu, to this layer's input";
@@ -88,10 +88,11 @@ Hypotheses no_bias(const Trial& trial) {
 
 // Layer normalization takes away each sample's mean and scale, which is most of what a few values have to say.
 Hypotheses narrow_normalization(const Trial& trial) {
+  constexpr int64_t kNarrow = 4;
   const Shape& shape = trial.survey->train.x.shape;
   int64_t width = shape.empty() ? 1 : shape.back();
   for (const LayerOutline& layer : trial.outline.layers) {
-    if (layer.type == "layer_normalization" && layer.hidden && width <= 4)
+    if (layer.type == "layer_normalization" && layer.hidden && width <= kNarrow)
       return {{kStrongCause,
                layer.weights,
                fmt::format("layer normalization takes the mean and scale out of rows with a width of {}", width),
@@ -105,6 +106,7 @@ Hypotheses narrow_normalization(const Trial& trial) {
 
 // A recurrent layer forgets a sentence while it reads the padding after it, and a mean over time is watered down.
 Hypotheses unmasked_padding(const Trial& trial) {
+  constexpr double kLeastPadding = 0.25;
   const SampleTable& x = trial.survey->train.x;
   const auto picked = [](const LayerOutline& layer) {
     const std::optional<Setting> masks = layer.setting.member("mask_zero");
@@ -118,7 +120,7 @@ Hypotheses unmasked_padding(const Trial& trial) {
     const auto last = std::find_if(ids.rbegin(), ids.rend(), [](float id) { return id != 0; });
     padding += static_cast<double>(last - ids.rbegin()) / static_cast<double>(x.values.size());
   }
-  if (padding < 0.25) return {};
+  if (padding < kLeastPadding) return {};
   return {{kCause,
            first->output,
            fmt::format("{} of the ids are zeros at the end of their row, which {} does not mask", percent(padding),
@@ -128,11 +130,13 @@ Hypotheses unmasked_padding(const Trial& trial) {
 }
 
 Hypotheses heavy_dropout(const Trial& trial) {
-  const auto picked = [](const LayerOutline& layer) { return layer.hidden && layer.rate >= 0.3; };
+  constexpr double kHeavyRate = 0.3;
+  constexpr double kCrushingRate = 0.6;
+  const auto picked = [](const LayerOutline& layer) { return layer.hidden && layer.rate >= kHeavyRate; };
   if (trial.outline.layers.empty()) return {};
   const LayerOutline& worst = *std::ranges::max_element(trial.outline.layers, {}, &LayerOutline::rate);
   if (!picked(worst)) return {};
-  return {{worst.rate > 0.6 ? kStrongCause : kSymptom,
+  return {{worst.rate > kCrushingRate ? kStrongCause : kSymptom,
            worst.weights,
            fmt::format("dropout zeroes {} of its input at each step", percent(worst.rate)),
            worst.output + ".mask",
@@ -140,6 +144,7 @@ Hypotheses heavy_dropout(const Trial& trial) {
 }
 
 Hypotheses heavy_regularization(const Trial& trial) {
+  constexpr double kHeavyDecay = 0.05;
   if (fits_training_rows(trial)) return {};
   Hypothesis penalized{.weight = kCause, .remedies = {Remedy()}};
   for (const LayerOutline& layer : trial.outline.layers) {
@@ -156,7 +161,7 @@ Hypotheses heavy_regularization(const Trial& trial) {
   }
   Hypotheses found{penalized};
   for (const OptimizerOutline& optimizer : trial.outline.optimizers)
-    if (optimizer.weight_decay >= 0.05)
+    if (optimizer.weight_decay >= kHeavyDecay)
       found.push_back({kCause,
                        optimizer.loss,
                        fmt::format("a weight decay of {:g} pulls every weight to 0", optimizer.weight_decay),
@@ -166,19 +171,23 @@ Hypotheses heavy_regularization(const Trial& trial) {
 }
 
 Hypotheses batch_statistics(const Trial& trial) {
+  constexpr int64_t kFewestRows = 4;
+  constexpr double kDefaultMomentum = 0.99;
+  constexpr double kStaleShare = 0.05;  // Of the statistics' first values, at the end.
   const auto picked = [](const LayerOutline& layer) { return layer.type == "batch_normalization"; };
   const auto first = std::ranges::find_if(trial.outline.layers, picked);
   if (first == trial.outline.layers.end() || trial.broken()) return {};
   const std::string watch = first->weights + ".moving_variance";
-  if (trial.spec.batch_size < 4)
+  if (trial.spec.batch_size < kFewestRows)
     return {{kStrongCause,
              first->weights,
              fmt::format("batches of {} are too small to normalize", trial.spec.batch_size),
              watch,
              {{"batch_size=32"}}}};
   const std::optional<Setting> momentum = first->setting.member("momentum");
-  const double left = std::pow(momentum ? momentum->number() : 0.99, static_cast<double>(trial.vitals.steps));
-  if (left < 0.05 || trial.vitals.cut_short) return {};
+  const double left =
+      std::pow(momentum ? momentum->number() : kDefaultMomentum, static_cast<double>(trial.vitals.steps));
+  if (left < kStaleShare || trial.vitals.cut_short) return {};
   return {{kLikely,
            first->weights,
            fmt::format("after {} steps the moving statistics are still {} their starting values", trial.vitals.steps,

@@ -1,15 +1,20 @@
 // Whether the loss gets predictions of the form that it expects, and is least where they are right.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "tapdbg/doctor/examination.h"
 #include "tapdbg/doctor/experiment.h"
 #include "tapdbg/doctor/rewrite.h"
+#include "tapdbg/doctor/script_weights.h"
+#include "tapdbg/doctor/source_line.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/views.h"
 
 namespace tapdbg {
 namespace {
+
+constexpr double kLossRounding = 1e-4;  // Relative.
 
 // One value of the step as a function of another.
 class Response {
@@ -45,6 +50,14 @@ std::vector<float> flags_of(const LossComparison& comparison) {
   return std::ranges::min(flags) < std::ranges::max(flags) ? flags : std::vector<float>();
 }
 
+// Whether the targets share out 1 among the classes, as smoothed labels do.
+bool has_shares(const LossComparison& comparison) {
+  const Tensor target = evaluate(comparison.target);
+  if (target.shape() != comparison.prediction.shape() || comparison.target.dtype() != DType::float32) return false;
+  const Spread spread = spread_of_values(target.view().floats());
+  return spread.min >= 0 && std::abs(spread.mean * static_cast<double>(target.shape().back()) - 1) < kLossRounding;
+}
+
 // The comparisons that the user wrote out, and that nothing else has a part in.
 std::vector<LossComparison> written_comparisons(const Examination& exam) {
   std::vector<LossComparison> all = exam.anatomy.comparisons;
@@ -56,15 +69,20 @@ std::vector<LossComparison> written_comparisons(const Examination& exam) {
 
 // A loss that is in proportion to the score of the right class, as nll_loss is, means that score to be a logarithm.
 Hypotheses missing_logarithm(const Examination& exam) {
+  constexpr double kLargestLogarithm = 1e-3;  // Of a probability, with an epsilon added.
   for (const LossComparison& comparison : written_comparisons(exam)) {
     const Expr prediction = comparison.prediction;
-    if (prediction.rank() < 2 || prediction.shape().back() < 2 || flags_of(comparison).empty()) continue;
+    if (prediction.rank() < 2 || prediction.shape().back() < 2) continue;
+    const bool has_flags = !flags_of(comparison).empty();
+    if (!has_flags && !has_shares(comparison)) continue;
     const Spread range = spread_of_values(evaluate(prediction).floats());
-    if (range.max < 1e-3) continue;
+    if (range.max < kLargestLogarithm) continue;
     Response total(exam, comparison.total, prediction);
-    const auto at = [&](double value) { return total.at([=](int64_t) { return value; }); };
+    const double entropy = has_flags ? 0 : total.at([](int64_t) { return 0; });  // What a divergence adds.
+    const auto at = [&](double value) { return total.at([=](int64_t) { return value; }) - entropy; };
     const double slope = at(1);
-    if (!(std::abs(at(0)) + std::abs(at(3) - 3 * slope) + std::abs(at(-1) + slope) < 1e-4 * std::abs(slope))) continue;
+    if (!(std::abs(at(0)) + std::abs(at(3) - 3 * slope) + std::abs(at(-1) + slope) < kLossRounding * std::abs(slope)))
+      continue;
     const Expr made = without_views(prediction);
     const bool squashed = is_probability(made);
     Hypothesis found = exam.fault_at(
@@ -88,8 +106,9 @@ struct LossShape {
   double high;
   double scattered;
 
-  double rounding() const { return 1e-4 * std::max({std::abs(right), std::abs(low), std::abs(high)}); }
+  double rounding() const { return kLossRounding * std::max({std::abs(right), std::abs(low), std::abs(high)}); }
   bool is_valley() const { return !(std::min(low, high) < right - rounding() || scattered <= right + rounding()); }
+  LossShape negated() const { return {-right, -low, -high, -scattered}; }
   bool is_peak() const { return std::max(low, high) <= right + rounding() && scattered < right - rounding(); }
 };
 
@@ -106,6 +125,7 @@ LossShape shape_for_flags(const Examination& exam, const LossComparison& compari
 
 // A prediction may stand for the target itself, for its logarithm, or for its logit.
 std::vector<LossShape> shapes_for_amounts(const Examination& exam, const LossComparison& comparison) {
+  static constexpr float kMargin = 1e-4F;  // Keeps the logarithm of 0 finite.
   const Tensor target = evaluate(comparison.target);
   std::vector<float> values(target.size());
   for (int64_t i = 0; i < target.size(); ++i) values[i] = static_cast<float>(target.view().at(i));
@@ -115,8 +135,8 @@ std::vector<LossShape> shapes_for_amounts(const Examination& exam, const LossCom
     std::ranges::transform(values, forms.emplace_back(values).begin(), link);
   };
   if (!comparison.subtracts() || comparison.prediction != comparison.scores) {
-    if (range.min >= 0) add_form([](float y) { return std::log(y + 1e-4F); });
-    if (range.min >= 0 && range.max <= 1) add_form([](float y) { return std::log((y + 1e-4F) / (1 - y + 1e-4F)); });
+    if (range.min >= 0) add_form([](float y) { return std::log(y + kMargin); });
+    if (range.min >= 0 && range.max <= 1) add_form([](float y) { return std::log((y + kMargin) / (1 - y + kMargin)); });
   }
   std::vector<LossShape> shapes;
   for (const Expr cause : {comparison.prediction, comparison.scores}) {
@@ -185,6 +205,16 @@ Hypothesis wrong_minimum(const Examination& exam, const LossComparison& comparis
   return found;
 }
 
+// The loss is sound, and the update makes it larger. The trial changes the sign of the loss, which comes to the same.
+Hypothesis climbed_loss(const Examination& exam, Hypothesis found, Expr update) {
+  found.evidence =
+      "each update adds the gradient to the weights, and so raises a loss that is least for right predictions";
+  found.advice = "subtract the gradient from each weight, and leave out maximize=True";
+  found.code = code_at(exam.config(), exam.trial.outline.optimizers[0].key);
+  if (!found.code && update->origin->code) found.code = *update->origin->code;
+  return found;
+}
+
 Hypotheses misplaced_minimum(const Examination& exam) {
   // An adversary's loss is meant to rise.
   if (exam.trial.outline.optimizers.size() > 1 && exam.anatomy.losses.size() > 1) return {};
@@ -192,8 +222,10 @@ Hypotheses misplaced_minimum(const Examination& exam) {
     if (!comparison.scores) continue;
     const std::vector<float> flags = comparison.subtracts() ? std::vector<float>() : flags_of(comparison);
     if (flags.empty() && comparison.prediction.size() != comparison.target.size()) continue;
-    const std::vector<LossShape> shapes =
+    std::vector<LossShape> shapes =
         flags.empty() ? shapes_for_amounts(exam, comparison) : std::vector{shape_for_flags(exam, comparison, flags)};
+    const Expr climb = climbing_update(exam);
+    if (climb) std::ranges::transform(shapes, shapes.begin(), &LossShape::negated);
     if (shapes.empty() || std::ranges::any_of(shapes, &LossShape::is_valley)) continue;
     const auto peak = std::ranges::find_if(shapes, &LossShape::is_peak);
     const bool rewards_errors = peak != shapes.end();
@@ -202,43 +234,70 @@ Hypotheses misplaced_minimum(const Examination& exam) {
     const bool is_target = !flags.empty() || is_any_of(comparison.meeting, {Map::add, Map::subtract});
     if (!rewards_errors && (!is_target || comparison.by_ids || (shape.low == shape.right && shape.high == shape.right)))
       continue;
-    return {wrong_minimum(exam, comparison, shape, !flags.empty())};
+    const Hypothesis found = wrong_minimum(exam, comparison, shape, !flags.empty());
+    return {climb && rewards_errors ? climbed_loss(exam, found, climb) : found};
   }
   return {};
 }
 
-// Two tensors with as many elements, whose shapes make each meet all of the other's.
+// PyTorch's losses broadcast their operands in operations of their own.
+Expr before_broadcast(Expr operand) {
+  const Expr made = without_views(operand);
+  return is_any_of(made, {Map::copy}) && made->origin->op == "broadcast_to" ? made->inputs[0] : operand;
+}
+
+bool is_output(const Anatomy& anatomy, Expr side) {
+  return anatomy.is_learned(side) && anatomy.gets_gradient(without_views(side));
+}
+
+// Whether it has two operands with as many elements, whose shapes make each meet all of the other's.
+bool crosses_samples(const Anatomy& anatomy, Expr node) {
+  if (!node->op->map() || node->inputs.size() != 2 || node->origin->excerpt.empty()) return false;
+  const Expr a = before_broadcast(node->inputs[0]);
+  const Expr b = before_broadcast(node->inputs[1]);
+  if (!anatomy.is_activity(node) || a.rank() == b.rank() || a.size() != b.size() || node.size() <= a.size())
+    return false;
+  // A loss over pairs sets outputs against outputs, and a weight is no sample.
+  if (without_views(a) == without_views(b) || (is_output(anatomy, a) && is_output(anatomy, b)) ||
+      node.dtype() == DType::boolean)
+    return false;
+  return anatomy.is_fed(anatomy.is_learned(a) ? a : b) && (!anatomy.precedes_product(node) || anatomy.in_tail(node));
+}
+
+// Gives both operands the output's shape.
+std::vector<OperationEdit> uncrossing_edits(const Anatomy& anatomy, Expr node) {
+  const bool second_leads = is_output(anatomy, before_broadcast(node->inputs[1]));
+  Shape shape = before_broadcast(node->inputs[second_leads ? 1 : 0]).shape();
+  shape[0] = -1;
+  const auto reshaped = [&](int operand) { return fmt::format("reshape(${}, {})", operand, to_string(shape)); };
+  std::vector<OperationEdit> edits;
+  for (const Expr operand : node->inputs)
+    if (before_broadcast(operand) != operand) edits.push_back({*without_views(operand)->origin, reshaped(0)});
+  if (edits.size() == node->inputs.size()) return edits;
+  const bool is_function = std::isalpha(static_cast<unsigned char>(node->origin->op[0])) != 0;
+  edits.push_back({*node->origin, is_function    ? fmt::format("$o({}, {})", reshaped(0), reshaped(1))
+                                  : second_leads ? reshaped(0) + " $o $1"
+                                                 : "$0 $o " + reshaped(1)});
+  return edits;
+}
+
 Hypotheses crossed_samples(const Examination& exam) {
-  const Anatomy& anatomy = exam.anatomy;
-  for (const Expr node : anatomy.nodes) {
-    if (!node->op->map() || node->inputs.size() != 2 || node->origin->excerpt.empty()) continue;
-    const Expr a = node->inputs[0];
-    const Expr b = node->inputs[1];
-    if (!anatomy.is_activity(node) || a.rank() == b.rank() || a.size() != b.size() || node.size() <= a.size()) continue;
-    // A loss over pairs sets outputs against outputs, and a weight is no sample.
-    const auto is_output = [&](Expr side) {
-      return anatomy.is_learned(side) && anatomy.gets_gradient(without_views(side));
-    };
-    const Expr behind_a = without_views(a);
-    if (behind_a == without_views(b) || (is_output(a) && is_output(b)) || node.dtype() == DType::boolean) continue;
-    if (!anatomy.is_fed(anatomy.is_learned(a) ? a : b) || (anatomy.precedes_product(node) && !anatomy.in_tail(node)))
-      continue;
-    Hypothesis found = exam.fault_at(
-        node,
-        fmt::format("{}: broadcasting {} against {} gives {}, every sample against every other", exam.name_of(node),
-                    to_string(a.shape()), to_string(b.shape()), to_string(node.shape())),
-        "give both one shape, as with squeeze(-1) on the one or [:, None] on the other");
-    const bool is_operator = std::isalpha(static_cast<unsigned char>(node->origin->op[0])) == 0;
-    Shape shape = (is_output(b) ? b : a).shape();
-    shape[0] = -1;
-    const std::string first = is_output(b) || !is_operator ? fmt::format("reshape($0, {})", to_string(shape)) : "$0";
-    const std::string second = is_output(b) && is_operator ? "$1" : fmt::format("reshape($1, {})", to_string(shape));
-    found.remedies = {
-        rewrite_node(exam.config(), node,
-                     is_operator ? fmt::format("{} $o {}", first, second) : fmt::format("$o({}, {})", first, second))};
-    return {found};
+  Expr first;
+  std::vector<OperationEdit> edits;  // Of all terms of that statement, as a crossentropy has two.
+  for (const Expr node : exam.anatomy.nodes) {
+    if (!crosses_samples(exam.anatomy, node) || (first && node->origin->name != first->origin->name)) continue;
+    if (!first) first = node;
+    std::ranges::move(uncrossing_edits(exam.anatomy, node), std::back_inserter(edits));
   }
-  return {};
+  if (!first) return {};
+  Hypothesis found =
+      exam.fault_at(first,
+                    fmt::format("{}: broadcasting {} against {} gives {}, every sample against every other",
+                                exam.name_of(first), to_string(before_broadcast(first->inputs[0]).shape()),
+                                to_string(before_broadcast(first->inputs[1]).shape()), to_string(first.shape())),
+                    "give both one shape, as with squeeze(-1) on the one or [:, None] on the other");
+  found.remedies = {rewrite_operations(exam.config(), edits)};
+  return {found};
 }
 
 }  // namespace

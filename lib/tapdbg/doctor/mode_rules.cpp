@@ -6,6 +6,7 @@
 #include "tapdbg/doctor/remedies.h"
 #include "tapdbg/doctor/rewrite.h"
 #include "tapdbg/doctor/rule.h"
+#include "tapdbg/doctor/source_line.h"
 #include "tapdbg/engine/inputs.h"
 #include "tapdbg/graph/op.h"
 #include "tapdbg/graph/ops.h"
@@ -14,16 +15,18 @@ namespace tapdbg {
 namespace {
 
 // At steps that are spread evenly over the run. They are given with the rates.
-std::vector<std::pair<int64_t, double>> rates_over_run(const Examination& exam, Expr rate) {
+std::vector<std::pair<int64_t, double>> rates_over_run(const Examination& exam, const std::string& rate) {
   constexpr int64_t kMostSteps = 1000;
   const Calendar& calendar = exam.trainer.calendar();
   const int64_t first = calendar.first_step();
   const int64_t count = calendar.last_step_of(exam.trial.spec.epochs) - first + 1;
-  Experiment experiment(exam.trainer.pool(), {rate}, {exam.step.names.find("step"), exam.step.names.find("epoch")});
+  // A graph of its own, since the other rules need this step's values of `per_step`.
+  const std::unique_ptr<StepGraph> own = exam.trainer.build(exam.step.variant);
+  Experiment experiment(exam.trainer.pool(), {own->names.find(rate)},
+                        {own->names.find("step"), own->names.find("epoch")});
   std::vector<std::pair<int64_t, double>> rates;
   for (int64_t step = first; step < first + count; step += 1 + count / kMostSteps) {
-    if (!exam.step.per_step.empty())
-      read_per_step(exam.step, *exam.trainer.data()->per_step(), calendar.position_of(step));
+    if (!own->per_step.empty()) read_per_step(*own, *exam.trainer.data()->per_step(), calendar.position_of(step));
     experiment.replaced(0).integers()[0] = step;
     experiment.replaced(1).integers()[0] = calendar.epoch_of(step);
     rates.emplace_back(step, experiment.run()[0].at(0));
@@ -32,19 +35,22 @@ std::vector<std::pair<int64_t, double>> rates_over_run(const Examination& exam, 
 }
 
 Hypotheses vanishing_rate(const Examination& exam) {
+  constexpr double kSpentRate = 0.009;   // Of the peak. Two cuts to a tenth are usual, and stay above it.
+  constexpr double kSuspectShare = 0.5;  // Of the run.
+  constexpr double kDefiniteShare = 0.75;
   if (exam.trial.skill() >= kFullSkill) return {};  // The run got there first.
   Hypotheses all;
   for (const OptimizerOutline& optimizer : exam.trial.outline.optimizers) {
     const Expr rate = optimizer.rate ? Expr() : exam.step.names.find(optimizer.rate_name);
     if (!rate || exam.anatomy.is_fed(rate) || exam.anatomy.is_learned(rate)) continue;
-    const std::vector<std::pair<int64_t, double>> rates = rates_over_run(exam, rate);
+    const std::vector<std::pair<int64_t, double>> rates = rates_over_run(exam, optimizer.rate_name);
     const double peak = std::ranges::max(rates, {}, &std::pair<int64_t, double>::second).second;
     const auto spent =
-        std::find_if(rates.rbegin(), rates.rend(), [&](const auto& each) { return each.second > 0.009 * peak; });
+        std::find_if(rates.rbegin(), rates.rend(), [&](const auto& each) { return each.second > kSpentRate * peak; });
     const double share = static_cast<double>(spent - rates.rbegin()) / static_cast<double>(rates.size());
-    if (!(peak > 0) || share < 0.5) continue;
+    if (!(peak > 0) || share < kSuspectShare) continue;
     Hypothesis& found = all.emplace_back(Hypothesis{
-        .weight = share >= 0.75 ? kDefiniteFault : kStrongCause,
+        .weight = share >= kDefiniteShare ? kDefiniteFault : kStrongCause,
         .where = optimizer.rate_name,
         .evidence =
             fmt::format("the rate falls from {:.3g} to {:.3g}, and is under 1% of that peak for the last {} of the run",
@@ -60,18 +66,19 @@ Hypotheses vanishing_rate(const Examination& exam) {
 
 // Has each batch normalization take the batch's statistics.
 Remedy with_batch_statistics(const Examination& exam) {
-  Remedy remedy = in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
+  const Remedy remedy = in_layers(exam.trial, "training=true", [](const LayerOutline& layer) {
     return layer.type == "batch_normalization" && layer.trainable();
   });
+  std::vector<OperationEdit> edits;
   for (const Expr node : exam.anatomy.nodes) {
     const auto comes_in = [&](Expr input) { return input->origin != node->origin && exam.anatomy.is_fed(input); };
     if (node->origin->op != "batch_normalization" || std::ranges::none_of(node->inputs, comes_in)) continue;
     Axes axes = all_axes(node);
     std::erase(axes, 1);
-    const std::string pattern = fmt::format("$o($0, mean($0, axis={0}), var($0, axis={0}), $3...)", to_string(axes));
-    remedy = joined(remedy, rewrite_node(exam.config(), node, pattern));
+    edits.push_back(
+        {*node->origin, fmt::format("$o($0, mean($0, axis={0}), var($0, axis={0}), $3...)", to_string(axes))});
   }
-  return remedy;
+  return joined(remedy, rewrite_operations(exam.config(), edits));
 }
 
 // Dropout leaves no trace in such a step, so the capture notes the mode.
@@ -114,6 +121,7 @@ Hypotheses inference_mode(const Examination& exam) {
 
 // A plain model is graded in inference mode, and layer_rules.cpp knows its momentum.
 Hypotheses stale_statistics(const Examination& exam) {
+  constexpr double kLeastRise = 0.25;  // Of the first loss: one near 0 doubles easily.
   const std::vector<RunningStatistic>& statistics = exam.anatomy.running_statistics;
   const std::optional<double> skill = exam.trial.skill();
   const LossComparison* graded = exam.anatomy.graded();
@@ -136,7 +144,7 @@ Hypotheses stale_statistics(const Examination& exam) {
     std::ranges::copy(running, used.begin());
   }
   const double in_inference = experiment.run()[0].at(0);
-  if (!(in_inference - in_training > std::abs(in_training) + 0.25 * std::abs(exam.trial.vitals.losses[0].first)))
+  if (!(in_inference - in_training > std::abs(in_training) + kLeastRise * std::abs(exam.trial.vitals.losses[0].first)))
     return {};
   Hypothesis found = exam.fault_at(
       of_batch[worst],
@@ -145,6 +153,7 @@ Hypotheses stale_statistics(const Examination& exam) {
           in_training, in_inference),
       "use a momentum of 0.1 in PyTorch, which is 0.9 in Keras, and shuffled batches of 16 rows or more");
   found.watch = statistics[worst].variable->origin->name;
+  if (const std::optional<Code> made = code_at(exam.config(), "step." + found.where)) found.code = made;
   Remedy remedy = in_layers(exam.trial, "momentum=0.9",
                             [](const LayerOutline& layer) { return layer.type == "batch_normalization"; });
   for (const Change* change : exam.trial.spec.step.all<Change>())
@@ -158,7 +167,6 @@ Hypotheses stale_statistics(const Examination& exam) {
 
 }  // namespace
 
-// The last leaves other values of `per_step` in the step.
 std::vector<StepRule> mode_rules() {
   return {
       {"inference-mode", inference_mode}, {"batch-statistics", stale_statistics}, {"vanishing-rate", vanishing_rate}};

@@ -136,16 +136,6 @@ Hypotheses stacked_activations(const Trial&, const Outline& outline, const DataS
   return {};
 }
 
-std::pair<double, double> range_of(const std::string& activation) {
-  if (activation == "sigmoid" || activation == "softmax") return {0, 1};
-  if (activation == "tanh" || activation == "softsign") return {-1, 1};
-  if (activation == "relu" || activation == "softplus" || activation == "exponential") return {0, HUGE_VAL};
-  if (activation == "gelu" || activation == "silu") return {-0.3, HUGE_VAL};
-  if (activation == "elu") return {-1, HUGE_VAL};
-  if (activation == "selu") return {-1.76, HUGE_VAL};
-  return {-HUGE_VAL, activation == "log_softmax" ? 0 : HUGE_VAL};
-}
-
 Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSurvey& survey) {
   const SampleTable& y = survey.train.y;
   const std::string& activation = outline.last_activation()->activation;
@@ -154,19 +144,9 @@ Hypotheses output_range(const Trial& trial, const Outline& outline, const DataSu
   if (activation == "softmax" && y.shape.size() == 1 && y.columns() > 1 && !rows_sum_to_one(y))
     return misfit(trial, kDefiniteFault, activation_key(outline),
                   fmt::format("a softmax sums to 1, but the targets are {} and do not", describe_targets(survey)));
-  const auto [low, high] = range_of(activation);
-  double missed = 0;
-  double outside = 0;
-  for (const double target : y.values) {
-    if (!(target < low || target > high)) continue;
-    missed += std::pow(target - std::clamp(target, low, high), 2);
-    ++outside;
-  }
-  const auto count = static_cast<double>(y.values.size());
-  if (missed <= 0.03 * count * survey.train.targets.variance) return {};
-  return misfit(trial, outline.loss.empty() ? kCause : kDefiniteFault, activation_key(outline),
-                fmt::format("{} gives {:g} to {:g}, which leaves out {} of the targets ({:.4g} to {:.4g})", activation,
-                            low, high, percent(outside / count), survey.train.targets.min, survey.train.targets.max));
+  const std::optional<std::string> evidence = targets_beyond(activation, y.values, survey.train.targets);
+  if (!evidence) return {};
+  return misfit(trial, outline.loss.empty() ? kCause : kDefiniteFault, activation_key(outline), *evidence);
 }
 
 Hypotheses output_activation(const Trial& trial, const Outline& outline, const DataSurvey& survey) {

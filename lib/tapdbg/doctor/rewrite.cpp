@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "tapdbg/base/text.h"
@@ -12,14 +13,41 @@
 namespace tapdbg {
 namespace {
 
-// Writes a parsed expression out again, with one part of it replaced.
+// Writes a parsed expression out again, with patterns in the place of some operations.
 class ExpressionPrinter {
  public:
-  explicit ExpressionPrinter(const Syntax* replaced = nullptr, std::string replacement = "")
-      : replaced_(replaced), replacement_(std::move(replacement)) {}
+  std::map<const Syntax*, std::string_view> patterns;
 
   std::string text(const Syntax& syntax) const {
-    if (&syntax == replaced_) return replacement_;
+    return patterns.contains(&syntax) ? filled(patterns.at(&syntax), syntax) : as_written(syntax);
+  }
+
+ private:
+  using Kind = Syntax::Kind;
+
+  std::string filled(std::string_view pattern, const Syntax& replaced) const {
+    std::string result;
+    for (size_t i = 0; i < pattern.size(); ++i) {
+      if (pattern[i] != '$') {
+        result += pattern[i];
+        continue;
+      }
+      const bool stands_alone = (i == 0 || pattern[i - 1] == '(') && (i + 2 == pattern.size() || pattern[i + 2] != ' ');
+      const char which = pattern[++i];
+      if (which == 'o') {
+        result += replaced.text;
+      } else if (pattern.substr(i + 1).starts_with("...")) {
+        result += items(std::span(replaced.children).subspan(which - '0'));
+        i += 3;
+      } else {
+        const std::string part = which == '$' ? as_written(replaced) : text(replaced.children[which - '0']);
+        result += stands_alone ? part : enclosed(part);
+      }
+    }
+    return result;
+  }
+
+  std::string as_written(const Syntax& syntax) const {
     const std::vector<Syntax>& parts = syntax.children;
     // clang-format off
     switch (syntax.kind) {
@@ -39,8 +67,12 @@ class ExpressionPrinter {
   }
 
   std::string operand(const Syntax& syntax) const {
-    const bool is_bare = &syntax == replaced_ ? is_atom(Expression::parse(replacement_, "").root) : is_atom(syntax);
-    return is_bare ? text(syntax) : "(" + text(syntax) + ")";
+    if (patterns.contains(&syntax)) return enclosed(text(syntax));
+    return is_atom(syntax) ? text(syntax) : "(" + text(syntax) + ")";
+  }
+
+  static std::string enclosed(const std::string& part) {
+    return is_atom(Expression::parse(part, "").root) ? part : "(" + part + ")";
   }
 
   std::string items(std::span<const Syntax> list) const {
@@ -48,9 +80,6 @@ class ExpressionPrinter {
     for (const Syntax& item : list) texts.push_back((item.keyword.empty() ? "" : item.keyword + "=") + text(item));
     return join(texts);
   }
-
- private:
-  using Kind = Syntax::Kind;
 
   static bool is_atom(const Syntax& syntax) {
     return syntax.kind != Kind::operation && syntax.kind != Kind::conditional && syntax.number >= 0;
@@ -72,9 +101,6 @@ class ExpressionPrinter {
     if (!is_class) return fmt::format("{}({})", syntax.text, items(parts));
     return fmt::format("{}({})({})", syntax.text, items(parts.subspan(2)), items(parts.first(2)));
   }
-
-  const Syntax* replaced_;
-  std::string replacement_;
 };
 
 struct WrittenExpression {
@@ -106,76 +132,56 @@ void collect_expressions(const Setting& setting, const std::string& key, std::ve
 }
 
 const Syntax* find_operation(const Expression& expression, const Syntax& syntax, const Origin& origin) {
+  if (origin.excerpt.empty()) return nullptr;
   if (!syntax.children.empty() && expression.excerpt(syntax.begin, syntax.end) == origin.excerpt) return &syntax;
   for (const Syntax& child : syntax.children)
     if (const Syntax* found = find_operation(expression, child, origin)) return found;
   return nullptr;
 }
 
-// Calls `visit` with each expression that has the node's operation: one of training, and perhaps one of `test_step`.
-template <typename Visit>
-void for_each_writing(const Config& config, const Origin& origin, const Visit& visit) {
-  if (origin.excerpt.empty()) return;
+// An operation may be in two of them: one of training, and one of `test_step`.
+std::vector<WrittenExpression> written_expressions(const Config& config) {
   std::vector<WrittenExpression> all;
   for (const char* key : {"step", "loss", "model", "models", "test_step", "data.preprocess"})
     if (const std::optional<Setting> setting = setting_at(config, key)) collect_expressions(*setting, key, all);
-  for (const auto& [key, expression] : all)
-    if (const Syntax* found = find_operation(expression, expression.root, origin)) visit(key, expression, *found);
+  return all;
 }
 
-std::optional<std::string> filled_pattern(std::string_view pattern, const Syntax& operation) {
-  const ExpressionPrinter printer;
-  std::string text;
-  for (size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] != '$') {
-      text += pattern[i];
-      continue;
-    }
-    const bool stands_alone = (i == 0 || pattern[i - 1] == '(') && (i + 2 == pattern.size() || pattern[i + 2] != ' ');
-    const char which = pattern[++i];
-    if (which == 'o') {
-      text += operation.text;
-      continue;
-    }
-    if (which != '$' && which - '0' >= std::ssize(operation.children)) return std::nullopt;
-    if (pattern.substr(i + 1).starts_with("...")) {
-      text += printer.items(std::span(operation.children).subspan(which - '0'));
-      i += 3;
-      continue;
-    }
-    const Syntax& part = which == '$' ? operation : operation.children[which - '0'];
-    text += stands_alone ? printer.text(part) : printer.operand(part);
-  }
-  return text;
+bool has_operands_of(std::string_view pattern, const Syntax& operation) {
+  for (size_t at = pattern.find('$'); at != std::string_view::npos; at = pattern.find('$', at + 2))
+    if (const char which = pattern[at + 1];
+        which != 'o' && which != '$' && which - '0' >= std::ssize(operation.children))
+      return false;
+  return true;
 }
 
 }  // namespace
 
-Remedy rewrite_operation(const Config& config, const Origin& origin, std::string_view pattern) {
+Remedy rewrite_operations(const Config& config, const std::vector<OperationEdit>& edits) {
   Remedy remedy;
-  for_each_writing(config, origin, [&](const std::string& key, const Expression& whole, const Syntax& operation) {
-    const std::optional<std::string> replacement = filled_pattern(pattern, operation);
-    if (!replacement) return;
+  for (const auto& [key, whole] : edits.empty() ? std::vector<WrittenExpression>() : written_expressions(config)) {
+    ExpressionPrinter printer;
+    for (const auto& [origin, pattern] : edits)
+      if (const Syntax* found = find_operation(whole, whole.root, origin);
+          found != nullptr && has_operands_of(pattern, *found))
+        printer.patterns[found] = pattern;
+    if (printer.patterns.empty()) continue;
     remedy.push_back(fmt::format("{}={}{}{}", key, whole.assigned.empty() ? "" : whole.assigned + " = ",
-                                 ExpressionPrinter(&operation, *replacement).text(whole.root),
-                                 whole.code ? "  # " + whole.code->place() : ""));
-  });
+                                 printer.text(whole.root), whole.code ? "  # " + whole.code->place() : ""));
+  }
   return remedy;
 }
 
 std::optional<std::string> key_of_node(const Config& config, Expr node) {
-  std::optional<std::string> first;
-  for_each_writing(config, *node->origin,
-                   [&](const std::string& key, const Expression&, const Syntax&) { first = first.value_or(key); });
-  return first;
+  for (const auto& [key, whole] : written_expressions(config))
+    if (find_operation(whole, whole.root, *node->origin) != nullptr) return key;
+  return std::nullopt;
 }
 
 std::optional<std::string> text_of_node(const Config& config, Expr node) {
-  std::optional<std::string> text;
-  for_each_writing(config, *node->origin, [&](const std::string&, const Expression&, const Syntax& operation) {
-    text = ExpressionPrinter().text(operation);
-  });
-  return text;
+  for (const auto& [key, whole] : written_expressions(config))
+    if (const Syntax* found = find_operation(whole, whole.root, *node->origin)) return ExpressionPrinter().text(*found);
+  return std::nullopt;
 }
 
 }  // namespace tapdbg

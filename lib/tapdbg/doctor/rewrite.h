@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tapdbg/config/config.h"
 #include "tapdbg/doctor/hypothesis.h"
@@ -12,9 +13,18 @@
 namespace tapdbg {
 
 // Puts `pattern` in the place of the operation of that origin. In it `$0`, `$1` and so on are the operands, `$2...` is
-// all from that one on, `$o` the operator or function, and `$$` the whole. Empty if no expression has the operation, or
-// it lacks such an operand.
-Remedy rewrite_operation(const Config& config, const Origin& origin, std::string_view pattern);
+// all from that one on, `$o` the operator or function, and `$$` the whole.
+struct OperationEdit {
+  Origin origin;
+  std::string pattern;
+};
+
+// Edits of one expression must be made in one call. One is left out if no expression has its operation, or that lacks
+// an operand of the pattern.
+Remedy rewrite_operations(const Config& config, const std::vector<OperationEdit>& edits);
+inline Remedy rewrite_operation(const Config& config, const Origin& origin, std::string_view pattern) {
+  return rewrite_operations(config, {{origin, std::string(pattern)}});
+}
 inline Remedy rewrite_node(const Config& config, Expr node, std::string_view pattern) {
   return rewrite_operation(config, *node->origin, pattern);
 }

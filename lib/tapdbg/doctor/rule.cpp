@@ -1,6 +1,7 @@
 #include "tapdbg/doctor/rule.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tapdbg/doctor/remedies.h"
 
@@ -12,6 +13,16 @@ std::vector<DoctorRule> doctor_rules() {
   for (const auto& table : {data_rules(), output_rules(), layer_rules(), run_rules()})
     all.insert(all.end(), table.begin(), table.end());
   return all;
+}
+
+std::pair<double, double> range_of(const std::string& activation) {
+  if (activation == "sigmoid" || activation == "softmax") return {0, 1};
+  if (activation == "tanh" || activation == "softsign") return {-1, 1};
+  if (activation == "relu" || activation == "softplus" || activation == "exponential") return {0, HUGE_VAL};
+  if (activation == "gelu" || activation == "silu") return {-0.3, HUGE_VAL};
+  if (activation == "elu") return {-1, HUGE_VAL};
+  if (activation == "selu") return {-1.76, HUGE_VAL};
+  return {-HUGE_VAL, activation == "log_softmax" ? 0 : HUGE_VAL};
 }
 
 }  // namespace
@@ -51,6 +62,23 @@ std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t opti
   for (const WeightVitals& weights : trial.vitals.weights)
     if (weights.is_kernel() && !weights.gradient.empty() && weights.trainer == optimizer) kernels.push_back(&weights);
   return kernels;
+}
+
+std::optional<std::string> targets_beyond(const std::string& activation, std::span<const float> targets,
+                                          const Spread& spread) {
+  constexpr double kMostMissed = 0.03;  // Of the variance.
+  const auto [low, high] = range_of(activation);
+  double missed = 0;
+  double outside = 0;
+  for (const double target : targets) {
+    if (!(target < low || target > high)) continue;
+    missed += std::pow(target - std::clamp(target, low, high), 2);
+    ++outside;
+  }
+  const auto count = static_cast<double>(targets.size());
+  if (missed <= kMostMissed * count * spread.variance) return std::nullopt;
+  return fmt::format("{} gives {:g} to {:g}, which leaves out {} of the targets ({:.4g} to {:.4g})", activation, low,
+                     high, percent(outside / count), spread.min, spread.max);
 }
 
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }

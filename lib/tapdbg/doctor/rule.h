@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,10 @@ bool learned_nothing(const Trial& trial);
 bool fits_training_rows(const Trial& trial);
 // The kernels that one optimizer was seen to train, from the first layer to the last.
 std::vector<const WeightVitals*> trained_kernels(const Trial& trial, size_t optimizer);
+
+// The evidence, if the activation cannot reach a part of the targets that matters.
+std::optional<std::string> targets_beyond(const std::string& activation, std::span<const float> targets,
+                                          const Spread& spread);
 
 // Wording for evidence.
 std::string percent(double share);

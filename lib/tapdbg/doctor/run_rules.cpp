@@ -8,6 +8,19 @@
 namespace tapdbg {
 namespace {
 
+constexpr int64_t kBriefSteps = 100;
+constexpr int64_t kBriefEpochs = 5;
+constexpr double kLeastFall = 0.02;  // Of the loss, from one quarter of the run to the next.
+// Norms of a gradient: one that explodes however it began, and one that does if it has also grown that many times.
+constexpr double kHugeGradient = 1e4;
+constexpr double kLargeGradient = 100;
+constexpr double kGradientGrowth = 100;
+// Norms of an update, over that of its kernel.
+constexpr double kLargeUpdate = 0.1;
+constexpr double kSmallUpdate = 3e-4;
+constexpr double kIdleUpdate = 3e-5;
+constexpr double kIdleRun = 0.02;  // All updates together.
+
 // One optimizer's part of a run.
 struct OptimizerRun {
   const Trial& trial;
@@ -19,7 +32,7 @@ struct OptimizerRun {
   Hypothesis sign(std::string evidence) const {
     return {kSymptom, optimizer.loss, std::move(evidence), optimizer.loss};
   }
-  bool brief() const { return trial.vitals.steps < 100; }
+  bool brief() const { return trial.vitals.steps < kBriefSteps; }
   // The mean loss in the last two quarters of the run; or in its halves, where quarters would be mostly noise.
   std::pair<double, double> late_losses() const {
     const auto length = std::max<ptrdiff_t>(1, std::ssize(loss.means) / (brief() ? 2 : 4));
@@ -28,7 +41,7 @@ struct OptimizerRun {
   }
   bool still_falls() const {
     const auto [earlier, last] = late_losses();
-    return earlier - last > (brief() ? 0 : 0.02 * std::abs(earlier));
+    return earlier - last > (brief() ? 0 : kLeastFall * std::abs(earlier));
   }
 };
 
@@ -46,7 +59,7 @@ Hypotheses for_each_optimizer(const Trial& trial) {
 
 // The ways to get further: larger steps, better ones, or more of them.
 Hypotheses speed_ups(const OptimizerRun& run, const Hypothesis& sign) {
-  const bool brief = run.trial.spec.epochs <= 5 || run.brief();
+  const bool brief = run.trial.spec.epochs <= kBriefEpochs || run.brief();
   return {higher_rate(run.optimizer, sign), with_remedies(sign, kSymptom, adam_instead(run.optimizer)),
           with_remedies(sign, brief ? kLikely : kWorkaround, longer_runs(run.trial))};
 }
@@ -54,7 +67,7 @@ Hypotheses speed_ups(const OptimizerRun& run, const Hypothesis& sign) {
 Hypotheses exploding_gradients(const OptimizerRun& run) {
   for (const WeightVitals* kernel : run.kernels) {
     const auto peak = std::ranges::max_element(kernel->gradient);
-    if (*peak < 1e4 && *peak < std::max(100.0, 100 * kernel->gradient[0])) continue;
+    if (*peak < kHugeGradient && *peak < std::max(kLargeGradient, kGradientGrowth * kernel->gradient[0])) continue;
     const Hypothesis sign{.where = kernel->name,
                           .evidence = fmt::format("the gradient of {} reached a norm of {:.3g}", kernel->name, *peak),
                           .watch = fmt::format("norm({}.grad)", kernel->name),
@@ -68,7 +81,11 @@ Hypotheses exploding_gradients(const OptimizerRun& run) {
 
 Hypotheses diverging_loss(const OptimizerRun& run) {
   const LossVitals& loss = run.loss;
-  if (loss.last() - loss.first <= (run.alone ? 0.5 * std::abs(loss.first) : 20 * std::max(1.0, std::abs(loss.first))))
+  constexpr double kRise = 0.5;
+  constexpr double kWildRise = 20;
+  // A loss that wanders about 0, as a policy's does, has no size to measure a rise by.
+  const bool should_fall = run.alone && loss.first > 0 && std::ranges::min(loss.means) >= 0;
+  if (loss.last() - loss.first <= (should_fall ? kRise * loss.first : kWildRise * std::max(1.0, std::abs(loss.first))))
     return {};
   Hypothesis sign = run.sign(fmt::format("{} rose from {:.3g} to {:.3g}", run.optimizer.loss, loss.first, loss.last()));
   sign.conclusive = true;
@@ -76,12 +93,14 @@ Hypotheses diverging_loss(const OptimizerRun& run) {
 }
 
 Hypotheses oscillating_loss(const OptimizerRun& run) {
+  constexpr double kRise = 0.05;
+  constexpr int kFewestRises = 3;
   const std::vector<double>& means = run.loss.means;
   int rises = 0;
-  for (size_t i = 1; i < means.size(); ++i) rises += means[i] - means[i - 1] > 0.05 * std::abs(means[i - 1]) ? 1 : 0;
-  if (!run.alone || rises < 3) return {};
-  return {lower_rate(run.optimizer, run.sign(fmt::format("{} rose by over 5% in {} of {} stretches of the run",
-                                                         run.optimizer.loss, rises, means.size())))};
+  for (size_t i = 1; i < means.size(); ++i) rises += means[i] - means[i - 1] > kRise * std::abs(means[i - 1]) ? 1 : 0;
+  if (!run.alone || rises < kFewestRises) return {};
+  return {lower_rate(run.optimizer, run.sign(fmt::format("{} rose by over {} in {} of {} stretches of the run",
+                                                         run.optimizer.loss, percent(kRise), rises, means.size())))};
 }
 
 // About the kernel whose updates were largest for its size; nothing if there is no kernel.
@@ -99,21 +118,23 @@ std::optional<std::pair<double, Hypothesis>> largest_updates(const OptimizerRun&
 
 Hypotheses large_updates(const OptimizerRun& run) {
   const auto largest = largest_updates(run);
-  if (!largest || largest->first < 0.1) return {};
+  if (!largest || largest->first < kLargeUpdate) return {};
   return {lower_rate(run.optimizer, largest->second)};
 }
 
 Hypotheses small_updates(const OptimizerRun& run) {
   auto largest = largest_updates(run);
-  if (!largest || largest->first >= 3e-4 || run.trial.broken()) return {};
+  if (!largest || largest->first >= kSmallUpdate || run.trial.broken()) return {};
   largest->second.conclusive =
-      largest->first < 3e-5 && largest->first * static_cast<double>(run.trial.vitals.steps) < 0.02;
+      largest->first < kIdleUpdate && largest->first * static_cast<double>(run.trial.vitals.steps) < kIdleRun;
   return speed_ups(run, largest->second);
 }
 
 Hypotheses large_batch(const Trial& trial) {
+  constexpr int64_t kLargeBatch = 256;
+  constexpr int64_t kEnoughSteps = 500;
   const int64_t batch = std::min(trial.spec.batch_size, trial.survey->rows);
-  if (batch < 256 || trial.vitals.steps >= 500 || trial.broken() || trial.vitals.cut_short) return {};
+  if (batch < kLargeBatch || trial.vitals.steps >= kEnoughSteps || trial.broken() || trial.vitals.cut_short) return {};
   return {{kCause,
            "batch_size",
            fmt::format("batches of {} rows leave only {} steps in the whole run", batch, trial.vitals.steps),
@@ -172,16 +193,18 @@ Hypotheses plateau(const OptimizerRun& run) {
 }
 
 Hypotheses overfitting(const Trial& trial) {
+  constexpr double kSuspectGap = 0.15;  // In skill.
+  constexpr double kConclusiveGap = 0.4;
   const Vitals& vitals = trial.vitals;
   if (trial.broken() || !vitals.train || !vitals.validation) return {};
   const double gap = vitals.train->skill() - vitals.validation->skill();
-  if (gap < 0.15) return {};
+  if (gap < kSuspectGap) return {};
   Hypothesis found{.weight = kLikely,
                    .where = trial.outline.y_pred,
                    .evidence = fmt::format("{} is {:.3g} on the training rows and {:.3g} on the validation rows",
                                            vitals.train->metric, vitals.train->value, vitals.validation->value),
                    .watch = "val_" + trial.outline.optimizers[0].loss,
-                   .conclusive = gap - 2 * vitals.validation->skill_error() > 0.4};
+                   .conclusive = gap - 2 * vitals.validation->skill_error() > kConclusiveGap};
   const auto& history = vitals.validation_by_epoch;
   const auto best = std::ranges::max_element(history, {}, &std::pair<int64_t, double>::second);
   if (best != history.end() && best->first < trial.spec.epochs)

@@ -15,7 +15,10 @@ constexpr int kMostRounds = 12;
 constexpr int kMostUnprovenRounds = 3;
 constexpr double kScriptLearns = 0.25;  // A merit.
 constexpr double kAssumedGain = 0.03;
-constexpr size_t kTrialsInWave = 4;  // Not the number of threads, on which the verdict must not depend.
+constexpr double kShareOfPromise = 0.1;  // In the search's score, beside the merit.
+constexpr double kNearlyBest = 0.85;     // Of the most that a remedy could score.
+constexpr double kClearlyBetter = 1.02;  // So that among equals the earlier remedy wins.
+constexpr size_t kTrialsInWave = 4;      // Not the number of threads, on which the verdict must not depend.
 
 // A plain model whose output does not fit its targets has no grade, but is still judged as a predictor.
 bool makes_predictions(const Trial& trial) {
@@ -30,7 +33,7 @@ double search_score(const Trial& trial) {
   const double fall = trial.vitals.losses.size() == 1 && loss.first > 0 ? 1 - loss.last() / loss.first : 0;
   const std::optional<double> agreement = trial.mean_over_outputs(
       [](const Trial& view) { return view.grade() ? std::optional(view.grade()->agreement) : std::nullopt; });
-  return 0.9 * trial_score(trial) + 0.1 * std::clamp(agreement.value_or(fall), 0.0, 1.0);
+  return (1 - kShareOfPromise) * trial_score(trial) + kShareOfPromise * std::clamp(agreement.value_or(fall), 0.0, 1.0);
 }
 
 // Between two runs that are of no use, a gain is chance.
@@ -162,7 +165,7 @@ class CureSearch {
     double best_score = 0;
     const double now = search_score(*current_);
     while (!suspects.empty() &&
-           best_score < 0.85 * std::min(suspects[0].weight, kStrongCause) * (1 - now + kAssumedGain)) {
+           best_score < kNearlyBest * std::min(suspects[0].weight, kStrongCause) * (1 - now + kAssumedGain)) {
       size_t count = 0;
       for (size_t trials = 0; count < suspects.size() && trials < kTrialsInWave; ++count)
         trials += suspects[count].remedies.size();
@@ -174,7 +177,7 @@ class CureSearch {
         if (std::ranges::any_of(taken_, is_undone)) continue;
         if (!helps(attempt) && (!may_be_unproven || sites_.contains(site(attempt.cause)))) continue;
         const double score = attempt.cause.weight * (search_score(*attempt.after) - now + kAssumedGain);
-        if (score <= best_score * 1.02) continue;
+        if (score <= best_score * kClearlyBetter) continue;
         best = attempt;
         best_score = score;
       }

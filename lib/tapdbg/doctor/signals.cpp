@@ -14,6 +14,22 @@
 namespace tapdbg {
 namespace {
 
+// Starting gains. A state is multiplied by its kernel at every time step, so there a smaller one is too much.
+constexpr double kLargeGain = 3;
+constexpr double kLargeRecurrentGain = 1.5;
+constexpr double kSmallGain = 0.4;
+constexpr double kCrushingGain = 1e-4;  // Of all faint kernels together.
+constexpr double kLargeSum = 4;         // Of the weights of one unit.
+constexpr double kLargeBias = 2;
+// Shares of a layer's units.
+constexpr double kSuspectStuck = 0.5;
+constexpr double kLikelyStuck = 0.9;
+constexpr double kConclusiveStuck = 0.95;
+// The first kernel's gradient over the last one's, and a state's at the first time step over its largest.
+constexpr double kWeakGradient = 0.25;
+constexpr double kVanishedGradient = 0.03;
+constexpr double kFadedMemory = 0.01;
+
 // A kernel's first values, in units of the size that keeps a signal as strong as it came in.
 double starting_gain(const WeightVitals& kernel) { return root_mean_square(kernel.initial) * std::sqrt(kernel.fan_in); }
 
@@ -99,20 +115,20 @@ bool is_hidden(const Trial& trial, const UnitVitals& units) {
 
 // In every hidden layer that has the old one.
 Remedy with_other_activation(const Trial& trial, const std::string& old_one, std::string_view activation) {
-  Remedy remedy = in_layers(trial, fmt::format("activation={}", activation), [&](const LayerOutline& layer) {
+  const Remedy remedy = in_layers(trial, fmt::format("activation={}", activation), [&](const LayerOutline& layer) {
     return layer.hidden && !layer.recurrent && layer.activation == old_one;
   });
+  std::vector<OperationEdit> edits;
   for (const UnitVitals& units : trial.vitals.units)
-    if (!units.layer && units.activation == old_one)
-      remedy = joined(remedy, rewrite_operation(trial.spec.config, units.origin, fmt::format("{}($0)", activation)));
-  return remedy;
+    if (!units.layer && units.activation == old_one) edits.push_back({units.origin, fmt::format("{}($0)", activation)});
+  return joined(remedy, rewrite_operations(trial.spec.config, edits));
 }
 
 // The layer of which most was stuck in all of the last windows, if that is at least half.
 Hypotheses stuck_units(const Trial& trial, bool can_die) {
   constexpr size_t kWindows = 3;
   const UnitVitals* worst = nullptr;
-  double share = 0.5;
+  double share = kSuspectStuck;
   for (const UnitVitals& units : trial.vitals.units) {
     if (units.can_die() != can_die || units.stuck.empty() || trial.vitals.steps < 4) continue;
     // Saturation is normal in an output that is confident, and in a recurrent state that holds a value.
@@ -127,7 +143,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
   while (since > 0 && worst->stuck[since - 1] >= share) --since;
   const int64_t step = trial.vitals.window_starts[since];
   const bool attends = worst->activation == "softmax";
-  Hypothesis sign{.weight = share >= 0.9 ? kLikely : kWorkaround,
+  Hypothesis sign{.weight = share >= kLikelyStuck ? kLikely : kWorkaround,
                   .where = worst->layer ? worst->output : worst->origin.name,
                   .evidence = fmt::format("{} of {}'s {} from step {} on", percent(share), worst->output,
                                           can_die   ? "units were never seen active"
@@ -136,7 +152,7 @@ Hypotheses stuck_units(const Trial& trial, bool can_die) {
                                           step),
                   .watch = fmt::format("mean({}, axis=0)", worst->watch),
                   .step = step,
-                  .conclusive = share >= 0.95 && !attends};
+                  .conclusive = share >= kConclusiveStuck && !attends};
   const size_t optimizer = worst->layer ? trial.outline.layers[*worst->layer].trainer.value_or(0) : 0;
   Hypotheses found{lower_rate(trial.outline.optimizers[optimizer], sign)};
   if (attends) return found;
@@ -163,20 +179,23 @@ Hypotheses equal_weights(const Trial& trial) {
 
 Hypotheses large_weights(const Trial& trial) {
   return badly_initialized(trial, kStrongCause, "which is far too large", [](const WeightVitals& weights) {
-    if (!weights.is_kernel()) return root_mean_square(weights.initial) > 2;
-    // A state is multiplied by its kernel at every time step, so a smaller gain is too much.
+    if (!weights.is_kernel()) return root_mean_square(weights.initial) > kLargeBias;
     const bool recurs =
         last_part(weights.name) == "recurrent_kernel" || last_part(weights.name).starts_with("weight_hh");
-    return starting_gain(weights) > (recurs ? 1.5 : 3) || std::abs(weights.initial.mean) * weights.fan_in > 4;
+    return starting_gain(weights) > (recurs ? kLargeRecurrentGain : kLargeGain) ||
+           std::abs(weights.initial.mean) * weights.fan_in > kLargeSum;
   });
 }
 
 Hypotheses small_weights(const Trial& trial) {
-  const auto faint = [](const WeightVitals& weights) { return weights.is_kernel() && starting_gain(weights) < 0.4; };
+  const auto faint = [](const WeightVitals& weights) {
+    return weights.is_kernel() && starting_gain(weights) < kSmallGain;
+  };
   double gain = 1;
   for (const WeightVitals& weights : trial.vitals.weights)
     if (faint(weights)) gain *= starting_gain(weights);
-  return badly_initialized(trial, gain < 1e-4 ? kCause : kSymptom, "so little of its input gets through", faint);
+  return badly_initialized(trial, gain < kCrushingGain ? kCause : kSymptom, "so little of its input gets through",
+                           faint);
 }
 
 Hypotheses dead_units(const Trial& trial) { return stuck_units(trial, true); }
@@ -192,9 +211,9 @@ Hypotheses vanishing_gradients(const Trial& trial) {
     const std::vector<const WeightVitals*> kernels = trained_kernels(trial, optimizer);
     if (kernels.size() < 2) continue;
     const double ratio = kernels.front()->gradient[0] / kernels.back()->gradient[0];
-    if (!(ratio > 0 && ratio < 0.25)) continue;
+    if (!(ratio > 0 && ratio < kWeakGradient)) continue;
     const bool deep = std::ranges::count_if(trial.vitals.units, saturates) >= 3;
-    found.push_back({deep && ratio < 0.03 ? kCause : kWorkaround,
+    found.push_back({deep && ratio < kVanishedGradient ? kCause : kWorkaround,
                      kernels.front()->owner,
                      fmt::format("the gradient of {} starts at {:.2g} times that of {}", kernels.front()->name, ratio,
                                  kernels.back()->name),
@@ -209,7 +228,7 @@ Hypotheses vanishing_gradients(const Trial& trial) {
 Hypotheses short_memory(const Trial& trial) {
   Hypotheses found;
   for (const MemoryVitals& memory : trial.vitals.memories) {
-    if (memory.reach.empty() || std::ranges::min(memory.reach) > 0.01 || fits_training_rows(trial)) continue;
+    if (memory.reach.empty() || std::ranges::min(memory.reach) > kFadedMemory || fits_training_rows(trial)) continue;
     const LayerOutline& layer = trial.outline.layers[memory.layer];
     if (layer.type == "lstm") continue;
     const auto faintest = std::ranges::min_element(memory.reach);

@@ -18,6 +18,12 @@ std::optional<Code> own_code(const Setting& setting) {
   return comment == std::string::npos ? std::nullopt : Code::parse(text.substr(comment + 3));
 }
 
+std::optional<Code> noted_code(const Config& config, const std::string& key) {
+  const std::optional<Setting> places = config.root().member("code_of");
+  const std::optional<Setting> place = places ? places->member(key) : std::nullopt;
+  return place ? Code::parse(place->text()) : std::nullopt;
+}
+
 // Of the first layer whose key or name, as `label` says, is `text` or a stem of it.
 std::optional<Code> code_of_layer(const RunSpec& spec, std::string Layer::*label, const std::string& text) {
   std::vector<const Layer*> all = spec.step.all<Layer>();
@@ -61,17 +67,16 @@ std::string as_arguments(const Remedy& remedy) {
 }  // namespace
 
 std::optional<Code> code_at(const Config& config, std::string key) {
-  const std::optional<Setting> places = config.root().member("code_of");
   for (; !key.empty(); key.erase(key.find('.') == std::string::npos ? 0 : key.rfind('.'))) {
     if (const std::optional<Setting> setting = setting_at(config, key))
       if (std::optional<Code> code = own_code(*setting)) return code;
-    if (const std::optional<Setting> place = places ? places->member(key) : std::nullopt)
-      return Code::parse(place->text());
+    if (std::optional<Code> code = noted_code(config, key)) return code;
   }
   return std::nullopt;
 }
 
 Hypothesis located(Hypothesis cause, const Remedy& remedy, const RunSpec& spec) {
+  if (std::optional<Code> made = noted_code(spec.config, "step." + cause.where)) cause.code = made;
   if (!cause.code) cause.code = code_of_layer(spec, &Layer::key, cause.key);
   if (!cause.code) cause.code = code_at(spec.config, cause.key);
   if (!cause.code) cause.code = code_of_name(spec, cause.where);

@@ -292,11 +292,13 @@ def test_a_backward_pass_that_no_update_uses(examine):
     assert result.records[0]["set"] == ["step.9.accumulate=true"]
 
 
-def test_a_divergence_takes_logarithms(examine):
-    soft = {"shares": "shares = softmax(x.points[:, :3])"} | CLASSIFIER
+@pytest.mark.parametrize("source", ["x.points[:, :3]", "stop_gradient(teacher)"])
+def test_a_divergence_takes_logarithms(examine, source):
+    soft = {"teacher": layer("teacher", "x.points", dense(3)), "shares": f"shares = softmax({source})"} | CLASSIFIER
+    soft["update"] = {"optimize": ["hidden.*", "out.*"]}
     soft["loss"] = "loss = sum(shares * log(shares) - shares * logs) / 16"
     examine(soft, status=0)
-    assert places_of(examine(soft | {"logs": "logs = softmax(scores)"})) == [("missing-logarithm", 7)]
+    assert places_of(examine(soft | {"logs": "logs = softmax(scores)"})) == [("missing-logarithm", 8)]
 
 
 def test_trained_weights_may_be_left_out_of_the_optimizer(examine):

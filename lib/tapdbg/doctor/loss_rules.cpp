@@ -67,10 +67,30 @@ std::vector<LossComparison> written_comparisons(const Examination& exam) {
   return all;
 }
 
+// Those, and where a divergence sets a model's softmax against a teacher's, whose logarithm it takes too.
+std::vector<LossComparison> comparisons_and_divergences(const Examination& exam) {
+  const Anatomy& anatomy = exam.anatomy;
+  const auto is_softmax = [&](Expr node) { return anatomy.is_activity(node) && without_views(node)->logits; };
+  const auto has_logarithm = [&](Expr shares) {
+    return std::ranges::any_of(anatomy.nodes,
+                               [&](Expr node) { return is_any_of(node, {Map::log}) && node->inputs[0] == shares; });
+  };
+  std::vector<LossComparison> all = written_comparisons(exam);
+  for (const Expr node : anatomy.nodes) {
+    if (!is_any_of(node, {Map::multiply}) || !anatomy.in_tail(node) || !std::ranges::all_of(node->inputs, is_softmax))
+      continue;
+    const auto loss = std::ranges::find_if(anatomy.losses, [&](Expr each) { return depends_on(each, {&node, 1}); });
+    if (has_logarithm(node->inputs[0]) && !has_logarithm(node->inputs[1]))
+      all.push_back(
+          {.loss = *loss, .meeting = node, .total = *loss, .prediction = node->inputs[1], .target = node->inputs[0]});
+  }
+  return all;
+}
+
 // A loss that is in proportion to the score of the right class, as nll_loss is, means that score to be a logarithm.
 Hypotheses missing_logarithm(const Examination& exam) {
   constexpr double kLargestLogarithm = 1e-3;  // Of a probability, with an epsilon added.
-  for (const LossComparison& comparison : written_comparisons(exam)) {
+  for (const LossComparison& comparison : comparisons_and_divergences(exam)) {
     const Expr prediction = comparison.prediction;
     if (prediction.rank() < 2 || prediction.shape().back() < 2) continue;
     const bool has_flags = !flags_of(comparison).empty();

@@ -278,8 +278,8 @@ bool crosses_samples(const Anatomy& anatomy, Expr node) {
   if (!anatomy.is_activity(node) || a.rank() == b.rank() || a.size() != b.size() || node.size() <= a.size())
     return false;
   // A loss over pairs sets outputs against outputs, and a weight is no sample.
-  if (without_views(a) == without_views(b) || (is_output(anatomy, a) && is_output(anatomy, b)) ||
-      node.dtype() == DType::boolean)
+  const Expr memory = without_views(a);
+  if (memory == without_views(b) || (is_output(anatomy, a) && is_output(anatomy, b)) || node.dtype() == DType::boolean)
     return false;
   return anatomy.is_fed(anatomy.is_learned(a) ? a : b) && (!anatomy.precedes_product(node) || anatomy.in_tail(node));
 }
@@ -310,12 +310,13 @@ Hypotheses crossed_samples(const Examination& exam) {
     std::ranges::move(uncrossing_edits(exam.anatomy, node), std::back_inserter(edits));
   }
   if (!first) return {};
-  Hypothesis found =
-      exam.fault_at(first,
-                    fmt::format("{}: broadcasting {} against {} gives {}, every sample against every other",
-                                exam.name_of(first), to_string(before_broadcast(first->inputs[0]).shape()),
-                                to_string(before_broadcast(first->inputs[1]).shape()), to_string(first.shape())),
-                    "give both one shape, as with squeeze(-1) on the one or [:, None] on the other");
+  const Expr left = before_broadcast(first->inputs[0]);
+  const Expr right = before_broadcast(first->inputs[1]);
+  Hypothesis found = exam.fault_at(
+      first,
+      fmt::format("{}: broadcasting {} against {} gives {}, every sample against every other", exam.name_of(first),
+                  to_string(left.shape()), to_string(right.shape()), to_string(first.shape())),
+      "give both one shape, as with squeeze(-1) on the one or [:, None] on the other");
   found.remedies = {rewrite_operations(exam.config(), edits)};
   return {found};
 }

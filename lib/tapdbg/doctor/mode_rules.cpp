@@ -22,8 +22,8 @@ std::vector<std::pair<int64_t, double>> rates_over_run(const Examination& exam, 
   const int64_t count = calendar.last_step_of(exam.trial.spec.epochs) - first + 1;
   // A graph of its own, since the other rules need this step's values of `per_step`.
   const std::unique_ptr<StepGraph> own = exam.trainer.build(exam.step.variant);
-  Experiment experiment(exam.trainer.pool(), {own->names.find(rate)},
-                        {own->names.find("step"), own->names.find("epoch")});
+  const Expr output = own->names.find(rate);
+  Experiment experiment(exam.trainer.pool(), {output}, {own->names.find("step"), own->names.find("epoch")});
   std::vector<std::pair<int64_t, double>> rates;
   for (int64_t step = first; step < first + count; step += 1 + count / kMostSteps) {
     if (!own->per_step.empty()) read_per_step(*own, *exam.trainer.data()->per_step(), calendar.position_of(step));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tapdbg/base/embedded.h"
 #include "tapdbg/base/log.h"
@@ -36,7 +37,7 @@ void RunFlags::set_verbosity() const {
 
 std::string RunFlags::config_path(const std::optional<std::string>& path, bool example_allowed) {
   if (path) {
-    const std::string inside = *path + (path->ends_with('/') ? "" : "/") + "tapdbg.json";
+    const std::string inside = std::filesystem::path(*path) / "tapdbg.json";
     const bool is_project = !path->empty() && access(inside.c_str(), F_OK) == 0;
     return is_project && access(RecordingFolder{*path}.manifest().c_str(), F_OK) != 0 ? inside : *path;
   }

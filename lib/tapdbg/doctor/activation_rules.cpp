@@ -107,8 +107,7 @@ Hypotheses softmax_of_one(const Examination& exam) {
     Hypothesis found = exam.fault_at(
         node,
         fmt::format("{} runs over an axis of length 1 in {}, so its result is constant", name, to_string(node.shape())),
-        is_output ? "give a single output a sigmoid and a binary crossentropy, or give each class an output"
-                  : "take it over the axis of the positions, as with dim=1 or axis=1");
+        is_output ? kSingleOutputAdvice : "take it over the axis of the positions, as with dim=1 or axis=1");
     const std::string sigmoid = name == "softmax" ? "sigmoid" : "log_sigmoid";
     found.remedies = {is_output ? exam.with_other_activation(node, sigmoid, sigmoid + "($0)")
                                 : rewrite_node(exam.config(), node, "$o($0, axis=1)")};

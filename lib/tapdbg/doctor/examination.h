@@ -9,6 +9,9 @@
 
 namespace tapdbg {
 
+inline constexpr const char* kSingleOutputAdvice =
+    "give a single output a sigmoid and a binary crossentropy, or give each class an output";
+
 // A training step at the end of a trial, with a batch in it, for rules that read its graph and experiment on it.
 struct Examination {
   const Trial& trial;

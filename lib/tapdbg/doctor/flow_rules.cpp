@@ -112,9 +112,8 @@ std::optional<Hypothesis> cause_of_mixing(const Examination& exam, Expr output) 
       start,
       fmt::format("{} of the outputs move when other samples of the batch are changed: {} runs along the batch axis",
                   percent(influence.mixed_share(output)), is_softmax ? op : "an operation of " + exam.name_of(start)),
-      is_softmax && !has_classes
-          ? "give a single output a sigmoid and a binary crossentropy, or give each class an output"
-      : is_softmax ? "take it over the classes or the positions, as with dim=-1 or dim=1"
+      is_softmax && !has_classes ? kSingleOutputAdvice
+      : is_softmax               ? "take it over the classes or the positions, as with dim=-1 or dim=1"
                    : "give it the axes in the order that it expects: batch_first=True, or another dim or axis");
   if (const LayerOutline* layer = exam.layer_of(start); layer != nullptr && is_softmax)
     found.remedies = {{layer->key + (layer->type == "softmax" ? ".axis=-1" : ".activation.axis=-1")}};

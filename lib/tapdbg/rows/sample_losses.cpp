@@ -19,8 +19,7 @@ struct Terms {
 };
 
 // None unless the loss is linear in them. What does not depend on the batch, such as a penalty, belongs to no sample.
-std::vector<Terms> terms_of(StepGraph& step, Expr loss) {
-  SampleOrder order(step);
+std::vector<Terms> terms_of(StepGraph& step, SampleOrder& order, Expr loss) {
   std::vector<Expr> weights;
   for (const Name& name : step.names.names())
     if (name.role == Name::Role::weight) weights.push_back(step.names.find(name.text));
@@ -61,7 +60,8 @@ std::vector<NamedExpr> losses_without_terms(const StepGraph& step) {
 // NaN if it is known only as the step runs, as that of a mean over the labels that count is.
 double first_factor(StepGraph& step, const std::string& loss) {
   const OriginScope origin(step.graph, Pass::forward, loss + ".per_sample");
-  const std::vector<Terms> terms = terms_of(step, std::ranges::find(step.means, loss, &NamedExpr::name)->value);
+  SampleOrder order(step);
+  const std::vector<Terms> terms = terms_of(step, order, std::ranges::find(step.means, loss, &NamedExpr::name)->value);
   return !terms.empty() && terms[0].factors.size() > 0 && is_known(terms[0].factors)
              ? constant_values(terms[0].factors)[0]
              : std::numeric_limits<double>::quiet_NaN();
@@ -88,7 +88,7 @@ void SampleLosses::define_in(StepGraph& step) const {
     const OriginScope origin(step.graph, Pass::forward, name + ".per_sample");
     const double scale = fixed_scales_.contains(name) ? fixed_scales_.at(name) : static_cast<double>(batch);
     Expr total;
-    for (const auto& [values, factors] : terms_of(step, loss)) {
+    for (const auto& [values, factors] : terms_of(step, order, loss)) {
       const Expr scaled = factors * scale;
       const Expr share = sum(order.with_a_row_each(values * scaled), {1});
       total = total ? total + share : share;

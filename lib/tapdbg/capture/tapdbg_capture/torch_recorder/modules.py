@@ -183,7 +183,7 @@ class Modules:
             self._name_tree(child, prefix + path, f"{prefix}{path}.", named)
             # A Sequential's entries have no line that calls each.
             is_placed = isinstance(module, nn.Sequential) or isinstance(child, nn.modules.batchnorm._BatchNorm)
-            if is_placed and _is_placed_by_maker(child) and id(child) in self._owners:
+            if is_placed and id(child) in self._owners:
                 self._owners[id(child)][1].made_at = self._made_at.get(child)
 
 

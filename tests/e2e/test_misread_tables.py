@@ -1,5 +1,6 @@
 """Tables that invite a wrong reading are read rightly, or stop or warn with the line."""
 
+import mmap
 import os
 import subprocess
 from pathlib import Path
@@ -124,3 +125,26 @@ def test_a_streamed_file_may_be_touched_but_not_edited(tapdbg, edited):
     assert (run.returncode, f"{edited}: changed while it was in use" in message) == (
         (2, True) if edited else (0, False)
     )
+
+
+@pytest.mark.parametrize("edited", ["t.csv", "x.npy", "d.npz"])
+def test_an_edit_that_leaves_the_times_of_a_streamed_file_alone_is_noticed(tapdbg, edited):
+    Path("t.csv").write_text(ROWS)
+    np.save("x.npy", VALUES[:, :3])
+    np.save("y.npy", VALUES[:, 3])
+    np.savez("d.npz", x=VALUES[:, :3], y=VALUES[:, 3])
+    files = {
+        "t.csv": {"train": "t.csv", "target": -1},
+        "x.npy": {"train": {"x": "x.npy", "y": "y.npy"}},
+        "d.npz": {"train": "d.npz"},
+    }[edited]
+    tapdbg.config(data=files | {"memory": 600}, model=[dense(1, "sigmoid")], loss="mse", epochs=300)
+    with open(edited, "r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        at = content.find(b"." if edited == "t.csv" else VALUES[0, 0].tobytes()) + 1
+        content[at] = content[at]  # Only the first write to a page sets the times.
+        with tapdbg.start("train", "--watch", "x", stderr=subprocess.PIPE) as run:
+            run.stdout.readline()
+            content[at] ^= 1
+            message = run.communicate()[1].decode()
+    assert run.returncode == 2
+    assert edited in message and "changed while it was in use" in message

@@ -40,13 +40,9 @@ class SeriesReader {
   int64_t seek(int64_t row) {
     const size_t file = series_.file_of(row);
     if (!reader_ || file != file_) {
-      reader_.emplace(open_data_file(series_.paths[file]));
+      reader_.emplace(series_.files[file].open());
       file_ = file;
       next_ = series_.starts[file];
-      Shape shape = series_.sample_shape;
-      shape.insert(shape.begin(), series_.starts[file + 1] - next_);
-      if (reader_->header().shape != shape || (as_bytes_ && reader_->header().type != kUint8))
-        throw InputError("{}: changed while it was in use", shown_path(series_.paths[file]));
     }
     reader_->skip((row - next_) * width_);
     return series_.starts[file + 1] - row;
@@ -72,14 +68,11 @@ class ArrayCursor final : public RowCursor {
     count = std::min(count, end_ - row_);
     for (size_t i = 0; i < readers_.size(); ++i)
       readers_[i].read(row_, count, rows + format_.fields[i].offset, format_.stride);
-    return skip(count);
-  }
-
-  int64_t skip(int64_t count) override {
-    count = std::min(count, end_ - row_);
-    row_ += count;
+    skip(count);
     return count;
   }
+
+  void skip(int64_t count) override { row_ += count; }
 
  private:
   std::vector<SeriesReader> readers_;
@@ -91,7 +84,7 @@ class ArrayCursor final : public RowCursor {
 class ArraySources final : public SourceReader {
  public:
   explicit ArraySources(const ArraySeries& series) : series_(series) {
-    for (const std::string& path : series.paths) shown_.push_back(shown_path(path));
+    for (const DataFile& file : series.files) shown_.push_back(shown_path(file.path()));
   }
   std::vector<std::string> columns() const override { return {}; }
   SourceRow read(int64_t row) override { return {{shown_[series_.file_of(row)]}}; }
@@ -103,16 +96,16 @@ class ArraySources final : public SourceReader {
 
 }  // namespace
 
-ArraySeries::ArraySeries(const ArraySpec& spec) : field(spec.field), paths(spec.paths) {
-  for (const std::string& path : paths) {
-    const ArrayHeader header = ArrayReader(open_data_file(path)).header();
+ArraySeries::ArraySeries(const ArraySpec& spec) : field(spec.field) {
+  for (const std::string& path : spec.paths) {
+    const ArrayHeader header = ArrayReader(files.emplace_back(path).open()).header();
     const Shape sample(header.shape.begin() + (header.shape.empty() ? 0 : 1), header.shape.end());
     if (header.shape.empty() || element_count(sample) == 0)
       throw InputError("{}: has the shape {}; expected samples along the first axis, each with some values",
                        shown_path(path), to_string(header.shape));
     if (starts.size() > 1 && sample != sample_shape)
       throw InputError("{}: its samples have the shape {}, and those of {} have {}; expected the same",
-                       shown_path(path), to_string(sample), shown_path(paths[0]), to_string(sample_shape));
+                       shown_path(path), to_string(sample), name_of(0), to_string(sample_shape));
     sample_shape = sample;
     all_bytes = all_bytes && header.type == kUint8;
     starts.push_back(rows() + header.shape[0]);
@@ -121,9 +114,11 @@ ArraySeries::ArraySeries(const ArraySpec& spec) : field(spec.field), paths(spec.
 
 size_t ArraySeries::file_of(int64_t row) const { return std::ranges::upper_bound(starts, row) - starts.begin() - 1; }
 
+std::string ArraySeries::name_of(size_t file) const { return shown_path(files[file].path()); }
+
 ArrayFiles::ArrayFiles(const std::vector<ArraySpec>& arrays) : series_(arrays.begin(), arrays.end()) {
   const auto named = [](const ArraySeries& series) {
-    return shown_path(series.paths[0]) + (series.paths.size() > 1 ? " and the files after it" : "");
+    return series.name_of(0) + (series.files.size() > 1 ? " and the files after it" : "");
   };
   for (const ArraySeries& series : series_) {
     if (series.rows() == series_[0].rows()) continue;
@@ -159,7 +154,7 @@ std::unique_ptr<RowCursor> ArrayFiles::open(size_t file) {
 
 Source ArrayFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {
   const ArraySeries& series = series_[cell ? cell->field : 0];
-  Source source{shown_path(series.paths[series.file_of(series_[0].starts[file] + row)])};
+  Source source{series.name_of(series.file_of(series_[0].starts[file] + row))};
   if (cell) source.column = std::to_string(cell->element);
   return source;
 }
@@ -174,13 +169,13 @@ std::string ArrayFiles::place(size_t file, int64_t row, Cell cell) const {
   const size_t holder = series.file_of(position);
   Index index = unravel(cell.element, series.sample_shape);
   index.insert(index.begin(), position - series.starts[holder]);
-  return fmt::format("{}: element {}", shown_path(series.paths[holder]), to_string(index));
+  return fmt::format("{}: element {}", series.name_of(holder), to_string(index));
 }
 
 std::vector<std::string> ArrayFiles::paths() const {
   std::vector<std::string> all;
   for (const ArraySeries& series : series_)
-    for (const std::string& path : series.paths) all.push_back(file_of(path));
+    for (const DataFile& file : series.files) all.push_back(file_of(file.path()));
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/data/data_file.h"
 #include "tapdbg/data/data_spec.h"
 #include "tapdbg/data/row_files.h"
 
@@ -14,9 +15,10 @@ struct ArraySeries {
 
   int64_t rows() const { return starts.back(); }
   size_t file_of(int64_t row) const;
+  std::string name_of(size_t file) const;
 
   FieldId field;
-  std::vector<std::string> paths;
+  std::vector<DataFile> files;
   std::vector<int64_t> starts{0};  // The first row of each file, and then the total.
   Shape sample_shape;
   bool all_bytes = true;
@@ -30,7 +32,7 @@ class ArrayFiles final : public RowFiles {
   std::vector<Field> fields() const;
 
   RowFormat format() const override;
-  size_t file_count() const override { return series_[0].paths.size(); }
+  size_t file_count() const override { return series_[0].files.size(); }
   std::unique_ptr<RowCursor> open(size_t file) override;
   Source locate(size_t file, int64_t row, std::optional<Cell> cell) const override;
   std::unique_ptr<SourceReader> open_sources(std::span<const int64_t> starts) const override;

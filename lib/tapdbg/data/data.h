@@ -8,7 +8,7 @@
 
 #include "tapdbg/data/data_spec.h"
 #include "tapdbg/data/dataset.h"
-#include "tapdbg/data/file_guard.h"
+#include "tapdbg/data/fingerprint.h"
 
 namespace tapdbg {
 

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "tapdbg/base/text.h"
-#include "tapdbg/data/paths.h"
 #include "tapdbg/formats/csv_reader.h"
 
 namespace tapdbg {
@@ -115,7 +114,7 @@ TableProfile profile_table(const TableFiles& files) {
   std::vector<ColumnTally> tallies;
   for (const TableSchema::Column& column : files.schema()->columns) tallies.emplace_back(column.missing_codes);
   for (const TableFile& file : files.files()) {
-    for (CsvReader reader(open_data_file(file.path), *file.layout); reader.next(); ++table.rows)
+    for (CsvReader reader(file.content.open(), *file.layout); reader.next(); ++table.rows)
       for (size_t i = 0; i < tallies.size(); ++i) tallies[i].add(reader, file, (*file.positions)[i], table);
   }
   table.columns.resize(tallies.size());

@@ -34,9 +34,10 @@ struct RowFormat {
 class RowCursor {
  public:
   virtual ~RowCursor() = default;
-  // Both return how many rows there were, which is less than `count` only at the end of the file.
+  // Returns how many rows there were, which is less than `count` only at the end of the file.
   virtual int64_t read(float* rows, int64_t count) = 0;
-  virtual int64_t skip(int64_t count) = 0;
+  // The file must have that many rows left.
+  virtual void skip(int64_t count) = 0;
 };
 
 // Tables or arrays, as rows. Once each file has been read through, nothing in it changes, so threads may share it.

@@ -41,7 +41,6 @@ Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory, st
   const auto most_held = static_cast<int64_t>(memory / bytes_per_row(format_));
   int64_t capacity = 0;
   bool holding = true;
-  for (const std::string& path : files_->paths()) guards_.emplace_back(path);
   for (size_t file = 0; file < files_->file_count(); ++file) {
     const auto cursor = files_->open(file);
     for (int64_t count = block; count == block;) {
@@ -61,9 +60,7 @@ Scan::Scan(std::shared_ptr<RowFiles> files, Missing missing, uint64_t memory, st
     }
     starts_.push_back(std::ssize(usable_));
   }
-  if (holding) return;
-  store_ = {};
-  for (FileGuard& guard : guards_) guard.remember_content();
+  if (!holding) store_ = {};
 }
 
 void Scan::inspect(const float* row, size_t file) {

@@ -8,7 +8,6 @@
 
 #include "tapdbg/base/buffer.h"
 #include "tapdbg/data/data_spec.h"
-#include "tapdbg/data/file_guard.h"
 #include "tapdbg/data/row_files.h"
 
 namespace tapdbg {
@@ -38,8 +37,6 @@ class Scan {
   int64_t start_of(size_t file) const { return starts_[file]; }  // One past the last file gives the total.
   const std::vector<bool>& usable() const { return usable_; }    // By position: false for a dropped row.
   const float* stored() const { return store_.data(); }          // Null if the rows must be streamed.
-  // For streamed rows, one for each of files().paths().
-  const std::vector<FileGuard>& guards() const { return guards_; }
   Source locate(int64_t position, std::optional<Cell> cell) const;
   std::unique_ptr<SourceReader> open_sources() const { return files_->open_sources(starts_); }
 
@@ -65,7 +62,6 @@ class Scan {
   RowStore store_;
   std::vector<ValueRange> ranges_;
   std::map<size_t, std::string> missing_targets_;
-  std::vector<FileGuard> guards_;
 };
 
 }  // namespace tapdbg

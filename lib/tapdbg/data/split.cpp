@@ -9,7 +9,6 @@
 #include "tapdbg/base/interrupt.h"
 #include "tapdbg/base/random.h"
 #include "tapdbg/base/text.h"
-#include "tapdbg/data/paths.h"
 
 namespace tapdbg {
 namespace {
@@ -87,7 +86,6 @@ class StreamedDataset final : public SplitDataset {
   explicit StreamedDataset(std::shared_ptr<const Split> split)
       : SplitDataset(std::move(split)),
         scan_(*split_->scan),
-        guards_(scan_.guards()),
         window_size_(std::max<int64_t>(1, std::min<int64_t>(size_, split_->window_bytes / bytes_per_row(format_)))) {
     const auto chosen = split_->chosen.begin();
     for (size_t file = 0; file < scan_.files().file_count(); ++file)
@@ -122,7 +120,6 @@ class StreamedDataset final : public SplitDataset {
       take(files_[turn], sample - file_starts_[turn],
            std::min(count - std::ssize(positions_), file_starts_[turn + 1] - sample));
     }
-    for (FileGuard& other : std::span(guards_).subspan(file_sizes_.size())) other.check();
     slots_.resize(count);
     std::iota(slots_.begin(), slots_.end(), 0);
     if (order.shuffled)
@@ -143,7 +140,6 @@ class StreamedDataset final : public SplitDataset {
   void take(int64_t file, int64_t first, int64_t count) {
     // A failure leaves no cursor behind whose position is unknown.
     Place at = std::move(place_);
-    guards_[file].check();
     if (!at.cursor || at.file != file || at.chosen > first) at = {scan_.files().open(file), file, scan_.start_of(file)};
     const std::vector<bool>& chosen = split_->chosen;
     while (count > 0) {
@@ -152,15 +148,13 @@ class StreamedDataset final : public SplitDataset {
       int64_t end = begin + 1;
       while (end - begin < count && chosen[end]) ++end;
       float* out = rows_.data() + positions_.size() * format_.stride;
-      if (at.cursor->skip(begin - at.position) != begin - at.position ||
-          at.cursor->read(out, end - begin) != end - begin)
-        throw InputError("{}: changed while it was in use", shown_path(scan_.files().paths()[file]));
+      at.cursor->skip(begin - at.position);
+      at.cursor->read(out, end - begin);
       for (int64_t position = begin; position < end; ++position) positions_.push_back(position);
       at.position = end;
       at.chosen += end - begin;
       count -= end - begin;
     }
-    guards_[file].check();
     place_ = std::move(at);
   }
 
@@ -173,7 +167,6 @@ class StreamedDataset final : public SplitDataset {
   };
 
   const Scan& scan_;
-  std::vector<FileGuard> guards_;
   int64_t window_size_;
   std::vector<int64_t> file_sizes_;  // In chosen rows.
 

@@ -19,7 +19,7 @@ namespace {
 class TableCursor final : public RowCursor {
  public:
   TableCursor(const TableFile& file, TableSchema& schema, size_t required, Unknown unknown)
-      : reader_(open_data_file(file.path), *file.layout, file.style.decimal),
+      : reader_(file.content.open(), *file.layout, file.style.decimal),
         schema_(schema),
         style_(file.style),
         width_(file.positions->size()),
@@ -56,10 +56,8 @@ class TableCursor final : public RowCursor {
     return done;
   }
 
-  int64_t skip(int64_t count) override {
-    int64_t done = 0;
-    while (done < count && reader_.next()) ++done;
-    return done;
+  void skip(int64_t count) override {
+    for (; count > 0; --count) reader_.next();
   }
 
  private:
@@ -142,8 +140,7 @@ std::shared_ptr<const Value> shared_if_equal(Value value, const std::shared_ptr<
   return earlier && *earlier == value ? earlier : std::make_shared<const Value>(std::move(value));
 }
 
-CsvSurvey survey_with_names(const std::string& path, const DataSpec& spec, std::vector<std::string> names) {
-  ByteStream stream = open_data_file(path);
+CsvSurvey survey_with_names(ByteStream stream, const DataSpec& spec, std::vector<std::string> names) {
   if (is_array(stream))
     throw InputError(R"({}: is an array, not a table; name arrays as in "train": {{"x": "x.npy", "y": "y.npy"}})",
                      stream.name());
@@ -182,7 +179,7 @@ std::vector<std::string> names_in(const DataSpec& spec) {
 std::shared_ptr<TableSchema> settle_schema(const std::vector<std::string>& paths, const DataSpec& spec,
                                            const CsvSurvey& first) {
   for (size_t i = 1; i < paths.size() && first.first_rows.empty(); ++i) {
-    const CsvSurvey survey = survey_with_names(paths[i], spec, names_in(spec));
+    const CsvSurvey survey = survey_with_names(open_data_file(paths[i]), spec, names_in(spec));
     if (!survey.first_rows.empty()) return std::make_shared<TableSchema>(spec, survey, shown_path(paths[i]));
   }
   return std::make_shared<TableSchema>(spec, first, shown_path(paths[0]));
@@ -196,7 +193,9 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
   const bool for_probe = probe.has_value();
   bool warned = false;  // Files of one glob are mostly alike.
   for (const std::string& path : paths) {
-    CsvSurvey survey = survey_with_names(path, spec, schema_ ? header_names(*schema_, for_probe) : names_in(spec));
+    const DataFile content(path);
+    CsvSurvey survey =
+        survey_with_names(content.open(), spec, schema_ ? header_names(*schema_, for_probe) : names_in(spec));
     if (survey.warning && !std::exchange(warned, true)) log_warning(*survey.warning);
     if (!schema_) schema_ = settle_schema(paths, spec, survey);
     std::vector<size_t> positions = schema_->positions_in(survey.layout, shown_path(path), for_probe);
@@ -205,11 +204,11 @@ TableFiles::TableFiles(const std::vector<std::string>& paths, const DataSpec& sp
       positions.resize(schema_->features);
     }
     const NumberStyle style = number_style(survey, positions, spec.decimal);
-    const TableFile earlier = files_.empty() ? TableFile() : files_.back();
+    const TableFile earlier = files_.empty() ? TableFile{content} : files_.back();
     if (earlier.positions && earlier.positions->size() != positions.size())
       throw InputError("{} and {}: only one has the target or the sample weight; expected both or neither",
-                       shown_path(earlier.path), shown_path(path));
-    files_.push_back({path, shared_if_equal(std::move(survey.layout), earlier.layout), style,
+                       shown_path(earlier.content.path()), shown_path(path));
+    files_.push_back({content, shared_if_equal(std::move(survey.layout), earlier.layout), style,
                       shared_if_equal(std::move(positions), earlier.positions)});
   }
   if (spec.missing == Missing::drop)
@@ -231,10 +230,11 @@ std::unique_ptr<RowCursor> TableFiles::open(size_t file) {
 
 Source TableFiles::locate(size_t file, int64_t row, std::optional<Cell> cell) const {
   const TableFile& table = files_[file];
-  CsvReader reader(open_data_file(table.path), *table.layout);
+  // Unchecked, so that the NaN of a run that holds its rows is reported even if the file has been edited since.
+  CsvReader reader(open_data_file(table.content.path()), *table.layout);
   for (int64_t i = 0; i <= row; ++i)
-    if (!reader.next()) throw InputError("{}: changed while it was in use", shown_path(table.path));
-  Source source{shown_path(table.path), reader.line()};
+    if (!reader.next()) throw InputError("{}: changed while it was in use", reader.name());
+  Source source{reader.name(), reader.line()};
   const size_t element = cell ? schema_->groups[cell->field].first + cell->element : 0;
   if (cell && element < table.positions->size()) source.column = table.layout->name_of((*table.positions)[element]);
   return source;
@@ -247,7 +247,7 @@ std::string TableFiles::place(size_t file, int64_t row, Cell cell) const {
 
 std::vector<std::string> TableFiles::paths() const {
   std::vector<std::string> all(files_.size());
-  std::ranges::transform(files_, all.begin(), &TableFile::path);
+  std::ranges::transform(files_, all.begin(), [](const TableFile& file) { return file.content.path(); });
   return all;
 }
 

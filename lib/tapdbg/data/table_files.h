@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tapdbg/data/data_file.h"
 #include "tapdbg/data/row_files.h"
 #include "tapdbg/data/table_schema.h"
 
@@ -12,7 +13,7 @@ namespace tapdbg {
 
 // One file's own way of writing the schema's columns.
 struct TableFile {
-  std::string path;
+  DataFile content;
   std::shared_ptr<const CsvLayout> layout;
   NumberStyle style;
   std::shared_ptr<const std::vector<size_t>> positions;  // For each element of a row.

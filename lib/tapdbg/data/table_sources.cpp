@@ -2,9 +2,7 @@
 #include <map>
 #include <set>
 
-#include "tapdbg/base/error.h"
 #include "tapdbg/base/interrupt.h"
-#include "tapdbg/data/paths.h"
 #include "tapdbg/data/table_files.h"
 #include "tapdbg/formats/csv_reader.h"
 
@@ -35,9 +33,9 @@ class TableSources final : public SourceReader {
     if (!reader_ || row >= starts_[file_ + 1]) open(std::ranges::upper_bound(starts_, row) - starts_.begin() - 1);
     for (; next_ <= row; ++next_) {
       check_interrupt();
-      if (!reader_->next()) throw InputError("{}: changed while it was in use", shown_);
+      reader_->next();
     }
-    SourceRow found{{shown_, reader_->line()}, std::vector<std::optional<std::string>>(columns_.size())};
+    SourceRow found{{reader_->name(), reader_->line()}, std::vector<std::optional<std::string>>(columns_.size())};
     for (size_t i = 0; i < places_.size(); ++i) found.cells[places_[i]] = trim_cell(reader_->cells_with_row_name()[i]);
     return found;
   }
@@ -45,8 +43,7 @@ class TableSources final : public SourceReader {
  private:
   void open(size_t file) {
     const TableFile& table = files_[file_ = file];
-    reader_.emplace(open_data_file(table.path), *table.layout);
-    shown_ = shown_path(table.path);
+    reader_.emplace(table.content.open(), *table.layout);
     next_ = starts_[file];
     places_.clear();
     for (const std::string& name : cell_names(*table.layout)) places_.push_back(positions_.at(name));
@@ -59,7 +56,6 @@ class TableSources final : public SourceReader {
 
   size_t file_ = 0;
   std::optional<CsvReader> reader_;
-  std::string shown_;
   int64_t next_ = 0;
   std::vector<size_t> places_;  // Of the open file's cells, among the columns.
 };

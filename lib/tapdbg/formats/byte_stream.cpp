@@ -33,11 +33,16 @@ class ByteStream::Source {
       : name_(std::move(name)), pending_(bytes), descriptor_(descriptor), stored_size_(bytes.size()) {
     struct stat status {};
     if (descriptor < 0 || fstat(descriptor, &status) != 0) return;
-    seekable_ = S_ISREG(status.st_mode);
-    stored_size_ = seekable_ ? status.st_size : kMaxDecompressedBytes;
+    if (S_ISREG(status.st_mode))
+      seeker_ = [descriptor](uint64_t position) { lseek(descriptor, static_cast<off_t>(position), SEEK_SET); };
+    stored_size_ = seeker_ ? status.st_size : kMaxDecompressedBytes;
   }
-  Source(std::string name, Reader reader, uint64_t size)
-      : name_(std::move(name)), descriptor_(-1), reader_(std::move(reader)), stored_size_(size) {}
+  Source(std::string name, Reader reader, Seeker seeker, uint64_t size)
+      : name_(std::move(name)),
+        descriptor_(-1),
+        reader_(std::move(reader)),
+        seeker_(std::move(seeker)),
+        stored_size_(size) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   ~Source() {
@@ -66,10 +71,10 @@ class ByteStream::Source {
   }
 
   void skip(uint64_t count) {
-    if (seekable_ && !inflater_ && count > pending_.size()) {
+    if (seeker_ && !inflater_ && count > pending_.size()) {
       position_ += count;
       pending_ = {};
-      lseek(descriptor_, static_cast<off_t>(position_), SEEK_SET);
+      seeker_(position_);
       return;
     }
     std::array<char, kStoredBlock> ignored;
@@ -142,8 +147,8 @@ class ByteStream::Source {
   std::string_view pending_;
   int descriptor_;
   Reader reader_;
+  Seeker seeker_;
   uint64_t stored_size_;
-  bool seekable_ = false;
   uint64_t position_ = 0;  // In the content.
   std::string block_;
   std::unique_ptr<z_stream> inflater_;
@@ -165,8 +170,8 @@ ByteStream ByteStream::over(std::string_view bytes, std::string name) {
   return ByteStream(std::move(source));
 }
 
-ByteStream ByteStream::from(Reader read, uint64_t size, std::string name) {
-  return ByteStream(std::make_unique<Source>(std::move(name), std::move(read), std::min(size, kMaxDecompressedBytes)));
+ByteStream ByteStream::from(Reader read, uint64_t size, std::string name, Seeker seek) {
+  return ByteStream(std::make_unique<Source>(std::move(name), std::move(read), std::move(seek), size));
 }
 
 ByteStream::ByteStream(std::unique_ptr<Source> source) : source_(std::move(source)) {}

@@ -19,9 +19,11 @@ class ByteStream {
   static ByteStream open(const std::string& path, std::string name, Mode mode = Mode::decompressed);
   // `bytes` must outlive the stream.
   static ByteStream over(std::string_view bytes, std::string name);
-  // `size` bytes from `read`, which returns how many it gave, and 0 at the end.
+  // At most `size` bytes from `read`, which returns how many it gave, and 0 at the end. With `seek`, which moves on to
+  // a position, skipped bytes are not read.
   using Reader = std::function<size_t(std::span<char>)>;
-  static ByteStream from(Reader read, uint64_t size, std::string name);
+  using Seeker = std::function<void(uint64_t)>;
+  static ByteStream from(Reader read, uint64_t size, std::string name, Seeker seek = {});
   ByteStream(ByteStream&& other) noexcept;
   ByteStream& operator=(ByteStream&& other) noexcept;
   ~ByteStream();

@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "tapdbg/base/error.h"
@@ -58,7 +59,7 @@ ByteStream open_npz_member(const std::string& path, const std::string& member, c
     if (count < 0) throw InputError("{}: is damaged ({}); copy the file again", name, zip_file_strerror(file.get()));
     return count;
   };
-  return ByteStream::from(read, entry.size, name);
+  return ByteStream::from(read, std::min<uint64_t>(entry.size, kMaxDecompressedBytes), name);
 }
 
 }  // namespace tapdbg

@@ -1,15 +1,12 @@
 find_package(Catch2 REQUIRED)
 find_program(TAPDBG_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with pytest, NumPy and pandas")
 
-file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
-add_library(test_support STATIC ${support})
-target_link_libraries(test_support PUBLIC Catch2::Catch2 tapdbg_base)
-target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(test_support PUBLIC TAPDBG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_target_properties(test_support PROPERTIES UNITY_BUILD OFF)
+add_library(test_support INTERFACE)
+target_link_libraries(test_support INTERFACE Catch2::Catch2WithMain tapdbg_base)
+target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support INTERFACE TAPDBG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Tests take longer to optimize than to run.
 add_compile_options(-O0)
-target_compile_options(test_support PRIVATE -O0)
 
 # One program for each folder that mirrors a library.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)

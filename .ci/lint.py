@@ -16,6 +16,8 @@ from pathlib import Path
 LIBRARIES = Path("lib/tapdbg")
 # With its default of 225,000 states for each function, the static analyzer takes minutes for each folder.
 ANALYZER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
+# GCC 12's std::stable_sort calls a deprecated function. The compilers report deprecations in tapdbg's own code.
+QUIET_LIBRARY = ["-Wno-deprecated-declarations"]
 
 
 def passes(*command: str | Path) -> bool:
@@ -77,7 +79,7 @@ def tidy_units(files: list[Path], build: Path) -> list[tuple[Path, Path]]:
     units: list[tuple[Path, Path]] = []
     folders = defaultdict(list)
     for file in files:
-        if re.search(r"HWY_TARGET_INCLUDE|CATCH_CONFIG_MAIN|LLVMFuzzerTestOneInput|int main\(", file.read_text()):
+        if re.search(r"HWY_TARGET_INCLUDE|LLVMFuzzerTestOneInput|int main\(", file.read_text()):
             units.append((file.parent, file))
         else:
             folders[file.parent].append(file)
@@ -96,7 +98,7 @@ def operands_are_ordered(unit: Path, flags: list[str]) -> bool:
 
 
 def tidy(files: list[Path], build: Path) -> bool:
-    flags = compiler_flags(build) + ANALYZER_BUDGET
+    flags = compiler_flags(build) + ANALYZER_BUDGET + QUIET_LIBRARY
 
     def check(folder: Path, unit: Path) -> bool:
         analyzer = [] if LIBRARIES in folder.parents else ["--checks=-clang-analyzer-*"]

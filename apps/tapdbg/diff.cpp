@@ -120,8 +120,8 @@ class DiffCommand : public Command {
     engine.stop_on_nonfinite = on_nonfinite_ != "continue";
     const std::unique_ptr<Run> a = open_side(*a_, engine);
     const std::unique_ptr<Run> b = open_side(*b_, engine);
-    protect(inputs_of(*a, RunFlags::config_path(*a_), run_));
-    protect(inputs_of(*b, RunFlags::config_path(*b_), run_));
+    protect(inputs_of(*a, RunFlags::config_path(a_), run_));
+    protect(inputs_of(*b, RunFlags::config_path(b_), run_));
     if (align_) return compare_aligned(*a, *b, comparison);
     comparison.settings = changed_settings(a->config(), b->config());
     compare_in_lockstep(*a, *b, comparison);

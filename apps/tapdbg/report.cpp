@@ -57,6 +57,7 @@ class ReportCommand : public Command {
             "RUN, and report on that",
             source, shell_quoted(source));
     std::vector<Report> reports;
+    reports.reserve(sources_.size());
     for (const std::string& source : sources_)
       reports.push_back(source != "-" && is_recording(source) ? of_recording(source) : report_of_stream(source));
     replace_file(*output_, page_of(reports));

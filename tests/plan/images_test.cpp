@@ -48,6 +48,7 @@ std::vector<Expr> image_nodes(Graph& graph, const Shape& shape) {
     for (const Expr variable : {x, kernel, square}) gradients.of(variable);
   }
   std::vector<Expr> nodes;
+  nodes.reserve(graph.size());
   for (size_t id = 0; id < graph.size(); ++id) nodes.push_back(graph[id]);
   return nodes;
 }

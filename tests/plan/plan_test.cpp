@@ -120,6 +120,7 @@ TEST_CASE("an element depends on no input element but the sources that its opera
                                 take_along_axis(x, argsort(x, 1), 1)};
   for (const Expr part : parts) Gradients(sum(square(part))).of(x);
   std::vector<Expr> nodes;
+  nodes.reserve(graph.size());
   for (size_t id = 0; id < graph.size(); ++id) nodes.push_back(graph[id]);
   ThreadPool pool(1);
   Plan all({.outputs = nodes});

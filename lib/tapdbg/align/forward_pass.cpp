@@ -59,6 +59,7 @@ ForwardPass::ForwardPass(Trainer& trainer, StepVariant variant)
   std::vector<Expr> ends;
   const size_t loss_count = std::min(trainer.spec().step.loss_names().size(), step().means.size());
   losses_.assign(step().means.begin(), step().means.begin() + static_cast<int64_t>(loss_count));
+  ends.reserve(losses_.size() + named_.size());
   for (const NamedExpr& loss : losses_) ends.push_back(loss.value);
   for (const auto& [name, node] : named_) ends.push_back(node);
   for (const Stored& weight : weights_)

@@ -48,8 +48,8 @@ std::string read_file(const std::string& path, uint64_t limit) {
   if (!file) throw InputError("{}: cannot be read: {}", path, std::strerror(errno));
   std::string content;
   std::array<char, 1 << 16> block;
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
-    content.append(block.data(), count);
+  while (!std::feof(file.get()) && !std::ferror(file.get())) {
+    content.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
     if (content.size() > limit) throw InputError("{}: is larger than the limit of {}", path, format_bytes(limit));
   }
   check_interrupt();

@@ -165,6 +165,7 @@ TableSchema::TableSchema(const DataSpec& spec, const CsvSurvey& first, std::stri
       takes_every_column(spec.columns.empty() || spec.columns[0].field.kind != FieldKind::input) {
   const NameIndex index(layout, file);
   std::vector<std::pair<FieldId, std::vector<size_t>>> chosen;
+  chosen.reserve(spec.columns.size());
   for (const ColumnGroup& group : spec.columns) chosen.emplace_back(group.field, index.resolve_all(group.columns));
   std::vector<bool> categorical(layout.columns);
   for (const ColumnSpec& column : spec.categorical) categorical[index.resolve(column)] = true;

@@ -142,6 +142,7 @@ Hypotheses mixed_samples(const Examination& exam) {
   const Anatomy& anatomy = exam.anatomy;
   if (exam.step.variant.batch_size < 2 || anatomy.inputs.empty()) return {};
   std::vector<Expr> outputs;
+  outputs.reserve(anatomy.comparisons.size());
   for (const LossComparison& comparison : anatomy.comparisons) outputs.push_back(comparison.prediction);
   std::ranges::copy_if(anatomy.nodes, std::back_inserter(outputs),
                        [&](Expr node) { return anatomy.is_head(node) && node->origin->pass == Pass::forward; });
@@ -198,6 +199,7 @@ Hypotheses picked_first(const Examination& exam, Expr input, int axis) {
 
 Hypotheses unread_input(const Examination& exam) {
   std::vector<Expr> predictions;
+  predictions.reserve(exam.anatomy.comparisons.size());
   for (const LossComparison& comparison : exam.anatomy.comparisons) predictions.push_back(comparison.prediction);
   for (const Expr input : predictions.empty() ? std::vector<Expr>() : exam.anatomy.inputs) {
     if (input.rank() < 2) continue;

@@ -15,7 +15,7 @@ struct Sliding {
   Shape strides;
   Shape dilation;
   Padding padding = Padding::valid;
-  Shape margins{};  // With "valid": the pixels of padding on each side, under half of a window. Empty means zeros.
+  Shape margins;  // With "valid": the pixels of padding on each side, under half of a window. Empty means zeros.
 };
 
 // The kernel is [window..., channels of a group, filters].

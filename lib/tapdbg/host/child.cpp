@@ -27,7 +27,7 @@ constexpr int kCannotStart = 127;
   setpgid(0, 0);  // Ctrl-C is for the parent to handle, and the group is how its own children are found.
   dup2(channel, kChannel);
   fcntl(kChannel, F_SETFD, 0);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC); nothing >= 0) dup2(nothing, STDIN_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   execvp(arguments[0], arguments.data());
   _exit(kCannotStart);

@@ -62,7 +62,7 @@ class PythonHost : public Host {
     uint64_t key = hash_text(request.function);
     for (const TensorView& input : request.inputs)
       key = hash_bytes(input.bytes(), hash_bytes(std::as_bytes(input.shape), key));
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (const auto known = shapes_.find(key); known != shapes_.end()) return known->second;
     try {
       return shapes_[key] = call(request).shape();
@@ -73,7 +73,7 @@ class PythonHost : public Host {
   }
 
   Tensor call(const HostCall& request) override {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!child_) start();
     const std::string who =
         fmt::format("the host function {}{}", request.function, request.gradient_for ? "_grad" : "");

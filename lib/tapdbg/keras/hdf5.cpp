@@ -85,7 +85,7 @@ std::vector<std::string> Hdf5File::texts(const std::string& path, const std::str
   std::vector<std::string> texts(count);
   if (hdf5_checked(H5Tis_variable_str(type)) > 0) {
     std::vector<char*> pointers(count);
-    hdf5_checked(H5Aread(stored, type, pointers.data()));
+    hdf5_checked(H5Aread(stored, type, static_cast<void*>(pointers.data())));
     std::ranges::transform(pointers, texts.begin(), [](const char* text) { return text ? text : ""; });
     std::ranges::for_each(pointers, H5free_memory);
   } else {

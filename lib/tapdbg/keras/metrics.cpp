@@ -61,7 +61,7 @@ Json translate_metric(KerasObject& metric, const std::string& prefix) {
   Json entry = metric_options(metric, type);
   const std::string usual_name = entry.is_null() ? "" : reported_name(entry);
   if (usual_name.empty()) return {};
-  const std::string name = fit_for_expressions(given);
+  std::string name = fit_for_expressions(given);
   if (name == usual_name) return shortened(entry);
   if (entry.size() == 1 && loss_type(name) == type && reported_name(name) == name) return name;  // Such as "mae".
   entry["name"] = name;

@@ -49,6 +49,7 @@ std::string subscripts(const CallArgument& key) {
   if (key.source) return key.expression();
   if (key.items.empty() && !key.constant.is_array()) return subscript(key.constant);
   std::vector<std::string> parts;
+  parts.reserve(key.items.size());
   for (const CallArgument& item : key.items)
     parts.push_back(item.source ? item.expression() : subscript(item.constant));
   for (const Json& item : key.constant) parts.push_back(subscript(item));

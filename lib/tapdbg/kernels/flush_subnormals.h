@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
@@ -17,7 +17,7 @@ class FlushSubnormals {
   ~FlushSubnormals() { set_control(saved_); }
 
  private:
-#if defined(__x86_64__)
+#ifdef __x86_64__
   static constexpr uint64_t kFlush = 0x8040;  // The FTZ and DAZ bits of MXCSR.
   static uint64_t control() { return _mm_getcsr(); }
   static void set_control(uint64_t bits) { _mm_setcsr(bits); }

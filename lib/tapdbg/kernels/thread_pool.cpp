@@ -61,7 +61,7 @@ class ThreadPool::Worker {
   void set_state(State state) {
     state_ = state;
     if (!asleep_) return;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     asleep_ = false;
     wakeup_.notify_one();
   }

@@ -71,6 +71,7 @@ std::vector<Expr> Call::tensors(std::string_view name) const {
   const Argument& argument = require(name);
   if (!argument.value.has_items()) expression_.fail(*argument.syntax, "expected a list, as in [a, b]");
   std::vector<Expr> values;
+  values.reserve(argument.value.items.size());
   for (const Value& item : argument.value.items) values.push_back(item.as_tensor(graph_));
   return values;
 }

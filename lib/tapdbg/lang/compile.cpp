@@ -243,6 +243,7 @@ class Compiler {
           "unknown function '{0:.200}' (a Python function needs --function {1:.200}=FILE.py:{1:.200}); {2}", text, name,
           suggest_function(scope_, text));
     std::vector<Call::Argument> arguments;
+    arguments.reserve(syntax.children.size());
     for (const Syntax& child : syntax.children) arguments.push_back({&child, value(child), ""});
     const OriginScope origin = origin_of(syntax, name);
     return function->build(Call(graph_, expression_, syntax, *function, std::move(arguments)));

@@ -31,6 +31,7 @@ class HostOp : public Op {
 
   void run(const Operands& operands) const override {
     std::vector<TensorView> views;
+    views.reserve(inputs_.size());
     for (const Expr input : inputs_)
       views.push_back({input.dtype(), input.shape(), operands.inputs[views.size()], input.size()});
     Tensor result = host_.call({function_, views, gradient_for_});

@@ -26,6 +26,7 @@ Expr flat_position_call(const Call& call) {
     throw InputError("indices of the shape {} do not fit the shape {}", to_string(indices.shape()), to_string(shape));
   shape.resize(depth);
   std::vector<Expr> columns;
+  columns.reserve(depth);
   for (int64_t axis = 0; axis < depth; ++axis) columns.push_back(entry_at(indices, -1, axis));
   return flat_position(columns, shape);
 }

@@ -275,7 +275,7 @@ Optimizer keras_optimizer(Options& options, UpdateRule (*read)(Options&), double
   if ((optimizer.clipnorm > 0) + (optimizer.clipvalue > 0) + (optimizer.global_clipnorm > 0) > 1)
     throw InputError("{}: give only one of clipnorm, clipvalue and global_clipnorm", options.key());
   return optimizer;
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of a std::function in an aggregate.
 
 }  // namespace
 

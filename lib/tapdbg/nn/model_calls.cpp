@@ -211,6 +211,7 @@ class ModelCalls::Context : public LayerCall {
       return called_again(found->second.first, entry);
     }
     std::vector<std::string> known;
+    known.reserve(run_.called.size());
     for (const auto& [path, definition] : run_.called) known.push_back(path);
     throw InputError("no earlier layer is named '{}'; {}", entry.shares, suggest(entry.shares, known));
   }

@@ -26,6 +26,7 @@ class GateProduct {
 
   Expr operator()(const LayerCall& call, Expr a) const {
     std::vector<Expr> products;
+    products.reserve(kernels_.size());
     for (size_t i = 0; i < kernels_.size(); ++i)
       products.push_back(matmul(masks_.empty() ? a : dropped_out(call, a, masks_[i], rate_), kernels_[i]));
     return products.size() == 1 ? products[0] : concatenate(products, -1);

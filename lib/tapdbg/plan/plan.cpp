@@ -132,6 +132,7 @@ class Plan::Builder {
       }
       const Value& value = schedule_.values[numbers[0]];
       std::vector<Place> operands;
+      operands.reserve(value.inputs.size());
       for (size_t i = 0; i < value.inputs.size(); ++i)
         operands.push_back(broadcast(loop, place_of(value.inputs[i]), value.node->inputs[i], value.node));
       // A broadcast that stays in the loop is made already.

@@ -59,7 +59,7 @@ void RecordedHost::record_to(const RecordingFolder& folder, uint64_t id) {
 }
 
 void RecordedHost::set_step_counter(std::function<int64_t()> steps_done) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   steps_done_ = std::move(steps_done);
 }
 
@@ -114,7 +114,7 @@ void RecordedHost::reject_unrecorded(std::string_view function, std::string_view
 }
 
 bool RecordedHost::has_gradient(const std::string& function) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const uint64_t key = key_of(Request::has_gradient, {function});
   if (!is_live(function)) {
     const std::optional<Shape> stored = find_shape(function, key);
@@ -127,7 +127,7 @@ bool RecordedHost::has_gradient(const std::string& function) {
 }
 
 Shape RecordedHost::result_shape(const HostCall& call) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const uint64_t key = key_of(Request::shape, call);
   const uint64_t any_batch_key = key_of(Request::shape_for_any_batch, call);
   if (std::optional<Shape> shape = find_shape(call.function, key)) return *shape;
@@ -159,7 +159,7 @@ std::optional<Tensor> RecordedHost::search_all_results(uint64_t key) {
 
 Tensor RecordedHost::call(const HostCall& call) {
   if (!is_recorded(call.function)) return live_->call(call);
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const uint64_t key = key_of(Request::result, call);
   ResultFile& file = results(steps_done_ ? steps_done_() / kStepsPerResultFile * kStepsPerResultFile : results_from_);
   std::optional<Tensor> result = file.find(key);

@@ -41,9 +41,11 @@ std::optional<JsonLine> hardest_rows(Trainer& trainer, const std::string& split,
   std::vector<JsonLine> found;
   for (const Row& row : ranked_rows(values, rows, kHardestRows)) {
     std::vector<std::string> cells;
+    cells.reserve(columns.size());
     for (size_t i = 0; i < columns.size(); ++i)
       cells.push_back(plain.shorten(plain.safe(row.text.cells[i].value_or("")), kLongestCell));
     std::vector<std::string> briefs;
+    briefs.reserve(labels.size());
     for (size_t i = 0; i < labels.size(); ++i) briefs.push_back(brief_value(values.watches()[i], row.values[i].view()));
     JsonLine& entry = found.emplace_back();
     entry.add("row", row.position).add("file", row.text.source.file).add_if_present("line", row.text.source.line);

@@ -106,13 +106,23 @@ def test_a_wrong_encoding_is_refused(tapdbg):
     assert "data.encoding" in train(tapdbg, encoding="klingon", status=2).stderr
 
 
-@pytest.mark.parametrize("edited", [None, "t.csv", "x.npy", "y.npy"])
-def test_a_streamed_file_may_be_touched_but_not_edited(tapdbg, edited):
+def configure_streaming(tapdbg, file):
+    """Sets up a long run that reads `file` again in every epoch."""
     Path("t.csv").write_text(ROWS)
     np.save("x.npy", VALUES[:, :3])
     np.save("y.npy", VALUES[:, 3])
-    files = {"train": "t.csv", "target": -1} if edited in (None, "t.csv") else {"train": {"x": "x.npy", "y": "y.npy"}}
+    np.savez("d.npz", x=VALUES[:, :3], y=VALUES[:, 3])
+    files = {
+        ".csv": {"train": "t.csv", "target": -1},
+        ".npy": {"train": {"x": "x.npy", "y": "y.npy"}},
+        ".npz": {"train": "d.npz"},
+    }[Path(file).suffix]
     tapdbg.config(data=files | {"memory": 600}, model=[dense(1, "sigmoid")], loss="mse", epochs=300)
+
+
+@pytest.mark.parametrize("edited", [None, "t.csv", "x.npy", "y.npy"])
+def test_a_streamed_file_may_be_touched_but_not_edited(tapdbg, edited):
+    configure_streaming(tapdbg, edited or "t.csv")
     with tapdbg.start("train", "--watch", "x", stderr=subprocess.PIPE) as run:
         run.stdout.readline()  # The run cannot end before the pipe is drained.
         if edited:
@@ -129,16 +139,7 @@ def test_a_streamed_file_may_be_touched_but_not_edited(tapdbg, edited):
 
 @pytest.mark.parametrize("edited", ["t.csv", "x.npy", "d.npz"])
 def test_an_edit_that_leaves_the_times_of_a_streamed_file_alone_is_noticed(tapdbg, edited):
-    Path("t.csv").write_text(ROWS)
-    np.save("x.npy", VALUES[:, :3])
-    np.save("y.npy", VALUES[:, 3])
-    np.savez("d.npz", x=VALUES[:, :3], y=VALUES[:, 3])
-    files = {
-        "t.csv": {"train": "t.csv", "target": -1},
-        "x.npy": {"train": {"x": "x.npy", "y": "y.npy"}},
-        "d.npz": {"train": "d.npz"},
-    }[edited]
-    tapdbg.config(data=files | {"memory": 600}, model=[dense(1, "sigmoid")], loss="mse", epochs=300)
+    configure_streaming(tapdbg, edited)
     with open(edited, "r+b") as file, mmap.mmap(file.fileno(), 0) as content:
         at = content.find(b"." if edited == "t.csv" else VALUES[0, 0].tobytes()) + 1
         content[at] = content[at]  # Only the first write to a page sets the times.

@@ -137,13 +137,17 @@ std::optional<Hypothesis> misplaced_outputs(const Examination& exam, const Sampl
   return scrambling_reshape(exam, SampleInfluence(exam, fed_nodes(exam.anatomy)), prediction);
 }
 
+std::vector<Expr> predictions_of(const Anatomy& anatomy) {
+  std::vector<Expr> predictions(anatomy.comparisons.size());
+  std::ranges::transform(anatomy.comparisons, predictions.begin(), &LossComparison::prediction);
+  return predictions;
+}
+
 Hypotheses mixed_samples(const Examination& exam) {
   constexpr double kLeastMixedShare = 0.05;
   const Anatomy& anatomy = exam.anatomy;
   if (exam.step.variant.batch_size < 2 || anatomy.inputs.empty()) return {};
-  std::vector<Expr> outputs;
-  outputs.reserve(anatomy.comparisons.size());
-  for (const LossComparison& comparison : anatomy.comparisons) outputs.push_back(comparison.prediction);
+  std::vector<Expr> outputs = predictions_of(anatomy);
   std::ranges::copy_if(anatomy.nodes, std::back_inserter(outputs),
                        [&](Expr node) { return anatomy.is_head(node) && node->origin->pass == Pass::forward; });
   std::erase_if(outputs, [&](Expr node) { return node.size() < exam.step.variant.batch_size; });
@@ -198,9 +202,7 @@ Hypotheses picked_first(const Examination& exam, Expr input, int axis) {
 }
 
 Hypotheses unread_input(const Examination& exam) {
-  std::vector<Expr> predictions;
-  predictions.reserve(exam.anatomy.comparisons.size());
-  for (const LossComparison& comparison : exam.anatomy.comparisons) predictions.push_back(comparison.prediction);
+  const std::vector<Expr> predictions = predictions_of(exam.anatomy);
   for (const Expr input : predictions.empty() ? std::vector<Expr>() : exam.anatomy.inputs) {
     if (input.rank() < 2) continue;
     const LaterInfluence later(exam, predictions, input);
